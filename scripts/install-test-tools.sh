@@ -30,7 +30,7 @@ conda_install() {
 apt_install build-essential openssl prometheus python3 python3-venv rabbitmq-server redis-server
 [ -x "$tools/venv/bin/pip" ] || python3 -m venv "$tools/venv"
 "$tools/venv/bin/pip" install -q -r scripts/requirements.txt
-scripts/install-nvrtc.sh
+scripts/install-cuda-compilers.sh
 
 if [ "${1:-}" = --slow ]; then
   apt_install chromium

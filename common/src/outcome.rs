@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 /// The longest error text that is kept, in bytes.
 pub const MAX_ERROR_BYTES: usize = 2000;
 
+/// A clock that is at least this fraction of another counts as the same. A GPU's boost moves in steps of about 1%.
+pub const SAME_CLOCK: f64 = 0.97;
+
 /// How a trial ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -103,7 +103,7 @@ impl Health {
     fn passes(&self, compile: impl Fn() -> Compiled, stop: &Stop) -> Result<(), Halt> {
         let run = || {
             let program = compile().program?;
-            let _device = self.backend.device().for_timing(stop)?;
+            let _device = self.backend.device().lock.for_timing(stop)?;
             program.start(stop)?.sample(stop).map(drop)
         };
         for _ in 1..TRIES {

@@ -21,7 +21,7 @@ mod survey;
 mod tests;
 pub mod worker;
 
-pub use backend::cuda::{Driver, Gpu, Nvrtc, Plan, child_main};
+pub use backend::cuda::{Driver, Gpu, Nvcc, Nvrtc, Plan, child_main};
 pub use files::FileSource;
 pub use machine::{CompileFailure, Machine, Measurer, MeasurerError, Settings};
 pub use repeats::{Repeats, summarise};

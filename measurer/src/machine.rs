@@ -14,9 +14,9 @@ use tunefleet_common::value::Values;
 
 use crate::backend::c::{CBackend, CompilerNames};
 use crate::backend::command::CommandBackend;
-use crate::backend::cuda::{Card, Installation};
+use crate::backend::cuda::Installation;
 use crate::backend::{Build, Subject, replay};
-use crate::device::{Cpu, DeviceLock, detect_cpu_class};
+use crate::device::{Cpu, Device, DeviceLock, amd};
 use crate::files::{FileSource, Scratch};
 use crate::halt::Halt;
 use crate::health::Health;
@@ -46,6 +46,7 @@ pub enum MeasurerError {
 pub(crate) struct Host {
     pub(crate) lock_folder: PathBuf,
     pub(crate) compilers: CompilerNames,
+    pub(crate) amd: amd::System,
     pub(crate) round_limit: Duration,
 }
 
@@ -55,6 +56,7 @@ impl Host {
             // Not TMPDIR, which often differs between the users and jobs that share a machine.
             lock_folder: std::env::var_os("TUNEFLEET_LOCK_DIR").map_or_else(|| "/tmp".into(), PathBuf::from),
             compilers: CompilerNames::from_environment(),
+            amd: amd::System::of_this_process(),
             round_limit: Duration::from_secs(600),
         }
     }
@@ -64,15 +66,17 @@ impl Host {
 pub struct Machine {
     scratch: Arc<Scratch>,
     /// One for each GPU, or a single one.
-    stations: Vec<Station>,
+    by_device: Vec<DeviceBackends>,
     cuda: Option<Installation>,
+    /// The operator's name for every device, in place of the detected ones.
+    device_class: Option<DeviceClass>,
     replays: bool,
     unavailable: Vec<(BackendKind, String)>,
     round_limit: Duration,
 }
 
-/// The backends of one measurer, each with the class of its device.
-type Station = BTreeMap<BackendKind, (DeviceClass, Arc<Health>)>;
+/// The backends of one measurer.
+type DeviceBackends = BTreeMap<BackendKind, Arc<Health>>;
 
 /// Why [`Machine::compile`] failed.
 #[derive(Debug)]
@@ -92,8 +96,9 @@ impl Machine {
         let root = settings.scratch.canonicalize().map_err(unusable)?;
         let mut machine = Self {
             scratch: Arc::new(Scratch::new(root.clone(), Arc::clone(&settings.files))),
-            stations: vec![Station::new()],
+            by_device: vec![DeviceBackends::new()],
             cuda: None,
+            device_class: settings.device_class.clone(),
             replays: settings.allow.contains(&BackendKind::Replay),
             unavailable: Vec::new(),
             round_limit: host.round_limit,
@@ -118,36 +123,36 @@ impl Machine {
         let cpu = Arc::new(Cpu::new(open_lock("cpu")?, settings.compile_jobs.unwrap_or_else(cores)));
         let scratch = || Arc::clone(&self.scratch);
         if allows(BackendKind::Cuda) || allows(BackendKind::Command) {
-            self.cuda = Some(Installation::survey(scratch(), Arc::clone(&cpu), open_lock)?);
+            self.cuda = Some(Installation::survey(scratch(), Arc::clone(&cpu), &open_lock)?);
         }
-        let cards = self.cuda.as_ref().map_or(&[][..], |cuda| &cuda.cards);
-        let class = |card: Option<&Arc<Card>>| {
-            settings.device_class.clone().unwrap_or_else(|| card.map_or_else(detect_cpu_class, |card| card.class()))
-        };
-        let mut stations = vec![Station::new(); cards.len().max(1)];
+        let nvidia = self.cuda.iter().flat_map(|cuda| &cuda.gpus).map(|gpu| Arc::clone(&gpu.device));
+        let mut devices: Vec<Arc<Device>> = nvidia.collect();
+        if allows(BackendKind::Command) {
+            devices.extend(host.amd.devices(&open_lock)?.into_iter().map(Arc::new));
+        }
+        if devices.is_empty() {
+            devices.push(Arc::clone(&cpu.device));
+        }
+        let mut by_device = vec![DeviceBackends::new(); devices.len()];
         if allows(BackendKind::C) {
             match CBackend::open(&host.compilers, scratch(), Arc::clone(&cpu)) {
-                Ok(backend) => {
-                    stations.fill(Station::from([(BackendKind::C, (class(None), Health::new(backend).into()))]))
-                }
+                Ok(backend) => by_device.fill(DeviceBackends::from([(BackendKind::C, Health::new(backend).into())])),
                 Err(why) => self.unavailable.push((BackendKind::C, why)),
             }
         }
         match self.cuda.as_ref().filter(|_| allows(BackendKind::Cuda)).map(Installation::backends) {
-            Some(Ok(backends)) => {
-                for ((station, card), backend) in stations.iter_mut().zip(cards).zip(backends) {
-                    station.insert(BackendKind::Cuda, (class(Some(card)), Health::new(backend).into()));
+            Some(Ok(cuda_backends)) => {
+                for (backends, backend) in by_device.iter_mut().zip(cuda_backends) {
+                    backends.insert(BackendKind::Cuda, Health::new(backend).into());
                 }
             }
             Some(Err(why)) => self.unavailable.push((BackendKind::Cuda, why)),
             None => {}
         }
-        for (position, station) in stations.iter_mut().enumerate().filter(|_| allows(BackendKind::Command)) {
-            let card = cards.get(position);
-            let backend = CommandBackend::new(scratch(), Arc::clone(&cpu), card.cloned());
-            station.insert(BackendKind::Command, (class(card), Health::new(backend).into()));
+        for (backends, device) in by_device.iter_mut().zip(devices).filter(|_| allows(BackendKind::Command)) {
+            backends.insert(BackendKind::Command, Health::new(CommandBackend::new(scratch(), device)).into());
         }
-        self.stations = stations;
+        self.by_device = by_device;
         Ok(())
     }
 
@@ -156,9 +161,10 @@ impl Machine {
         Measurer { machine: Arc::clone(self), slot }
     }
 
-    /// One for each GPU where the `cuda` backend runs, and otherwise one.
+    /// One for each GPU that can run `cuda` or `command` tasks, and otherwise one.
     pub fn default_slots(&self) -> usize {
-        self.stations.iter().filter(|station| station.contains_key(&BackendKind::Cuda)).count().max(1)
+        let uses_gpu = |backends: &&DeviceBackends| backends.keys().any(|&backend| backend != BackendKind::C);
+        self.by_device.iter().filter(uses_gpu).count().max(1)
     }
 
     /// The backends that are allowed but cannot be used, and why.
@@ -189,12 +195,12 @@ impl Machine {
         })
     }
 
-    fn station(&self, slot: usize) -> &Station {
-        &self.stations[slot % self.stations.len()]
+    fn backends(&self, slot: usize) -> &DeviceBackends {
+        &self.by_device[slot % self.by_device.len()]
     }
 
     fn live(&self, slot: usize, backend: BackendKind) -> Result<&Health, Halt> {
-        self.station(slot).get(&backend).map(|(_, health)| &**health).ok_or_else(|| {
+        self.backends(slot).get(&backend).map(|health| &**health).ok_or_else(|| {
             let why = self.unavailable.iter().find(|(kind, _)| *kind == backend).map(|(_, why)| why.clone());
             Halt::Unfit(why.unwrap_or_else(|| format!("this measurer is not allowed to run the {backend} backend")))
         })
@@ -210,8 +216,11 @@ pub struct Measurer {
 impl Measurer {
     pub fn offers(&self) -> Vec<Offer> {
         let machine = &self.machine;
-        let live = machine.station(self.slot).iter().map(|(&backend, (class, health))| Offer {
-            lane: Lane { backend, device: class.clone() },
+        let live = machine.backends(self.slot).iter().map(|(&backend, health)| Offer {
+            lane: Lane {
+                backend,
+                device: machine.device_class.as_ref().unwrap_or(&health.backend.device().class).clone(),
+            },
             parallelism: health.backend.parallelism() as u32,
             toolchain: health.backend.toolchain(),
         });
@@ -243,6 +252,6 @@ impl Measurer {
     pub fn recheck(&self) -> Result<(), String> {
         let machine = &self.machine;
         let recheck = |health: &Health| machine.scratch.check_room().and_then(|()| health.recheck());
-        machine.station(self.slot).values().try_for_each(|(_, health)| recheck(health)).map_err(|halt| halt.to_string())
+        machine.backends(self.slot).values().try_for_each(|health| recheck(health)).map_err(|halt| halt.to_string())
     }
 }

@@ -164,7 +164,7 @@ impl<'a> Run<'a> {
         let sampler = compiled.program.and_then(|program: Arc<dyn Program>| {
             self.compiler_works |= compiled.seconds > 0.0;
             if self.device.is_none() {
-                self.device = Some((self.backend.device().for_timing(self.stop)?, Instant::now()));
+                self.device = Some((self.backend.device().lock.for_timing(self.stop)?, Instant::now()));
             }
             let start = Instant::now();
             let sampler = program.start(self.stop);

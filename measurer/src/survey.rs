@@ -5,8 +5,9 @@ use std::path::Path;
 use tunefleet_common::ids::DeviceClass;
 
 use crate::backend::c::CompilerNames;
-use crate::backend::cuda::{Driver, Nvrtc};
-use crate::device::detect_cpu_class;
+use crate::backend::cuda::{Driver, Installation, Nvcc, Nvrtc};
+use crate::device::{amd, detect_cpu_class};
+use crate::stop::Stop;
 
 pub struct Survey {
     pub cpu: DeviceClass,
@@ -15,6 +16,10 @@ pub struct Survey {
     pub cpp_compiler: Result<String, String>,
     pub driver: Result<Driver, String>,
     pub nvrtc: Result<Nvrtc, String>,
+    /// One that has compiled an empty file.
+    pub nvcc: Result<Nvcc, String>,
+    /// The class of each AMD GPU, which `command` tasks can use.
+    pub amd_gpus: Vec<DeviceClass>,
 }
 
 impl Survey {
@@ -22,7 +27,10 @@ impl Survey {
     pub fn take(scratch: &Path) -> Self {
         let [c_compiler, cpp_compiler] = CompilerNames::from_environment().versions();
         let driver = Driver::find();
-        let nvrtc = Nvrtc::find_for(driver.as_ref().ok(), scratch);
-        Self { cpu: detect_cpu_class(), c_compiler, cpp_compiler, driver, nvrtc }
+        let (nvrtc, nvcc) = Installation::compilers_for(driver.as_ref().ok(), scratch);
+        let nvcc = nvcc
+            .and_then(|nvcc| nvcc.self_test(scratch, &Stop::default()).map(|()| nvcc).map_err(|halt| halt.to_string()));
+        let amd_gpus = amd::System::of_this_process().classes();
+        Self { cpu: detect_cpu_class(), c_compiler, cpp_compiler, driver, nvrtc, nvcc, amd_gpus }
     }
 }

@@ -6,18 +6,20 @@ use super::error::Read;
 use super::keys::Section;
 use super::scope::Scope;
 use super::store::{Kind, Store};
-use crate::spec::{Access, Argument, BackendKind, Content, ElementType, Fill};
+use crate::expr::Expr;
+use crate::spec::{Access, Argument, BackendKind, Content, ElementType, Fill, SpaceSpec};
 use crate::suggest;
 use crate::value::Value;
 
-const ACCESSES: [(&str, Access); 3] =
-    [("read", Access::Read), ("write", Access::Write), ("read-write", Access::ReadWrite)];
+const ACCESSES: [(&str, Access); 4] =
+    [("read", Access::Read), ("write", Access::Write), ("read-write", Access::ReadWrite), ("scratch", Access::Scratch)];
 
 pub(super) fn read(
     item: Item<'_>,
     backend: BackendKind,
     index: usize,
     scope: &Scope<'_>,
+    space: &SpaceSpec,
     store: &Store,
 ) -> Read<Argument> {
     let table = item.table(Section::Argument(backend))?;
@@ -31,7 +33,9 @@ pub(super) fn read(
                     extra.key_problem(format!("`{}` is for buffers, and `value` makes this a scalar", extra.key));
                 return Err(problem.with_help("drop one of them; `fill` sets a buffer's content"));
             }
-            Content::Scalar(if element.is_float() {
+            Content::Scalar(if backend == BackendKind::Cuda && names_parameter(value, space) {
+                Value::Int(0)
+            } else if element.is_float() {
                 Value::Float(scope.number(value)?)
             } else {
                 scope.numeric(value)?
@@ -56,6 +60,12 @@ pub(super) fn read(
         }
     };
     Ok(Argument { name, element, content })
+}
+
+/// Whether a scalar's `value` is an expression that has a parameter in it.
+pub(super) fn names_parameter(value: Item<'_>, space: &SpaceSpec) -> bool {
+    let is_parameter = |name: &str| space.parameters.iter().any(|parameter| parameter.name == name);
+    value.as_text().and_then(|text| Expr::parse(text).ok()).is_some_and(|expr| expr.names().any(is_parameter))
 }
 
 fn from_file(

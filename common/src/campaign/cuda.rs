@@ -6,50 +6,81 @@ use super::document::{Item, Table};
 use super::error::Read;
 use super::keys::Section;
 use super::scope::Scope;
-use super::space;
+use super::{argument, job};
 use crate::expr::Expr;
-use crate::space::Space;
-use crate::spec::{BackendKind, CudaJob, Kernel, L2, Launch, ReferenceLaunch, SpaceSpec};
-use crate::value::Values;
+use crate::spec::{BackendKind, CudaCompiler, CudaJob, Kernel, L2, Launch, ReferenceLaunch, SpaceSpec};
 
 /// The parameters that give the block when a task names none, as in Kernel Tuner.
 const BLOCK_NAMES: [&str; 3] = ["block_size_x", "block_size_y", "block_size_z"];
 const LAUNCH_KEYS: [&str; 5] = ["block", "grid", "problem_size", "grid_div", "shared_memory"];
 
+/// Whether nvcc compiles the task's function, or its reference.
+pub(super) fn uses_nvcc(task: Table<'_>) -> bool {
+    task.get("launcher").or(task.get("reference").and_then(|reference| reference.get("launcher"))).is_some()
+        || task.get("compiler").and_then(Item::as_text) == Some("nvcc")
+}
+
 pub(super) fn read(task: Table<'_>, kernel: Kernel, scope: &Scope<'_>, space: &Arc<SpaceSpec>) -> Read<CudaJob> {
-    let parameters = space.parameters.iter().map(|parameter| &parameter.name);
-    let reader = Reader { names: parameters.chain(scope.sizes.keys()).map(String::as_str).collect() };
-    let launch = reader.launch(task)?;
+    let reader = Reader { names: job::names(scope, space) };
+    let (launch, is_launcher) = (reader.launch_unless_launcher(task)?, task.get("launcher").is_some());
     let reference = task.optional("reference", |item| {
-        let has_own = LAUNCH_KEYS.iter().any(|key| item.get(key).is_some());
-        let own = has_own.then(|| reader.launch(item.table(Section::Reference(BackendKind::Cuda))?)).transpose()?;
-        Ok(ReferenceLaunch { launch: own.unwrap_or_else(|| launch.clone()), values: fixed_values(task, scope, space)? })
+        let has_launch = LAUNCH_KEYS.iter().any(|key| item.get(key).is_some());
+        // A reference that says nothing of its own launch is called as the task's function is.
+        let is_own = has_launch || item.get("launcher").is_some() || (is_launcher && item.get("kernel").is_some());
+        let (launch, is_launcher) = if is_own {
+            let table = item.table(Section::Reference(BackendKind::Cuda))?;
+            (reader.launch_unless_launcher(table)?, table.get("launcher").is_some())
+        } else {
+            (launch.clone(), is_launcher)
+        };
+        Ok(ReferenceLaunch { launch, values: job::reference_values(task, scope, space)?, is_launcher })
     })?;
-    let mut constants = Vec::new();
-    for (item, argument) in task.list("arguments")?.into_iter().zip(&kernel.arguments) {
-        let Some(memory) = item.get("memory") else { continue };
-        if memory.choice(&[("global", false), ("constant", true)])? {
-            item.table(Section::Argument(BackendKind::Cuda))?.required("name", r#""filter""#)?;
-            constants.push(argument.name.clone());
-        }
-    }
+    let shares_source = kernel.reference.as_ref().is_some_and(|reference| reference.source == kernel.source);
+    let has_host_code = is_launcher || (shares_source && reference.as_ref().is_some_and(|how| how.is_launcher));
+    let values = task.list("arguments")?.into_iter().map(|argument| argument.get("value"));
+    let tuned = (0..).zip(values).filter_map(|(position, value)| Some((position, value?)));
+    let tuned = tuned.filter(|(_, value)| argument::names_parameter(*value, space));
     Ok(CudaJob {
-        kernel,
+        tuned_scalars: tuned.map(|(position, value)| Ok((position, reader.expression(value)?))).collect::<Read<_>>()?,
         launch,
         reference,
-        constants,
+        constants: constants(task, &kernel)?,
+        kernel,
         l2: task.optional("l2", |item| item.choice(&[("warm", L2::Warm), ("cold", L2::Cold)]))?.unwrap_or_default(),
-        kernel_tuner_macros: task.get("problem_size").is_some() || reader.has_block_names(),
+        kernel_tuner_macros: !is_launcher && (task.get("problem_size").is_some() || reader.has_block_names()),
+        compiler: compiler(task, has_host_code)?,
+        is_launcher,
     })
 }
 
-/// The default, or else the first configuration. A space that has neither is refused later.
-fn fixed_values(task: Table<'_>, scope: &Scope<'_>, spec: &Arc<SpaceSpec>) -> Read<Values> {
-    let config = match task.optional("default", |item| space::default(item, &spec.parameters))? {
-        Some(default) => Some(default),
-        None => Space::build(spec, &scope.sizes).ok().and_then(|space| space.iter().next()),
+fn compiler(task: Table<'_>, has_host_code: bool) -> Read<CudaCompiler> {
+    let Some(item) = task.get("compiler") else {
+        return Ok(if has_host_code { CudaCompiler::Nvcc } else { CudaCompiler::Nvrtc });
     };
-    Ok(config.map(|config| config.values(&spec.parameters)).unwrap_or_default())
+    let compiler = item.choice(&[("nvrtc", CudaCompiler::Nvrtc), ("nvcc", CudaCompiler::Nvcc)])?;
+    if has_host_code && compiler == CudaCompiler::Nvrtc {
+        let problem = item.problem("a launcher is host code, which NVRTC cannot compile");
+        return Err(problem.with_help("drop `compiler`: a `launcher` implies nvcc"));
+    }
+    Ok(compiler)
+}
+
+/// The names of the arguments that are in constant memory.
+fn constants(task: Table<'_>, kernel: &Kernel) -> Read<Vec<String>> {
+    let mut constants = Vec::new();
+    for (item, argument) in task.list("arguments")?.into_iter().zip(&kernel.arguments) {
+        let Some(memory) = item.get("memory") else { continue };
+        if !memory.choice(&[("global", false), ("constant", true)])? {
+            continue;
+        }
+        if task.get("launcher").is_some() {
+            let problem = memory.problem("a launcher gets every buffer as a pointer to global memory");
+            return Err(problem.with_help("drop `memory`, and copy the buffer with cudaMemcpyToSymbolAsync in it"));
+        }
+        item.table(Section::Argument(BackendKind::Cuda))?.required("name", r#""filter""#)?;
+        constants.push(argument.name.clone());
+    }
+    Ok(constants)
 }
 
 struct Reader<'a> {
@@ -60,6 +91,16 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn has_block_names(&self) -> bool {
         BLOCK_NAMES.iter().any(|name| self.names.contains(name))
+    }
+
+    fn launch_unless_launcher(&self, table: Table<'_>) -> Read<Launch> {
+        if table.get("launcher").is_none() {
+            return self.launch(table);
+        }
+        LAUNCH_KEYS.iter().find_map(|key| table.get(key)).map_or(Ok(Launch::default()), |item| {
+            let problem = item.key_problem(format!("a launcher makes its own launches, so it has no `{}`", item.key));
+            Err(problem.with_help("drop it, or name a __global__ function with `kernel`"))
+        })
     }
 
     fn launch(&self, table: Table<'_>) -> Read<Launch> {

@@ -1,17 +1,22 @@
 //! Reads each backend's part of a task. A new backend adds a function here and its keys to `keys`.
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use super::document::{Item, Table};
 use super::error::{Problem, Read};
 use super::keys::Section;
 use super::scope::Scope;
 use super::store::{self, Kind, Store};
-use super::{argument, sources};
-use crate::spec::{BackendKind, CommandJob, FileSet, Kernel, Reference, SpaceSpec, Timeouts, Tolerance};
+use super::{argument, cuda, sources, space};
+use crate::space::Space;
+use crate::spec::{BackendKind, CommandJob, FileSet, Kernel, Reference, SpaceSpec, Timeouts, Tolerance, is_function};
+use crate::value::Values;
 use crate::{limits, suggest};
 
 const KERNEL_TIMEOUTS: Timeouts = Timeouts { compile_seconds: 60.0, run_seconds: 10.0 };
+/// A file with CUTLASS takes nvcc 40 s on an idle machine, and several compile at once.
+const NVCC_TIMEOUTS: Timeouts = Timeouts { compile_seconds: 300.0, ..KERNEL_TIMEOUTS };
 /// A command often imports a framework and compiles before it measures.
 const COMMAND_TIMEOUTS: Timeouts = Timeouts { compile_seconds: 120.0, run_seconds: 120.0 };
 /// A persistent command's imports and just-in-time compiling have a limit of their own.
@@ -21,22 +26,24 @@ pub(super) fn kernel(
     task: Table<'_>,
     backend: BackendKind,
     scope: &Scope<'_>,
+    space: &Arc<SpaceSpec>,
     store: &Store,
     warnings: &mut Vec<Problem>,
 ) -> Read<Kernel> {
     let source = task.required("source", r#""saxpy.c""#)?;
-    let function = task.required("kernel", r#""saxpy""#)?.text()?;
+    let function = function_key(task)?.map_or_else(|| task.required("kernel", r#""saxpy""#), Ok)?.text()?;
     let reference = task.optional("reference", |item| reference(item, backend, source, function))?;
     let arguments = task.required("arguments", r#"[{ name = "y", type = "f32", length = 1024, access = "write" }]"#)?;
     let arguments = arguments
         .list()?
         .into_iter()
         .enumerate()
-        .map(|(index, item)| argument::read(item, backend, index, scope, store));
+        .map(|(index, item)| argument::read(item, backend, index, scope, space, store));
     let arguments = arguments.collect::<Read<_>>()?;
 
     let wanted: Vec<Item<'_>> = std::iter::once(source).chain(reference.map(|(source, _)| source)).collect();
     let sources::Sources { files, flags, paths } = sources::gather(task, &wanted, store, warnings)?;
+    let has_c_reference_in_source = backend == BackendKind::C && paths.get(1) == paths.first();
     Ok(Kernel {
         files,
         source: paths[0].clone(),
@@ -45,8 +52,52 @@ pub(super) fn kernel(
         arguments,
         reference: reference.map(|(_, function)| Reference { source: paths[1].clone(), function: function.to_owned() }),
         tolerance: task.optional("tolerance", tolerance)?.unwrap_or_default(),
-        timeouts: timeouts(task, KERNEL_TIMEOUTS)?,
+        timeouts: timeouts(task, if cuda::uses_nvcc(task) { NVCC_TIMEOUTS } else { KERNEL_TIMEOUTS })?,
+        no_macros: task
+            .list("no_macros")?
+            .into_iter()
+            .map(|item| known_name(item, scope, space))
+            .collect::<Read<_>>()?,
+        reference_values: has_c_reference_in_source.then(|| reference_values(task, scope, space)).transpose()?,
     })
+}
+
+/// `kernel` or `launcher`, whichever the table has.
+fn function_key(table: Table<'_>) -> Read<Option<Item<'_>>> {
+    let (kernel, launcher) = (table.get("kernel"), table.get("launcher"));
+    if let Some((_, launcher)) = kernel.zip(launcher) {
+        let problem = launcher.key_problem("`kernel` and `launcher` both name the function");
+        return Err(problem.with_help("keep `kernel` for a __global__ function, or `launcher` for a host function"));
+    }
+    let Some(item) = launcher else { return Ok(kernel) };
+    if !is_function(item.text()?) {
+        return Err(item.problem("`launcher` must be the name of a function").with_help("such as `ns::gemm<TILE>`"));
+    }
+    Ok(launcher)
+}
+
+fn known_name(item: Item<'_>, scope: &Scope<'_>, space: &SpaceSpec) -> Read<String> {
+    let (name, names) = (item.text()?, names(scope, space));
+    if names.contains(&name) {
+        return Ok(name.to_owned());
+    }
+    Err(item.problem(format!("`{name}` is not a parameter or a size")).with_advice(suggest::advice(name, &names)))
+}
+
+/// The names of a task's parameters and sizes.
+pub(super) fn names<'a>(scope: &'a Scope<'_>, space: &'a SpaceSpec) -> Vec<&'a str> {
+    let parameters = space.parameters.iter().map(|parameter| &parameter.name);
+    parameters.chain(scope.sizes.keys()).map(String::as_str).collect()
+}
+
+/// The configuration that a reference is compiled under: the default, or else the first of the space. A space that
+/// has neither is refused later.
+pub(super) fn reference_values(task: Table<'_>, scope: &Scope<'_>, spec: &Arc<SpaceSpec>) -> Read<Values> {
+    let config = match task.optional("default", |item| space::default(item, &spec.parameters))? {
+        Some(default) => Some(default),
+        None => Space::build(spec, &scope.sizes).ok().and_then(|space| space.iter().next()),
+    };
+    Ok(config.map(|config| config.values(&spec.parameters)).unwrap_or_default())
 }
 
 /// The reference's source and function, either of which may be the kernel's.
@@ -61,7 +112,7 @@ fn reference<'a>(
         Some(name) => (source, name),
         None => {
             let table = item.table(Section::Reference(backend))?;
-            (table.get("source").unwrap_or(source), table.optional("kernel", Item::text)?.unwrap_or(function))
+            (table.get("source").unwrap_or(source), function_key(table)?.map_or(Ok(function), Item::text)?)
         }
     };
     if own_function == function && own_source.as_text() == source.as_text() {
@@ -113,8 +164,7 @@ pub(super) fn command(
         }
         listed.push(written);
     }
-    let parameters = space.parameters.iter().map(|parameter| &parameter.name);
-    let names: Vec<&str> = parameters.chain(scope.sizes.keys()).map(String::as_str).collect();
+    let names = names(scope, space);
     let persistent = task.optional("persistent", Item::boolean)?.unwrap_or(false);
     if let Some(item) = task.get("compile_timeout").filter(|_| !persistent) {
         let problem = item.key_problem("only a command with `persistent = true` has a `compile_timeout`");

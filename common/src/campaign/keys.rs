@@ -24,11 +24,12 @@ const EVERY_TASK: &str = "name backend weight target group flop device sizes def
 fn backend_keys(backend: BackendKind) -> &'static str {
     match backend {
         BackendKind::C => {
-            "parameters constraints source kernel arguments flags files reference tolerance timeout compile_timeout"
+            "parameters constraints source kernel arguments flags files reference tolerance timeout compile_timeout \
+             no_macros"
         }
         BackendKind::Cuda => {
             "parameters constraints source kernel arguments flags files reference tolerance timeout compile_timeout \
-             block grid problem_size grid_div shared_memory l2"
+             no_macros compiler launcher block grid problem_size grid_div shared_memory l2"
         }
         BackendKind::Command => "parameters constraints command files timeout persistent compile_timeout",
         BackendKind::Replay => "recording pace",
@@ -73,7 +74,9 @@ impl Section {
             }
             Self::Argument(BackendKind::Cuda) => "name type value length fill file seed access memory",
             Self::Argument(_) => "name type value length fill file seed access",
-            Self::Reference(BackendKind::Cuda) => "source kernel block grid problem_size grid_div shared_memory",
+            Self::Reference(BackendKind::Cuda) => {
+                "source kernel launcher block grid problem_size grid_div shared_memory"
+            }
             Self::Reference(_) => "source kernel",
             Self::Tolerance => "relative absolute",
             Self::FillRange => "low high",

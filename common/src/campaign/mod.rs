@@ -4,13 +4,13 @@ mod argument;
 mod cuda;
 mod data;
 mod document;
-mod doubts;
 mod duration;
 mod error;
 mod history;
 mod includes;
 mod job;
 mod keys;
+mod lints;
 mod parallel;
 #[cfg(test)]
 mod schema_tests;

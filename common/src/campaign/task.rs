@@ -29,14 +29,14 @@ pub(super) fn read(item: Item<'_>, campaign: &str, store: &Store) -> Read<Task> 
     let mut warnings = Vec::new();
     let (space, job, kernel_name) = match backend {
         BackendKind::C => {
-            let (space, kernel) =
-                (space::read(table, &scope)?, job::kernel(table, backend, &scope, store, &mut warnings)?);
+            let space = Arc::new(space::read(table, &scope)?);
+            let kernel = job::kernel(table, backend, &scope, &space, store, &mut warnings)?;
             let function = kernel.function.clone();
-            (space.into(), Job::C(kernel), Some(function))
+            (space, Job::C(kernel), Some(function))
         }
         BackendKind::Cuda => {
             let space = Arc::new(space::read(table, &scope)?);
-            let kernel = job::kernel(table, backend, &scope, store, &mut warnings)?;
+            let kernel = job::kernel(table, backend, &scope, &space, store, &mut warnings)?;
             let function = kernel.function.clone();
             let job = cuda::read(table, kernel, &scope, &space)?;
             (space, Job::Cuda(Box::new(job)), Some(function))

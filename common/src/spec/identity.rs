@@ -3,7 +3,9 @@
 //! Stored campaigns and exported records depend on these bytes, so they never change. A new field is written
 //! only when it differs from the behaviour that came before it.
 
-use super::{Access, Argument, Content, CudaJob, FileSet, Fill, Job, Kernel, L2, Launch, SpaceSpec, TaskSpec};
+use super::{
+    Access, Argument, Content, CudaCompiler, CudaJob, FileSet, Fill, Job, Kernel, L2, Launch, SpaceSpec, TaskSpec,
+};
 use crate::expr;
 use crate::ids::TaskId;
 use crate::value::Value;
@@ -106,6 +108,7 @@ impl Form {
         kernel.arguments.iter().for_each(|argument| self.argument(argument));
         kernel.tolerance.relative.iter().for_each(|bound| self.field("relative tolerance", bound.to_le_bytes()));
         kernel.tolerance.absolute.iter().for_each(|bound| self.field("absolute tolerance", bound.to_le_bytes()));
+        kernel.no_macros.iter().for_each(|name| self.field("no macro", name));
     }
 
     fn cuda(&mut self, job: &CudaJob) {
@@ -124,6 +127,18 @@ impl Form {
         if job.kernel_tuner_macros {
             self.field("macros", "kernel tuner");
         }
+        if job.compiler == CudaCompiler::Nvcc {
+            self.field("compiler", "nvcc");
+        }
+        for (position, text) in &job.tuned_scalars {
+            self.field("tuned scalar", format!("{position} {}", expr::evenly_spaced(text)));
+        }
+        if job.is_launcher {
+            self.field("launcher", "kernel");
+        }
+        if job.reference.as_ref().is_some_and(|reference| reference.is_launcher) {
+            self.field("launcher", "reference");
+        }
     }
 
     fn launch(&mut self, launch: &Launch) {
@@ -140,6 +155,7 @@ impl Form {
             Access::Read => "read",
             Access::Write => "write",
             Access::ReadWrite => "read-write",
+            Access::Scratch => "scratch",
         };
         self.field(label, length.to_le_bytes());
         match fill {

@@ -1,13 +1,13 @@
 //! How a task's configurations are measured.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::CudaJob;
 use crate::ids::FileHash;
-use crate::value::Value;
+use crate::value::{Value, Values};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -112,6 +112,14 @@ pub struct Kernel {
     pub reference: Option<Reference>,
     pub tolerance: Tolerance,
     pub timeouts: Timeouts,
+    /// The sizes and parameters that are not defined for the source, which uses their names for something else.
+    /// They may still be template arguments in `function`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub no_macros: BTreeSet<String>,
+    /// For a `c` task whose reference shares the kernel's source: the configuration that the reference is compiled
+    /// under. A `cuda` task keeps it with the reference's launch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference_values: Option<Values>,
 }
 
 impl Kernel {
@@ -128,8 +136,8 @@ impl Kernel {
     }
 }
 
-/// A function with the kernel's arguments whose output is right. Only the sizes are defined for it,
-/// unless it shares the kernel's source: then the parameters are defined too.
+/// A function with the kernel's arguments whose output is right. It sees the sizes, and the default configuration's
+/// parameters too, except in a `c` task where it has a source of its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reference {
     /// A path in the kernel's `files`.
@@ -185,6 +193,27 @@ pub enum Access {
     Read,
     Write,
     ReadWrite,
+    /// A workspace. Its bounds are guarded, and its content is never compared.
+    Scratch,
+}
+
+impl Access {
+    /// Whether the buffer's content is compared with the reference's.
+    pub fn is_output(self) -> bool {
+        matches!(self, Self::Write | Self::ReadWrite)
+    }
+}
+
+impl Argument {
+    /// Whether each call must find the buffer as the first did: one that is updated in place, or a workspace that was
+    /// given a content, such as counters that start at zero.
+    pub fn is_restored_between_calls(&self) -> bool {
+        match &self.content {
+            Content::Buffer { access: Access::Scratch, fill, .. } => !matches!(fill, Fill::Random { .. }),
+            Content::Buffer { access, .. } => *access == Access::ReadWrite,
+            Content::Scalar(_) => false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

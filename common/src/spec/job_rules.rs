@@ -50,7 +50,7 @@ impl Kernel {
         for (index, argument) in self.arguments.iter().enumerate() {
             if let Content::Buffer { length, access, .. } = argument.content {
                 bytes = bytes.saturating_add(length.saturating_mul(argument.element.bytes() as u64));
-                has_output |= access != Access::Read;
+                has_output |= access.is_output();
             }
             let limit_gib = limits::BUFFER_BYTES >> 30;
             require(
@@ -71,16 +71,16 @@ impl Kernel {
 }
 
 impl Argument {
-    fn check(&self) -> Checked {
+    pub(super) fn check(&self) -> Checked {
         require(is_identifier(&self.name), "name", "be made of ASCII letters, digits and `_`")?;
-        let (least, most) = number_range(self.element);
+        let (min, max) = number_range(self.element);
         let kind = if self.element.is_float() { "number" } else { "whole number" };
-        let rule = if most > 1e30 {
-            format!("fit the type: from {least:e} to {most:e}")
+        let rule = if max > 1e30 {
+            format!("fit the type: from {min:e} to {max:e}")
         } else {
-            format!("fit the type: a {kind} from {least} to {most}")
+            format!("fit the type: a {kind} from {min} to {max}")
         };
-        let fits = |number: f64| (least..=most).contains(&number) && (self.element.is_float() || number.fract() == 0.0);
+        let fits = |number: f64| (min..=max).contains(&number) && (self.element.is_float() || number.fract() == 0.0);
         match &self.content {
             Content::Scalar(Value::Float(_)) if !self.element.is_float() => require(false, "value", rule),
             Content::Scalar(value) => require(value.as_f64().is_some_and(fits), "value", rule),
@@ -99,7 +99,7 @@ impl Argument {
 
 fn number_range(element: ElementType) -> (f64, f64) {
     let count = 2f64.powi(8 * element.bytes() as i32);
-    let symmetric = |most: f64| (-most, most);
+    let symmetric = |max: f64| (-max, max);
     match element {
         ElementType::I8 | ElementType::I16 | ElementType::I32 | ElementType::I64 => (-count / 2.0, count / 2.0 - 1.0),
         ElementType::U8 | ElementType::U16 | ElementType::U32 | ElementType::U64 => (0.0, count - 1.0),
@@ -124,7 +124,7 @@ impl Timeouts {
 }
 
 /// A C name, or a C++ one with namespaces and template arguments.
-fn is_function(name: &str) -> bool {
+pub(crate) fn is_function(name: &str) -> bool {
     name.len() <= limits::NAME_BYTES
         && name.split('<').next().is_some_and(|plain| plain.trim_end().split("::").all(is_identifier))
         && name.chars().all(|c| c.is_ascii_alphanumeric() || "_:<>, *-+()".contains(c))

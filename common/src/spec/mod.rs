@@ -17,7 +17,7 @@ mod task;
 
 pub use campaign::{AllocatorKind, Budget, CampaignSpec, Model, Objective, Patience, Policy, SearchKind, StopRules};
 pub use client::{ClientAnswer, ClientCandidate};
-pub use cuda::{CudaJob, L2, Launch, ReferenceLaunch, Shape};
+pub use cuda::{CudaCompiler, CudaJob, L2, Launch, ReferenceLaunch, Shape};
 pub(crate) use error::Key;
 pub use error::SpecError;
 pub use history::History;
@@ -25,6 +25,7 @@ pub use job::{
     Access, Argument, BackendKind, CommandJob, Content, ElementType, FileSet, Fill, Job, Kernel, Reference, ReplayJob,
     Timeouts, Tolerance,
 };
+pub(crate) use job_rules::is_function;
 pub use path::is_safe_path;
 pub(crate) use rules::is_identifier;
 pub use space::{SpaceError, SpaceSpec};

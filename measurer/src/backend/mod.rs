@@ -5,13 +5,14 @@ pub(crate) mod command;
 pub(crate) mod cuda;
 pub(crate) mod replay;
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use tunefleet_common::round::Round;
 use tunefleet_common::spec::Job;
 use tunefleet_common::value::Values;
 
-use crate::device::DeviceLock;
+use crate::device::Device;
 use crate::halt::Halt;
 use crate::repeats::Repeats;
 use crate::stop::Stop;
@@ -35,7 +36,7 @@ impl<'a> Subject<'a> {
         self.sizes.iter().chain(self.values).map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
-    fn wrong_backend(&self) -> Halt {
+    pub(crate) fn wrong_backend(&self) -> Halt {
         Halt::Unfit(format!("a {} job was sent to another backend", self.job.backend()))
     }
 }
@@ -54,7 +55,7 @@ pub(crate) trait Backend: Send + Sync {
 
     fn repeats(&self) -> Repeats;
 
-    fn device(&self) -> &DeviceLock;
+    fn device(&self) -> &Device;
 
     /// How many configurations it compiles at once.
     fn parallelism(&self) -> usize;
@@ -84,4 +85,9 @@ pub(crate) trait Program: Send + Sync {
 pub(crate) trait Sampler {
     /// One more time in milliseconds: positive and finite.
     fn sample(&mut self, stop: &Stop) -> Result<f64, Halt>;
+
+    /// The device's clock during the last sample, where it can be read.
+    fn clock_mhz(&self) -> Option<NonZeroU32> {
+        None
+    }
 }

@@ -19,7 +19,7 @@ pub(super) fn bits(element: ElementType, number: f64) -> u64 {
 }
 
 /// Unlike [`bits`], exact for integers beyond 2^53.
-pub(super) fn scalar_bits(element: ElementType, value: &Value) -> u64 {
+pub(crate) fn scalar_bits(element: ElementType, value: &Value) -> u64 {
     match value {
         Value::Int(int) if !element.is_float() => *int as u64,
         _ => bits(element, value.as_f64().unwrap_or_default()),

@@ -1,15 +1,15 @@
-//! What the backends that call a kernel share: its arguments' bytes, and the check of its output.
+//! What the backends that call a kernel share: a task's binaries, its arguments' bytes, and the check of its output.
 
+pub(crate) mod call;
+pub(crate) mod compiler;
 mod element;
 mod layout;
+mod task;
+mod unit;
 mod verify;
 
-use tunefleet_common::value::Value;
-
+pub(crate) use element::scalar_bits;
 pub(crate) use layout::{Layout, Region};
+pub(crate) use task::{Binary, Configuration, Task, Tasks, self_test_kernel};
+pub(crate) use unit::{Role, Unit, defines, with_advice};
 pub(crate) use verify::{Inputs, Memory, Outputs};
-
-/// Parameters and sizes as macros.
-pub(crate) fn defines<'a>(macros: impl IntoIterator<Item = (&'a String, &'a Value)>) -> String {
-    macros.into_iter().map(|(name, value)| format!("#define {name} {}\n", value.c_token())).collect()
-}

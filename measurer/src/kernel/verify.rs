@@ -63,7 +63,7 @@ impl Inputs {
         self.check_untouched(memory)?;
         let mut outputs = Vec::new();
         let mut wrote = false;
-        for (position, region) in self.layout.regions.iter().enumerate().filter(|(_, r)| r.access != Access::Read) {
+        for (position, region) in self.layout.regions.iter().enumerate().filter(|(_, r)| r.access.is_output()) {
             let (name, element) = (&region.argument.name, region.argument.element);
             let mut bytes = vec![0; region.bytes.len()];
             memory.read(region.bytes.start, &mut bytes)?;
@@ -109,7 +109,7 @@ impl Inputs {
                 && let Some(offset) = self.first_change(memory, bytes.clone())?
             {
                 return Err(wrong(format!(
-                    "changed the input {name}[{}]; if that is meant, give it access = \"write\" or \"read-write\"",
+                    "changed the input {name}[{}]; if that is meant, give it access = \"write\", \"read-write\" or \"scratch\"",
                     index(offset)
                 )));
             }

@@ -95,6 +95,8 @@ impl Rig {
             reference: None,
             tolerance: Tolerance::default(),
             timeouts: PATIENT,
+            no_macros: Default::default(),
+            reference_values: None,
         }
     }
 

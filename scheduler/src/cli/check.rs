@@ -32,7 +32,7 @@ pub(super) struct Check {
     /// Also compile each kernel's default configuration
     #[arg(long, env = "TUNEFLEET_COMPILE", value_parser = super::switch())]
     compile: bool,
-    /// The GPU architecture to compile for, such as sm_90. It needs NVRTC, but no GPU [default: the first GPU's, or sm_80]
+    /// The GPU architecture to compile for, such as sm_90. It needs NVRTC or nvcc, but no GPU [default: the first GPU's, or sm_80]
     #[arg(long, env = "TUNEFLEET_ARCH", value_parser = architecture)]
     arch: Option<String>,
     /// Exit with 1 unless this record, from `export --format best`, has a current winner for every task
@@ -84,7 +84,7 @@ impl CheckedTask {
 /// Reads a campaign file, and shows its warnings.
 pub(super) fn load(file: &Path) -> Result<Loaded, Error> {
     let loaded = campaign::load(file)?;
-    loaded.warnings.iter().chain(&loaded.doubts()).for_each(|warning| note(&format!("warning: {warning}")));
+    loaded.warnings.iter().chain(&loaded.lints()).for_each(|warning| note(&format!("warning: {warning}")));
     Ok(loaded)
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use tunefleet_common::ids::DeviceClass;
 use tunefleet_common::spec::BackendKind;
-use tunefleet_measurer::{Driver, Gpu, Machine, Nvrtc, Survey};
+use tunefleet_measurer::{Driver, Gpu, Machine, Nvcc, Nvrtc, Survey};
 
 use super::check::InMemory;
 use super::output::Format;
@@ -45,7 +45,7 @@ impl Doctor {
     pub(super) fn run(self) -> Result<(), Error> {
         let workshop =
             Workshop::open(&WorkshopOptions::default(), vec![BackendKind::Cuda], Arc::new(InMemory::default()))?;
-        let Survey { cpu, c_compiler, cpp_compiler, driver, nvrtc } = Survey::take(workshop.scratch());
+        let Survey { cpu, c_compiler, cpp_compiler, driver, nvrtc, nvcc, amd_gpus } = Survey::take(workshop.scratch());
         let has_c = c_compiler.is_ok();
         let mut checks = vec![
             Finding::new("cpu", Ok(format!("device class {cpu}"))),
@@ -55,9 +55,16 @@ impl Doctor {
             Finding::new("nvrtc", nvrtc.as_ref().map(describe_nvrtc).map_err(String::clone)),
         ];
         checks.extend(nvrtc.iter().map(|nvrtc| Finding::new("cuda headers", headers(nvrtc))));
+        checks.push(Finding::new("nvcc", describe_nvcc(nvcc)));
+        let amd_gpu = |(slot, class)| {
+            Finding::new(format!("amd gpu {slot}"), Ok(format!("device class {class}, for `command` tasks")))
+        };
+        checks.extend(amd_gpus.iter().enumerate().map(amd_gpu));
+        let mps_warning = driver.iter().flat_map(|driver| &driver.gpus).find_map(Gpu::mps_warning);
         let gpus = driver.map(|driver| gpus(&driver, workshop.machine())).unwrap_or_default();
         let has_cuda = gpus.iter().any(|gpu| gpu.ok);
         checks.extend(gpus);
+        checks.extend(mps_warning.map(|warning| Finding::new("mps", Err(warning.to_owned()))));
         let works = |backend| match backend {
             BackendKind::C => has_c,
             BackendKind::Cuda => has_cuda,
@@ -73,6 +80,12 @@ fn describe_driver(Driver { cuda: (major, minor), release, .. }: &Driver) -> Str
 
 fn describe_nvrtc(Nvrtc { version: (major, minor), library, .. }: &Nvrtc) -> String {
     format!("{major}.{minor}, in {}", library.display())
+}
+
+fn describe_nvcc(nvcc: Result<Nvcc, String>) -> Result<String, String> {
+    let found =
+        nvcc.map(|Nvcc { version: (major, minor), program, .. }| format!("{major}.{minor}, in {}", program.display()));
+    found.map_err(|why| format!("only a `launcher` or `compiler = \"nvcc\"` needs it; {why}"))
 }
 
 fn headers(nvrtc: &Nvrtc) -> Result<String, String> {
@@ -96,7 +109,7 @@ fn gpus(driver: &Driver, machine: &Arc<Machine>) -> Vec<Finding> {
         let tested = if machine.unavailable().is_empty() {
             machine.measurer(slot).recheck()
         } else {
-            Err("it cannot be used without NVRTC".to_owned())
+            Err("it cannot be used without NVRTC or nvcc".to_owned())
         };
         let found = tested.map(|()| format!("{what}; it passed the self-test")).map_err(|why| format!("{what}; {why}"));
         Finding::new(format!("gpu {slot}"), found)

@@ -32,7 +32,7 @@ fn each_fault_of_a_kernel_costs_one_trial_and_gives_the_real_error() {
         OK,
     ];
     expect(&trials, &wanted);
-    assert_eq!(host.log("context").len(), 4, "a wrong answer needs no new context, and each other fault needs one");
+    assert_eq!(host.log("context").len(), 3, "only the two faults of a running kernel spoil the context");
 }
 
 #[test]
@@ -107,6 +107,20 @@ fn a_wedged_gpu_blames_no_configuration_and_works_again_once_mended() {
     host.folder.write("wedges.h", "");
     fs::remove_file(host.folder.path().join("wedged-0")).unwrap();
     expect(&host.tune(), &[OK; 3]);
+}
+
+#[test]
+fn a_kernels_own_errors_never_make_the_gpu_sick() {
+    let host = Host::new();
+    let trials = host
+        .write_doubler(5, "#define EMULATED_LAUNCH_ERROR (V == 1 ? 811 : V == 2 ? 701 : V == 3 ? 810 : 0)", "", "")
+        .tune();
+    let refused = |name| ("launch_error", name);
+    expect(
+        &trials,
+        &[OK, refused("CDP_NOT_SUPPORTED"), refused("OUT_OF_RESOURCES"), ("crash", "MPS_CLIENT_TERMINATED"), OK],
+    );
+    assert_eq!(host.log("context").len(), 2, "a launch that was refused leaves the context as it was");
 }
 
 #[test]

@@ -141,3 +141,51 @@ fn a_mistake_in_the_launch_is_shown_in_its_place() {
         expect_words(&refusal, "c.toml:");
     }
 }
+
+#[test]
+fn nvrtc_takes_the_idioms_of_nvcc() {
+    let source = "#include <math.h>\n#include <stdint.h>\nconstexpr float LOWEST = -INFINITY;\n\
+                  template <typename T> __device__ T smaller(T a, T b) { return a < b ? a : b; }\n\
+                  __global__ void k(uint64_t n, float *y) { y[smaller(size_t{threadIdx.x}, n)] = LOWEST; }";
+    let keys = "flags = ['-gencode', 'arch=compute_80,code=sm_80', '-gencode=arch=compute_90a,code=sm_90a', \
+                '--expt-extended-lambda', '-std', 'c++17']\nblock = 1\ngrid = 1\n\
+                arguments = [{ type = 'u64', value = 1 }, { type = 'f32', length = 1, access = 'write' }]";
+    // Under nvcc this would need a cast, but it has always compiled here.
+    let atomic = "#include <stdint.h>\n__global__ void k(uint64_t n, float *y) { atomicAdd((uint64_t *)y, n); }";
+    for major in [12, 13] {
+        let host = Host::new().with("TUNEFLEET_NVRTC", nvrtc(major).display());
+        host.write(source, keys).run("check c.toml --compile --arch sm_90").exits(0);
+        host.write(atomic, keys).run("check c.toml --compile --arch sm_90").exits(0);
+    }
+}
+
+#[test]
+fn a_size_that_breaks_the_sources_own_names_is_named_with_the_way_out() {
+    let source = "template <int TILE> __global__ void k(int N, float *y) { *y = N + TILE; if (*y != 7) __trap(); }";
+    let keys = "sizes = { N = 3 }\nkernel = 'k<TILE>'\nparameters = { TILE = [4] }\nblock = 1\ngrid = 1\n\
+                arguments = [{ type = 'i32', value = 'N' }, { type = 'f32', length = 1, access = 'write' }]";
+    let way_out = r#"no_macros = ["N", "TILE"]"#;
+    for compiler in ["nvrtc", "nvcc"] {
+        let (host, keys) = (Host::with_nvcc(), format!("compiler = '{compiler}'\n{keys}"));
+        expect_words(&host.write(source, &keys).run("check c.toml --compile").exits(2).stderr, way_out);
+        expect(&host.write(source, &format!("{way_out}\n{keys}")).tune(), &[OK]);
+    }
+}
+
+#[test]
+fn a_scalar_can_depend_on_the_configuration() {
+    let source = "__global__ void k(unsigned char n, float *y) { if (n != 100 * V) __trap(); *y = 1; }";
+    let keys = "parameters = { V = 'range(4)' }\ndefault = { V = 0 }\nblock = 1\ngrid = 1\n\
+                arguments = [{ name = 'n', type = 'u8', value = '100 * V' }, { type = 'f32', length = 1, access = 'write' }]";
+    expect(&Host::new().write(source, keys).tune(), &[OK, OK, OK, ("launch_error", "`100 * V` for `n` is 300")]);
+}
+
+#[test]
+fn a_workspace_is_guarded_and_never_compared() {
+    let source = "__global__ void k(float *work, int *counter, float *y) {\n\
+                  if (++*counter != 1) __trap();\nwork[V == 2 ? 4 : V] = V;\n*y = 1; }";
+    let keys = "parameters = { V = 'range(3)' }\ndefault = { V = 0 }\nblock = 1\ngrid = 1\narguments = [\
+                { name = 'work', type = 'f32', length = 4, access = 'scratch' },\
+                { type = 'i32', length = 1, fill = 0, access = 'scratch' }, { type = 'f32', length = 1, access = 'write' }]";
+    expect(&Host::new().write(source, keys).tune(), &[OK, OK, ("wrong_result", "out of bounds: work[4]")]);
+}

@@ -21,6 +21,51 @@ fn every_visible_gpu_is_used_and_serves_its_own_class() {
     expect_words(&journal, "for CUDA 13.0; NVRTC 13.0");
 }
 
+#[test]
+fn each_mig_instance_is_selected_by_its_uuid() {
+    let host = Host::new().with("FAKE_CUDA_GPUS", "Big MIG 3g,Big MIG 1g");
+    host.write_doubler(1, "", "", "device = 'big-mig-1g'");
+    let script = "test $CUDA_VISIBLE_DEVICES = MIG-a1a1a1a1-a1a1-a1a1-a1a1-a1a1a1a1a1a1 && echo 1";
+    let command =
+        format!("[[task]]\nname = 's'\nbackend = 'command'\ndevice = 'big-mig-1g'\ncommand = ['sh', '-c', '{script}']");
+    let campaign = fs::read_to_string(host.folder.path().join("c.toml")).unwrap();
+    host.folder.write("c.toml", format!("{campaign}\n{command}"));
+    expect(&host.tune(), &[OK; 2]);
+    assert_eq!(host.log("context"), ["context 1"]);
+}
+
+#[test]
+fn mps_is_warned_of_by_tune_and_by_the_doctor() {
+    let host = Host::new().with("FAKE_CUDA_MPS", 1);
+    expect_words(&host.write_doubler(1, "", "", "").run("tune c.toml").exits(0).stderr, "server's other clients");
+    expect_words(&host.run("doctor").stdout, "problem  mps");
+    assert!(!Host::new().run("doctor").stdout.contains("MPS"));
+}
+
+#[test]
+fn the_headers_of_pips_nvrtc_do_not_hide_a_toolkits() {
+    let host = Host::new();
+    let packages = host.folder.path().join("pip/nvidia");
+    fs::create_dir_all(packages.join("cuda_nvrtc/lib")).unwrap();
+    for file in fs::read_dir(nvrtc(12).join("nvidia/cuda_nvrtc/lib")).unwrap().map(Result::unwrap) {
+        std::os::unix::fs::symlink(file.path(), packages.join("cuda_nvrtc/lib").join(file.file_name())).unwrap();
+    }
+    std::os::unix::fs::symlink(nvrtc(12).join("nvidia/cuda_runtime"), packages.join("cuda_runtime")).unwrap();
+    let host = host.with("TUNEFLEET_NVRTC", packages.display()).with("PATH", "/nowhere");
+    host.write_doubler(1, "#include <cuda/barrier>", "", "");
+    // A toolkit in a usual place would have the header.
+    if !Path::new("/usr/local/cuda").exists() {
+        expect_words(
+            &host.run("check c.toml --compile").exits(1).stderr,
+            "the header cuda/barrier is missing; run `pip",
+        );
+    }
+    let host = host.with("CUDA_HOME", nvrtc(12).join("nvidia/cuda_cccl").display());
+    host.run("check c.toml --compile").exits(0);
+    let misspelt = host.write_doubler(1, "#include <cuda/barier>", "", "").run("check c.toml --compile").exits(2);
+    expect_words(&misspelt.stderr, "does not compile");
+}
+
 /// The test driver objects if two of them ever work on one GPU at once.
 #[test]
 fn processes_and_measurers_take_turns_on_a_gpu() {

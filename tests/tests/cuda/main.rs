@@ -1,11 +1,13 @@
-//! The `cuda` backend from end to end: the real binary and the real NVRTC, on the test driver in `fake/`.
+//! The `cuda` backend from end to end: the real binary and the real compilers, on the test driver and runtime in `fake/`.
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod example;
 mod failures;
 mod kernels;
+mod launchers;
 mod machines;
 mod timing;
+mod whole_programs;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,25 +17,44 @@ use std::sync::LazyLock;
 use serde_json::Value;
 use tunefleet_tests::{Finished, Folder, repository};
 
-/// The folder of NVRTC 12 or 13.
-fn nvrtc(major: u32) -> PathBuf {
+/// The folder in which a compiler is installed.
+fn installed(name: &str) -> PathBuf {
     let tools = std::env::var_os("TUNEFLEET_TOOLS").map_or_else(|| repository().join(".tools"), PathBuf::from);
-    let folder = tools.join(format!("nvrtc-{major}"));
-    assert!(folder.is_dir(), "{} is missing; run scripts/install-nvrtc.sh", folder.display());
+    let folder = tools.join(name);
+    assert!(folder.is_dir(), "{} is missing; run scripts/install-cuda-compilers.sh", folder.display());
     folder
 }
 
-/// The folder that holds the test driver.
+/// The folder of NVRTC 12 or 13.
+fn nvrtc(major: u32) -> PathBuf {
+    installed(&format!("nvrtc-{major}"))
+}
+
+fn nvcc() -> PathBuf {
+    installed("nvcc-13")
+}
+
+/// The folder that holds the test doubles of the driver and the runtime.
 static DRIVER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let (source, folder) =
+    let (sources, folder) =
         (repository().join("tests/tests/cuda/fake"), Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda"));
     fs::create_dir_all(&folder).unwrap();
-    let unfinished = folder.join(std::process::id().to_string());
-    let mut compiler = Command::new("c++");
-    compiler.args(["-std=c++20", "-shared", "-fPIC"]).arg(format!("-DFAKE_INCLUDE={:?}", source.join("include")));
-    compiler.arg("-I").arg(nvrtc(12).join("nvidia/cuda_runtime/include")).arg(source.join("libcuda.cpp"));
-    assert!(compiler.arg("-ldl").arg("-o").arg(&unfinished).status().unwrap().success());
-    fs::rename(unfinished, folder.join("libcuda.so")).unwrap();
+    let build = |source: &str, library: &str, headers: PathBuf, more: &[String]| {
+        let unfinished = folder.join(std::process::id().to_string());
+        let mut compiler = Command::new("c++");
+        compiler.args(["-std=c++20", "-shared", "-fPIC"]).arg(format!("-DFAKE_INCLUDE={:?}", sources.join("include")));
+        compiler.arg("-I").arg(headers).arg(sources.join(source)).args(more).arg(format!("-Wl,-soname,{library}"));
+        assert!(compiler.arg("-ldl").arg("-o").arg(&unfinished).status().unwrap().success());
+        fs::rename(unfinished, folder.join(library)).unwrap();
+    };
+    build("libcuda.cpp", "libcuda.so.1", nvrtc(12).join("nvidia/cuda_runtime/include"), &[]);
+    let _ = fs::remove_file(folder.join("libcuda.so"));
+    // The real runtime's symbols have a version, which a library that was linked with it asks for.
+    let versions = folder.join("versions");
+    fs::write(&versions, "libcudart.so.13 { global: *; };").unwrap();
+    let link =
+        [format!("-Wl,--version-script={}", versions.display()), folder.join("libcuda.so.1").display().to_string()];
+    build("libcudart.cpp", "libcudart.so.13", nvcc().join("nvidia/cu13/include"), &link);
     folder
 });
 
@@ -50,6 +71,11 @@ impl Host {
         host.with("FAKE_CUDA_FOLDER", folder)
             .with("LD_LIBRARY_PATH", DRIVER.display())
             .with("TUNEFLEET_NVRTC", nvrtc(13).display())
+            .with("TUNEFLEET_NVCC", "/nowhere")
+    }
+
+    fn with_nvcc() -> Self {
+        Self::new().with("TUNEFLEET_NVCC", nvcc().display())
     }
 
     fn with(mut self, variable: &'static str, value: impl ToString) -> Self {
@@ -81,7 +107,7 @@ impl Host {
     /// Writes a campaign of one task, whose `source` has the kernel `k`, with `keys` added.
     fn write(&self, source: &str, keys: &str) -> &Self {
         self.folder.write("k.cu", source);
-        let kernel = if keys.contains("\nkernel =") { "" } else { "kernel = 'k'" };
+        let kernel = if keys.contains("\nkernel =") || keys.starts_with("launcher =") { "" } else { "kernel = 'k'" };
         let policy = "[policy]\nsearch = 'exhaustive'\n[stop]\ntask_patience = 'off'\ncampaign_patience = 'off'";
         self.folder.write(
             "c.toml",

@@ -44,15 +44,31 @@ fn a_clear_loser_gets_one_launch_in_the_same_context_and_buffers() {
 fn throttled_samples_are_discarded() {
     let host = Host::new();
     // The loser's first launch is throttled, and would otherwise be its only sample.
-    host.folder.write("throttled", "6 7");
+    host.folder.write("throttled", "6 7 0.5");
     host.write_doubler(2, "#define EMULATED_MICROSECONDS (V ? 5000 : 1000)", "", "");
     expect_microseconds(&host.tune(), &[1000.0, 5000.0], 0.01);
 }
 
 #[test]
+fn a_dip_of_a_fifth_does_not_drop_the_fastest_configuration() {
+    let host = Host::new();
+    host.folder.write("throttled", "6 7 0.8");
+    host.write_doubler(2, "#define EMULATED_MICROSECONDS (V ? 1900 : 2000)", "", "");
+    expect_microseconds(&host.tune(), &[2000.0, 1900.0], 0.01);
+}
+
+#[test]
+fn a_cold_gpu_is_warmed_up_before_its_first_trial() {
+    let host = Host::new();
+    host.folder.write("cold", "600 0.58");
+    host.write_doubler(2, "#define EMULATED_MICROSECONDS (V ? 2460 : 2010)", "", "");
+    expect_microseconds(&host.tune(), &[2010.0, 2460.0], 0.01);
+}
+
+#[test]
 fn a_gpu_that_stays_throttled_gives_no_time() {
     let host = Host::new();
-    host.folder.write("throttled", "1 1000");
+    host.folder.write("throttled", "1 1000 0.5");
     let finished = host.write_doubler(1, "", "", "").run("tune c.toml").exits(1);
     expect_words(&finished.stderr, "throttled far below its usual 1500 MHz");
     expect(&host.trials(), &[]);

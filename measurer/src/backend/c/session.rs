@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use rustix::fs::MemfdFlags;
 use tunefleet_common::outcome::Outcome;
-use tunefleet_common::spec::Access;
 
 use super::toolchain::Executable;
 use crate::backend::Sampler;
@@ -19,7 +18,7 @@ use crate::kernel::{Inputs, Memory, Region};
 use crate::process::{self, Child, Event};
 use crate::stop::Stop;
 
-/// Shorter kernels are called in batches of at least this long, far above the clock's resolution.
+/// Shorter kernels are called in batches of at min_time this long, far above the clock's resolution.
 const MIN_SAMPLE: Duration = Duration::from_micros(500);
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// A kernel below this is warmed up before each sample, and sampled again if another process interrupted it.
@@ -30,19 +29,19 @@ const FIRST_WARM_UP: Duration = Duration::from_millis(3);
 const RETAKES: usize = 3;
 
 /// A task's arguments. Every configuration runs in the same pages, so that none is luckier with the caches.
-pub(super) struct Arena {
+pub(super) struct SharedArguments {
     pub(super) inputs: Inputs,
     file: File,
 }
 
-impl Arena {
+impl SharedArguments {
     pub(super) fn new(inputs: Inputs) -> Result<Self, Halt> {
         let file = rustix::fs::memfd_create("arguments", MemfdFlags::CLOEXEC).map_err(Halt::cannot("share memory"))?;
         Ok(Self { inputs, file: file.into() })
     }
 }
 
-impl Memory for Arena {
+impl Memory for SharedArguments {
     fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Halt> {
         self.file.read_exact_at(into, offset as u64).map_err(Halt::cannot("read a kernel's output"))
     }
@@ -71,30 +70,30 @@ pub(super) struct Session {
 }
 
 impl Session {
-    /// Restores the arena, starts the executable in `folder`, and calls its kernel once.
+    /// Restores the arguments, starts the executable in `folder`, and calls its kernel once.
     pub(super) fn call_once(
         executable: &Executable,
-        arena: &Arena,
+        arguments: &SharedArguments,
         folder: &Path,
         call_limit: Duration,
         stop: &Stop,
     ) -> Result<Self, Halt> {
-        let Inputs { layout, image } = &arena.inputs;
-        arena
+        let Inputs { layout, image } = &arguments.inputs;
+        arguments
             .file
             .write_all_at(image, 0)
             .map_err(|error| Halt::Unfit(format!("cannot hold the arguments: {error}")))?;
         let (channel, childs_end) = UnixStream::pair().map_err(Halt::cannot("open a socket"))?;
         channel.set_read_timeout(Some(Duration::from_secs(1))).map_err(Halt::cannot("open a socket"))?;
 
-        let mut command = process::command(executable.path(), folder);
-        command.args([childs_end.as_raw_fd(), arena.file.as_raw_fd()].map(|number| number.to_string()));
+        let mut command = process::command(executable.as_ref(), folder);
+        command.args([childs_end.as_raw_fd(), arguments.file.as_raw_fd()].map(|number| number.to_string()));
         command.arg(layout.total_bytes.to_string());
-        for Region { access, bytes, .. } in &layout.regions {
-            let restored_bytes = if *access == Access::ReadWrite { bytes.len() } else { 0 };
+        for Region { argument, bytes, .. } in &layout.regions {
+            let restored_bytes = if argument.is_restored_between_calls() { bytes.len() } else { 0 };
             command.args([bytes.start, restored_bytes].map(|number| number.to_string()));
         }
-        let child = Child::spawn(command, &[childs_end.as_fd(), arena.file.as_fd()]).map_err(|error| {
+        let child = Child::spawn(command, &[childs_end.as_fd(), arguments.file.as_fd()]).map_err(|error| {
             // Flags such as -c can leave no program. If the machine is at fault, the self-test fails too.
             Halt::failed(Outcome::LaunchError, format!("cannot start the compiled kernel: {error}"))
         })?;
@@ -109,12 +108,12 @@ impl Session {
         Ok(session)
     }
 
-    fn call_for(&mut self, warm_up: Duration, least: Duration, stop: &Stop) -> Result<Reply, Halt> {
-        let request = [warm_up, least].map(|time| (time.as_nanos() as u64).to_ne_bytes());
+    fn call_for(&mut self, warm_up: Duration, min_time: Duration, stop: &Stop) -> Result<Reply, Halt> {
+        let request = [warm_up, min_time].map(|time| (time.as_nanos() as u64).to_ne_bytes());
         // If the child is dead, `receive` says how it died.
         let _ = self.channel.write_all(request.as_flattened());
         let phases = if warm_up.is_zero() { 1 } else { 2 };
-        self.receive(phases * self.call_limit + 2 * (warm_up + least), stop)
+        self.receive(phases * self.call_limit + 2 * (warm_up + min_time), stop)
     }
 
     fn receive(&mut self, limit: Duration, stop: &Stop) -> Result<Reply, Halt> {

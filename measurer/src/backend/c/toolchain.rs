@@ -1,29 +1,23 @@
 //! The system's C and C++ compilers.
 
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use tunefleet_common::outcome::Outcome;
-use tunefleet_common::spec::Kernel;
-use tunefleet_common::value::Values;
 
 use super::wrapper::{self, Language};
 use crate::device::Cpu;
 use crate::files::{self, Scratch};
 use crate::halt::Halt;
-use crate::lock;
-use crate::process::{self, Child, Event};
+use crate::kernel::compiler::run;
+use crate::kernel::{Unit, call};
 use crate::stop::{Stop, duration};
+use crate::{lock, process};
 
 const OWN_WORK_LIMIT: Duration = Duration::from_secs(120);
 const NATIVE_FLAG: &str = if cfg!(target_arch = "x86_64") { "-march=native" } else { "-mcpu=native" };
-/// What compilers say when the fault is the machine's.
-const MACHINE_FAULTS: [&str; 4] =
-    ["No space left on device", "Disk quota exceeded", "error: cannot execute", "Read-only file system"];
 
 /// Each is a program, perhaps with arguments, such as `ccache gcc`.
 pub(crate) struct CompilerNames {
@@ -77,22 +71,15 @@ impl Compiler {
 }
 
 /// A compiled kernel with the runner around it.
-pub(super) struct Executable(TempDir);
-
-impl Executable {
-    pub(super) fn path(&self) -> PathBuf {
-        self.0.path().join("kernel")
-    }
+pub(super) struct Executable {
+    folder: TempDir,
+    path: PathBuf,
 }
 
-/// One function to compile.
-pub(super) struct Unit<'a> {
-    pub(super) kernel: &'a Kernel,
-    /// The folder that holds the kernel's files.
-    pub(super) sources: &'a Path,
-    pub(super) source: &'a str,
-    pub(super) function: &'a str,
-    pub(super) macros: &'a Values,
+impl AsRef<Path> for Executable {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
 }
 
 pub(super) struct Toolchain {
@@ -121,10 +108,7 @@ impl Toolchain {
         let start = Instant::now();
         let built = self.build(unit, &runner, stop);
         *seconds += start.elapsed().as_secs_f64();
-        if let Err(Halt::Failed(failure)) = &built {
-            if MACHINE_FAULTS.iter().any(|fault| failure.error.contains(fault)) {
-                return Err(Halt::Sick(format!("the compiler cannot work: {}", failure.error)));
-            }
+        if let Err(Halt::Failed(_)) = &built {
             self.scratch.check_room()?;
         }
         built
@@ -135,10 +119,10 @@ impl Toolchain {
             Language::C => (&self.c, "tunefleet-call.c"),
             Language::Cpp => (self.cpp.as_ref().map_err(|why| Halt::Unfit(why.clone()))?, "tunefleet-call.cpp"),
         };
-        let executable = Executable(self.scratch.folder()?);
-        let folder = executable.0.path();
-        let text = wrapper::translation_unit(unit.source, unit.function, &unit.kernel.arguments, unit.macros);
-        files::write(&folder.join(file_name), text.as_bytes())?;
+        let folder = self.scratch.folder()?;
+        let executable = Executable { path: folder.path().join("kernel"), folder };
+        let folder = executable.folder.path();
+        files::write(&folder.join(file_name), wrapper::translation_unit(unit).as_bytes())?;
 
         let mut command = compiler.command(unit.sources);
         // A compiler that is killed leaves its temporary files where they are deleted with the rest.
@@ -148,19 +132,14 @@ impl Toolchain {
         }
         // The user's flags follow the inputs, where libraries must stand.
         command.arg(folder.join(file_name)).arg(runner).args(&unit.kernel.flags);
-        command.args(["-lm", "-o"]).arg(executable.path());
+        command.args(["-lm", "-o"]).arg(&executable.path);
 
-        let mismatch = |detail: &str| {
-            let (source, function) = (unit.source, unit.function);
-            let error = format!("{source} has no function `{function}` that matches `arguments`: {detail}");
-            Halt::failed(Outcome::CompileError, error)
-        };
         match run(command, duration(unit.kernel.timeouts.compile_seconds), stop) {
             Ok(child) => match wrapper::mismatched_pointer(&child.stderr.head()) {
-                Some(detail) => Err(mismatch(&detail)),
+                Some(detail) => Err(call::mismatch(unit, &detail)),
                 None => Ok(executable),
             },
-            Err(Halt::Failed(failure)) if wrapper::blames_call(&failure.error) => Err(mismatch(&failure.error)),
+            Err(Halt::Failed(failure)) if call::is_blamed(&failure.error) => Err(call::mismatch(unit, &failure.error)),
             Err(Halt::Failed(failure)) => {
                 // Without the random folder name, equal errors have equal texts.
                 Err(Halt::failed(failure.outcome, failure.error.replace(&format!("{}/", folder.display()), "")))
@@ -187,33 +166,4 @@ impl Toolchain {
         })?;
         Ok(object(built.insert(folder)))
     }
-}
-
-/// Runs a compiler to its successful end.
-fn run(command: Command, limit: Duration, stop: &Stop) -> Result<Child, Halt> {
-    let program = command.get_program().to_string_lossy().into_owned();
-    let mut child = Child::spawn(command, &[]).map_err(|error| {
-        let message = format!("cannot run {program}: {error}");
-        match error.kind() {
-            ErrorKind::InvalidInput | ErrorKind::ArgumentListTooLong => Halt::Unfit(message),
-            _ => Halt::Sick(message),
-        }
-    })?;
-    match child.wait(None, limit, stop)? {
-        Event::Exited(status) if status.success() => Ok(child),
-        Event::Exited(status) => {
-            let silent = || format!("the compiler {}", process::describe(status));
-            Err(Halt::failed(Outcome::CompileError, from_first_error(&child.stderr.head()).unwrap_or_else(silent)))
-        }
-        _ => Err(Halt::failed(Outcome::Timeout, format!("the compiler ran for more than {limit:?}"))),
-    }
-}
-
-/// Leaves out the warnings that come before the cause, and would crowd it out.
-fn from_first_error(diagnostics: &str) -> Option<String> {
-    let lines: Vec<&str> = diagnostics.trim().lines().collect();
-    // A failed link ends with an error that says nothing; its cause comes before.
-    let is_cause = |line: &&str| line.contains("error: ") && !line.contains("ld returned") && !line.contains("linker");
-    let first = lines.iter().position(is_cause).unwrap_or(0);
-    (!lines.is_empty()).then(|| lines[first..].join("\n"))
 }

@@ -3,12 +3,9 @@
 use std::path::Path;
 
 use tunefleet_common::spec::{Argument, Content, ElementType};
-use tunefleet_common::value::Values;
 
-use crate::kernel::defines;
-
-/// The file name under which compilers report on our call of the kernel.
-const CALL_SITE: &str = "<call of the kernel>";
+use crate::kernel::call::{self, BUFFER_HEADER, CALL_SITE};
+use crate::kernel::{Unit, defines};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Language {
@@ -26,9 +23,10 @@ impl Language {
 }
 
 /// It includes no system header, and its own names are prefixed, so that no macro of the user's can break it.
-pub(super) fn translation_unit(source: &str, function: &str, arguments: &[Argument], macros: &Values) -> String {
+pub(super) fn translation_unit(unit: &Unit<'_>) -> String {
+    let (source, function, arguments) = (unit.source, unit.function, &unit.kernel.arguments);
     let language = Language::of(source);
-    let definitions = defines(macros);
+    let (definitions, late) = (defines(&unit.macros()), unit.late_defines());
     let passed: Vec<String> = arguments.iter().enumerate().map(|(at, argument)| pass(at, argument, language)).collect();
     let entry = "void tunefleet_call(void **tunefleet_arguments)";
     let call = match language {
@@ -41,43 +39,24 @@ pub(super) fn translation_unit(source: &str, function: &str, arguments: &[Argume
             passed.join(",\n")
         ),
         Language::Cpp => format!(
-            "{}extern \"C\" {entry} {{\n(void)tunefleet_arguments;\ntunefleet_invoke(0{});\n}}\n",
+            "{BUFFER_HEADER}{}extern \"C\" {entry} {{\n(void)tunefleet_arguments;\ntunefleet_invoke(0{});\n}}\n",
             include_str!("call.hpp").replace("TUNEFLEET_KERNEL", function),
             passed.iter().map(|argument| format!(",\n{argument}")).collect::<String>()
         ),
     };
     // Renaming `main` lets a source keep a test program of its own.
-    format!("{definitions}#define main tunefleet_unused_main\n#include \"{source}\"\n#line 1 \"{CALL_SITE}\"\n{call}")
+    format!(
+        "{definitions}#define main tunefleet_unused_main\n#include \"{source}\"\n{late}#line 1 \"{CALL_SITE}\"\n{call}"
+    )
 }
 
 fn pass(position: usize, argument: &Argument, language: Language) -> String {
-    let (place, name) = (format!("tunefleet_arguments[{position}]"), type_name(argument.element));
+    let name = call::type_name(argument.element);
     match (&argument.content, argument.element, language) {
-        (Content::Scalar(_), ElementType::F16, _) => format!("*(_Float16 *){place}"),
-        (Content::Scalar(_), ..) => format!("*({name} *){place}"),
-        (Content::Buffer { .. }, _, Language::C) => format!("({name} *){place}"),
-        (Content::Buffer { .. }, _, Language::Cpp) => format!("tunefleet_buffer<{name}>{{{place}}}"),
+        (Content::Scalar(_), ElementType::F16, _) => call::cpp_argument(position, argument, "_Float16"),
+        (Content::Buffer { .. }, _, Language::C) => format!("({name} *)tunefleet_arguments[{position}]"),
+        _ => call::cpp_argument(position, argument, name),
     }
-}
-
-fn type_name(element: ElementType) -> &'static str {
-    match element {
-        ElementType::I8 => "__INT8_TYPE__",
-        ElementType::I16 => "__INT16_TYPE__",
-        ElementType::I32 => "__INT32_TYPE__",
-        ElementType::I64 => "__INT64_TYPE__",
-        ElementType::U8 => "__UINT8_TYPE__",
-        ElementType::U16 | ElementType::F16 | ElementType::Bf16 => "__UINT16_TYPE__",
-        ElementType::U32 => "__UINT32_TYPE__",
-        ElementType::U64 => "__UINT64_TYPE__",
-        ElementType::F32 => "float",
-        ElementType::F64 => "double",
-    }
-}
-
-/// Whether the first error in a compiler's output is about our call rather than the user's code.
-pub(super) fn blames_call(diagnostics: &str) -> bool {
-    diagnostics.lines().find(|line| line.contains("error: ")).is_some_and(|line| line.starts_with(CALL_SITE))
 }
 
 /// Finds a buffer that a C kernel takes as the wrong kind of number.

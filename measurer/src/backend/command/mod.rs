@@ -15,9 +15,8 @@ use tunefleet_common::spec::{ClientCandidate, CommandJob, FileSet, Job};
 use tunefleet_common::value::Values;
 
 use self::persistent::{Configuration, Residents};
-use super::cuda::Card;
 use super::{Backend, Build, Compiled, Program, Sampler, Subject};
-use crate::device::{Cpu, DeviceLock};
+use crate::device::Device;
 use crate::files::Scratch;
 use crate::halt::Halt;
 use crate::process::{self, Child, Event};
@@ -26,15 +25,14 @@ use crate::stop::{Stop, duration};
 
 pub(crate) struct CommandBackend {
     scratch: Arc<Scratch>,
-    cpu: Arc<Cpu>,
-    /// The GPU that its programs get, on a machine that has any.
-    card: Option<Arc<Card>>,
+    /// The GPU that its programs get, or the CPU on a machine that has none.
+    device: Arc<Device>,
     residents: Arc<Residents>,
 }
 
 impl CommandBackend {
-    pub(crate) fn new(scratch: Arc<Scratch>, cpu: Arc<Cpu>, card: Option<Arc<Card>>) -> Self {
-        Self { scratch, cpu, card, residents: Arc::default() }
+    pub(crate) fn new(scratch: Arc<Scratch>, device: Arc<Device>) -> Self {
+        Self { scratch, device, residents: Arc::default() }
     }
 }
 
@@ -47,8 +45,8 @@ impl Backend for CommandBackend {
         Repeats::PROCESS
     }
 
-    fn device(&self) -> &DeviceLock {
-        self.card.as_ref().map_or(&self.cpu.lock, |card| &card.lock)
+    fn device(&self) -> &Device {
+        &self.device
     }
 
     fn parallelism(&self) -> usize {
@@ -62,7 +60,7 @@ impl Backend for CommandBackend {
     fn compile(&self, subject: Subject<'_>, _: Build, _: &Stop) -> Compiled {
         let ClientCandidate { config, files } = ClientCandidate::unpack(subject.values);
         let subject = Subject { values: &config, ..subject };
-        let invocation = Invocation::new(subject, files, Arc::clone(&self.scratch), self.card.clone());
+        let invocation = Invocation::new(subject, files, Arc::clone(&self.scratch), Arc::clone(&self.device));
         let program = invocation.and_then(|invocation| -> Result<Arc<dyn Program>, Halt> {
             if invocation.job.persistent {
                 Ok(Arc::new(Configuration::new(invocation, subject, Arc::clone(&self.residents))?))
@@ -87,16 +85,11 @@ struct Invocation {
     /// The files that a client sent with the configuration.
     own_files: FileSet,
     scratch: Arc<Scratch>,
-    card: Option<Arc<Card>>,
+    device: Arc<Device>,
 }
 
 impl Invocation {
-    fn new(
-        subject: Subject<'_>,
-        own_files: FileSet,
-        scratch: Arc<Scratch>,
-        card: Option<Arc<Card>>,
-    ) -> Result<Self, Halt> {
+    fn new(subject: Subject<'_>, own_files: FileSet, scratch: Arc<Scratch>, device: Arc<Device>) -> Result<Self, Halt> {
         let Job::Command(job) = subject.job else { return Err(subject.wrong_backend()) };
         let definitions = if job.persistent { subject.sizes.clone() } else { subject.definitions() };
         let mut words = job.command.iter().map(|word| substitute(word, &definitions));
@@ -110,14 +103,14 @@ impl Invocation {
             job: job.clone(),
             own_files,
             scratch,
-            card,
+            device,
         })
     }
 
     /// The program with no arguments. It sees only the GPU whose lock it runs under.
     fn command(&self, folder: &Path) -> Command {
         let mut command = process::command(&self.program, folder);
-        command.envs(self.card.iter().map(|card| ("CUDA_VISIBLE_DEVICES", &card.selector)));
+        self.device.select_for(&mut command);
         command
     }
 

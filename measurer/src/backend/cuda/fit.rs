@@ -13,14 +13,14 @@ const WARP_UNIT: u64 = 4;
 
 /// What a compiled kernel needs. What the compiler did not say is left for the driver to check.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Needs {
+pub(super) struct Resources {
     registers: u64,
     static_shared_bytes: u64,
     /// From `__launch_bounds__`.
-    most_threads: Option<u64>,
+    max_threads: Option<u64>,
 }
 
-impl Needs {
+impl Resources {
     /// Reads the assembler's `Used 13 registers, used 1 barriers, 400 bytes smem`, and PTX's `.maxntid 128, 1, 1`.
     pub(super) fn read(symbol: &str, log: &str, declaration: Option<&str>) -> Self {
         let about_it = log.split("Compiling entry function '").find(|part| part.starts_with(&format!("{symbol}'")));
@@ -31,14 +31,14 @@ impl Needs {
         Self {
             registers: amount(" registers"),
             static_shared_bytes: amount(" bytes smem"),
-            most_threads: bounds
+            max_threads: bounds
                 .and_then(|sides| sides.split(',').map(|side| side.trim().parse::<u64>().ok()).product()),
         }
     }
 }
 
 impl Limits {
-    pub(super) fn admit(&self, shape: &Shape, needs: Needs) -> Result<(), Halt> {
+    pub(super) fn admit(&self, shape: &Shape, needs: Resources) -> Result<(), Halt> {
         let at_most = |what: &str, needed: u64, whose: &str, limit: u64| {
             if needed <= limit {
                 return Ok(());
@@ -51,7 +51,7 @@ impl Limits {
         }
         let threads = shape.block.iter().fold(1_u64, |product, &side| product.saturating_mul(side.into()));
         at_most("threads in a block", threads, "the GPU", self.threads.into())?;
-        at_most("threads in a block", threads, "__launch_bounds__", needs.most_threads.unwrap_or(u64::MAX))?;
+        at_most("threads in a block", threads, "__launch_bounds__", needs.max_threads.unwrap_or(u64::MAX))?;
         let shared_bytes = needs.static_shared_bytes + u64::from(shape.shared_bytes);
         at_most("bytes of shared memory", shared_bytes, "the GPU", self.shared_bytes.into())?;
         let warps = threads.div_ceil(WARP_THREADS).next_multiple_of(WARP_UNIT);
@@ -113,8 +113,8 @@ mod tests {
         let log = "ptxas info    : Compiling entry function 'k2' for 'sm_90'\nptxas info    : Used 8 registers\n\
                    ptxas info    : Compiling entry function 'k' for 'sm_90'\n\
                    ptxas info    : Used 65 registers, used 1 barriers, 400 bytes smem, 372 bytes cmem[0]\n";
-        let needs = Needs::read("k", log, Some(".entry k(\n)\n.maxntid 32, 32, 1\n"));
-        assert_eq!(needs, Needs { registers: 65, static_shared_bytes: 400, most_threads: Some(1024) });
+        let needs = Resources::read("k", log, Some(".entry k(\n)\n.maxntid 32, 32, 1\n"));
+        assert_eq!(needs, Resources { registers: 65, static_shared_bytes: 400, max_threads: Some(1024) });
         let limits = Limits { threads: 1024, block: [1024; 3], grid: [9; 3], shared_bytes: 1000, registers: 65536 };
         let admits = |threads, shared_bytes| {
             limits.admit(&Shape { block: [threads, 1, 1], grid: [1; 3], shared_bytes }, needs).is_ok()

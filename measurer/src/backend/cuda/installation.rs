@@ -1,4 +1,4 @@
-//! What this machine has of CUDA: a driver, GPUs, and an NVRTC that suits them.
+//! What this machine has of CUDA: a driver, GPUs, and compilers that suit them.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -7,40 +7,35 @@ use std::sync::{Arc, Mutex};
 
 use tunefleet_common::ids::DeviceClass;
 
-use super::compiler::{Compiler, Demands, Nvrtc};
-use super::helper::{Helper, Wait};
+use super::build::{Builder, Work};
+use super::child_process::{ChildProcess, Wait};
 use super::protocol::{Driver, Gpu, Request};
-use super::session::Session;
-use super::task::Work;
-use super::{Builder, CudaBackend};
+use super::session::GpuSession;
+use super::toolkit::Requirements;
+use super::{CudaBackend, Nvcc, Nvrtc};
 use crate::backend::{Build, Subject};
-use crate::device::{Cpu, DeviceLock};
+use crate::device::{Cpu, Device, OpenLock};
 use crate::files::Scratch;
 use crate::halt::Halt;
 use crate::lock;
 use crate::stop::Stop;
 
-/// To compile for when there is no GPU, and nobody names one. Every NVRTC that we use knows it.
+/// To compile for when there is no GPU, and nobody names one. Every compiler that we use knows it.
 const DEFAULT_CAPABILITY: u32 = 80;
 
-/// One GPU that this process may use.
-pub(crate) struct Card {
-    pub(super) gpu: Gpu,
-    /// The value of `CUDA_VISIBLE_DEVICES` that shows a child this GPU alone.
-    pub(crate) selector: String,
-    pub(crate) lock: DeviceLock,
-}
+/// Each compiler, or what to do to get it.
+type Compilers = (Result<Nvrtc, String>, Result<Nvcc, String>);
 
-impl Card {
-    pub(crate) fn class(&self) -> DeviceClass {
-        DeviceClass::new(&self.gpu.name)
-    }
+/// One GPU that this process may use.
+pub(crate) struct NvidiaGpu {
+    pub(super) properties: Gpu,
+    pub(crate) device: Arc<Device>,
 }
 
 impl Driver {
     /// The error says what to do.
     pub(crate) fn find() -> Result<Self, String> {
-        let answer = Helper::start(Path::new("/"), |command| command)
+        let answer = ChildProcess::start(Path::new("/"), |command| command)
             .and_then(|mut child| child.ask(&Request::Driver, &Wait::for_own_work("the driver"), &Stop::default()));
         answer.map_err(|halt| match halt {
             Halt::Failed(failure) => format!("the NVIDIA driver does not work: {}; try `nvidia-smi`", failure.error),
@@ -59,99 +54,105 @@ impl Driver {
         })
     }
 
-    fn demands(&self) -> Demands {
-        Demands { newest_major: Some(self.cuda.0), capabilities: self.gpus.iter().map(|gpu| gpu.capability).collect() }
-    }
-}
-
-impl Nvrtc {
-    /// The one that a machine with this driver, or with none, uses.
-    pub(crate) fn find_for(driver: Option<&Driver>, scratch: &Path) -> Result<Self, String> {
-        Self::find(&driver.map(Driver::demands).unwrap_or_default(), scratch)
+    fn requirements(&self) -> Requirements {
+        Requirements {
+            newest_major: Some(self.cuda.0),
+            capabilities: self.gpus.iter().map(|gpu| gpu.capability).collect(),
+        }
     }
 }
 
 pub(crate) struct Installation {
     driver: Result<Driver, String>,
-    pub(crate) cards: Vec<Arc<Card>>,
+    pub(crate) gpus: Vec<Arc<NvidiaGpu>>,
     scratch: Arc<Scratch>,
     cpu: Arc<Cpu>,
-    /// By architecture, for compiling without running.
-    checkers: Mutex<BTreeMap<String, Result<Arc<Builder>, String>>>,
+    /// For compiling without running, under the name of the architecture that each compiles for.
+    offline_builders: Mutex<BTreeMap<String, Arc<Builder>>>,
 }
 
 impl Installation {
-    /// `open_lock` gives the lock of the device with that name.
-    pub(crate) fn survey(
-        scratch: Arc<Scratch>,
-        cpu: Arc<Cpu>,
-        open_lock: impl Fn(&str) -> io::Result<DeviceLock>,
-    ) -> io::Result<Self> {
+    pub(crate) fn survey(scratch: Arc<Scratch>, cpu: Arc<Cpu>, open_lock: OpenLock<'_>) -> io::Result<Self> {
         let driver = Driver::find();
+        let all = driver.as_ref().map_or(&[][..], |driver| &driver.gpus);
+        // An index names a whole GPU rather than a MIG instance, and an MPS server numbers the GPUs anew. Elsewhere a
+        // command keeps the entry that it would have had, since many scripts take the variable for a number.
+        let needs_uuids = all.iter().any(|gpu| gpu.is_mig || gpu.is_under_mps);
         let visible = std::env::var("CUDA_VISIBLE_DEVICES").unwrap_or_default();
-        let card = |(ordinal, gpu): (usize, &Gpu)| {
+        let open = |(ordinal, gpu): (usize, &Gpu)| {
+            gpu.mps_warning().inspect(|warning| tracing::warn!("{}: {warning}", gpu.name));
             let listed = visible.split(',').nth(ordinal).filter(|entry| !entry.is_empty());
-            let selector = listed.map_or_else(|| ordinal.to_string(), |entry| entry.trim().to_owned());
-            // Named by the UUID, because each process may number the GPUs differently.
-            Ok(Arc::new(Card { gpu: gpu.clone(), selector, lock: open_lock(&format!("gpu-{}", gpu.uuid))? }))
+            let listed = listed.map_or_else(|| ordinal.to_string(), |entry| entry.trim().to_owned());
+            let device = Device {
+                class: DeviceClass::new(&gpu.name),
+                // Named by the UUID, because each process may number the GPUs differently.
+                lock: open_lock(&format!("gpu-{}", gpu.uuid))?,
+                environment: vec![("CUDA_VISIBLE_DEVICES", Some(if needs_uuids { gpu.selector() } else { listed }))],
+            };
+            Ok(Arc::new(NvidiaGpu { properties: gpu.clone(), device: Arc::new(device) }))
         };
-        let cards = driver.iter().flat_map(|driver| &driver.gpus).enumerate().map(card).collect::<io::Result<_>>()?;
-        Ok(Self { driver, cards, scratch, cpu, checkers: Mutex::default() })
+        let gpus = all.iter().enumerate().map(open).collect::<io::Result<_>>()?;
+        Ok(Self { driver, gpus, scratch, cpu, offline_builders: Mutex::default() })
     }
 
-    /// One for each card, or why there is none.
+    /// The compilers that a machine with this driver, or with none, uses. `scratch` is a folder to work in.
+    pub(crate) fn compilers_for(driver: Option<&Driver>, scratch: &Path) -> Compilers {
+        let requirements = driver.map(Driver::requirements).unwrap_or_default();
+        (Nvrtc::find(&requirements, scratch), Nvcc::find(&requirements))
+    }
+
+    /// One for each GPU, or why there is none.
     pub(crate) fn backends(&self) -> Result<Vec<CudaBackend>, String> {
         let driver = self.driver.as_ref()?.require_gpu()?;
-        let nvrtc = self.find_nvrtc(&driver.demands())?;
+        let compilers = self.find_compilers(&driver.requirements());
+        if let (Err(why), Err(_)) = &compilers {
+            return Err(why.clone());
+        }
         let release = driver.release.as_ref().map(|release| format!(" {release}")).unwrap_or_default();
-        let ((cuda_major, cuda_minor), (major, minor)) = (driver.cuda, nvrtc.version);
+        let mut software = format!("driver{release} for CUDA {}.{}", driver.cuda.0, driver.cuda.1);
+        let nvrtc = compilers.0.iter().map(|nvrtc| ("NVRTC", nvrtc.version));
+        for (name, (major, minor)) in nvrtc.chain(compilers.1.iter().map(|nvcc| ("nvcc", nvcc.version))) {
+            software += &format!("; {name} {major}.{minor}");
+        }
         let mut builders = BTreeMap::new();
-        let backend = |card: &Arc<Card>| {
-            let Gpu { name, capability, .. } = &card.gpu;
-            let builder =
-                builders.entry(name.clone()).or_insert_with(|| self.builder(&nvrtc, format!("sm_{capability}")));
+        let backend = |gpu: &Arc<NvidiaGpu>| {
+            let Gpu { name, capability, .. } = &gpu.properties;
+            let new_builder = || self.builder(compilers.clone(), format!("sm_{capability}"));
             CudaBackend {
-                builder: Arc::clone(builder),
-                card: Arc::clone(card),
-                toolchain: format!(
-                    "{name} (sm_{capability}); driver{release} for CUDA {cuda_major}.{cuda_minor}; NVRTC {major}.{minor}"
-                ),
-                session: Arc::new(Mutex::new(Session::new(Arc::clone(card)))),
+                builder: Arc::clone(builders.entry(name.clone()).or_insert_with(new_builder)),
+                gpu: Arc::clone(gpu),
+                toolchain: format!("{name} (sm_{capability}); {software}"),
+                session: Arc::new(Mutex::new(GpuSession::new(gpu.properties.clone()))),
             }
         };
-        Ok(self.cards.iter().map(backend).collect())
+        Ok(self.gpus.iter().map(backend).collect())
     }
 
     /// Compiles a configuration and its reference for `architecture`, or else for the first GPU.
     pub(crate) fn compile(&self, subject: Subject<'_>, architecture: Option<&str>) -> Result<(), Halt> {
-        let card = self.cards.first().filter(|_| architecture.is_none());
-        let own = format!("sm_{}", card.map_or(DEFAULT_CAPABILITY, |card| card.gpu.capability));
+        let gpu = self.gpus.first().filter(|_| architecture.is_none()).map(|gpu| &gpu.properties);
+        let own = format!("sm_{}", gpu.map_or(DEFAULT_CAPABILITY, |gpu| gpu.capability));
         let architecture = architecture.unwrap_or(&own);
-        let builder = lock(&self.checkers)
-            .entry(architecture.to_owned())
-            .or_insert_with(|| {
-                let capability = architecture.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok();
-                let demands = match &self.driver {
-                    Ok(driver) if card.is_some() => driver.demands(),
-                    _ => Demands { newest_major: None, capabilities: capability.into_iter().collect() },
-                };
-                Ok(self.builder(&self.find_nvrtc(&demands)?, architecture.to_owned()))
-            })
-            .clone()
-            .map_err(Halt::Unfit)?;
-        let limits = card.map(|card| &card.gpu.limits);
-        let mut work = Work { compiler: &builder.compiler, limits, stop: &Stop::default(), seconds: 0.0 };
-        let task = builder.task(subject)?;
-        task.binary(subject.values, Build::Cached, &mut work)?;
-        task.judge(subject.values, &mut work).map(drop)
+        let new_builder = || {
+            let capability = architecture.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok();
+            let requirements = match &self.driver {
+                Ok(driver) if gpu.is_some() => driver.requirements(),
+                _ => Requirements { newest_major: None, capabilities: capability.into_iter().collect() },
+            };
+            self.builder(self.find_compilers(&requirements), architecture.to_owned())
+        };
+        let builder =
+            Arc::clone(lock(&self.offline_builders).entry(architecture.to_owned()).or_insert_with(new_builder));
+        let mut work = Work { limits: gpu.map(|gpu| &gpu.limits), stop: &Stop::default(), seconds: 0.0 };
+        builder.configure(builder.tasks.get(subject)?, subject, Build::Cached, &mut work).map(drop)
     }
 
-    fn find_nvrtc(&self, demands: &Demands) -> Result<Nvrtc, String> {
-        Nvrtc::find(demands, self.scratch.folder().map_err(|halt| halt.to_string())?.path())
+    fn find_compilers(&self, requirements: &Requirements) -> Compilers {
+        let folder = self.scratch.folder().map_err(|halt| halt.to_string());
+        (folder.and_then(|folder| Nvrtc::find(requirements, folder.path())), Nvcc::find(requirements))
     }
 
-    fn builder(&self, nvrtc: &Nvrtc, architecture: String) -> Arc<Builder> {
-        let (scratch, cpu) = (Arc::clone(&self.scratch), Arc::clone(&self.cpu));
-        Arc::new(Builder::new(Compiler { nvrtc: nvrtc.clone(), architecture, scratch, cpu }))
+    fn builder(&self, compilers: Compilers, architecture: String) -> Arc<Builder> {
+        Arc::new(Builder::new(compilers, architecture, Arc::clone(&self.scratch), Arc::clone(&self.cpu)))
     }
 }

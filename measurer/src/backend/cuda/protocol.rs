@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use tunefleet_common::spec::{Argument, Shape, Tolerance};
+use tunefleet_common::value::Value;
 
 use super::sampling::Plan;
 
@@ -14,7 +15,7 @@ pub(super) enum Request {
     /// Gives an [`NvrtcVersion`].
     Nvrtc,
     /// Gives a [`Translation`].
-    Compile(CompileOrder),
+    Compile(CompileRequest),
     /// Makes a context on the one visible GPU, which [`GpuRequest`]s then use.
     Open {
         uuid: String,
@@ -25,30 +26,19 @@ pub(super) enum Request {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum GpuRequest {
-    /// Keeps the GPU busy, and then gives its clock in kHz.
-    Spin {
-        milliseconds: u64,
-    },
+    /// Keeps every multiprocessor busy, and gives the clock in kHz over that time, if it can be read.
+    WarmUp { milliseconds: u64 },
+    /// Waits for all the context's work. It fails if an earlier error has spoilt the context.
+    Synchronize,
     /// Makes a task's arguments the current ones. Gives the image whose output is held as right, if any is.
-    Stage {
-        task: u64,
-        arguments: Vec<Argument>,
-        inputs: PathBuf,
-    },
-    Load {
-        image: Image,
-        unload: Vec<u64>,
-    },
-    /// Gives a [`Take`].
-    Run {
-        image: u64,
-        plan: Plan,
-    },
+    Stage { task: u64, arguments: Vec<Argument>, inputs: PathBuf },
+    /// Makes an image ready to run on the current arguments, and drops those in `unload`.
+    Load { image: Image, unload: Vec<u64> },
+    /// Gives a [`Sample`].
+    Run { image: u64, plan: Plan },
     /// Holds what the last run left as right.
-    Accept {
-        image: u64,
-        tolerance: Tolerance,
-    },
+    Accept { image: u64, tolerance: Tolerance },
+    /// Compares what the last run left with the right output.
     Check,
 }
 
@@ -69,7 +59,26 @@ pub struct Gpu {
     pub capability: u32,
     pub memory_bytes: u64,
     pub rated_khz: u32,
+    /// Whether it is an instance of a GPU that is split with MIG. `uuid` is then the instance's.
+    pub is_mig: bool,
+    /// Whether its contexts are shared with other processes through the Multi-Process Service.
+    pub is_under_mps: bool,
     pub(super) limits: Limits,
+}
+
+impl Gpu {
+    /// The value of `CUDA_VISIBLE_DEVICES` that names it on any machine.
+    pub(super) fn selector(&self) -> String {
+        format!("{}-{}", if self.is_mig { "MIG" } else { "GPU" }, self.uuid)
+    }
+
+    /// What sharing it through MPS costs, if it is shared so.
+    pub fn mps_warning(&self) -> Option<&'static str> {
+        self.is_under_mps.then_some(
+            "the GPU is shared through MPS: a kernel that faults, or is killed for a timeout, can end the work of the \
+             server's other clients, and their work disturbs the times; tune on a GPU without MPS if you can",
+        )
+    }
 }
 
 /// For one block, or one grid.
@@ -89,7 +98,7 @@ pub(super) struct NvrtcVersion {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct CompileOrder {
+pub(super) struct CompileRequest {
     /// The file to compile.
     pub(super) unit: PathBuf,
     /// The name that it goes by, which also says where its quoted headers are.
@@ -109,11 +118,32 @@ pub(super) struct Translation {
     pub(super) declaration: Option<String>,
 }
 
-/// A compiled kernel, and how to call it.
+impl Translation {
+    pub(super) fn new(symbols: Vec<String>, log: String, ptx: &str) -> Self {
+        let declared = |symbol: &String| ptx.rsplit_once(&format!(".entry {symbol}("))?.1.split('{').next();
+        Self { declaration: symbols.first().and_then(declared).map(str::to_owned), symbols, log }
+    }
+}
+
+/// A cubin or a launcher's library, and how to call it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Image {
     pub(super) id: u64,
-    pub(super) cubin: PathBuf,
+    pub(super) path: PathBuf,
+    pub(super) entry: Entry,
+    /// The scalars that its configuration sets, each with its position.
+    pub(super) scalars: Vec<(usize, Value)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Entry {
+    Kernel(KernelEntry),
+    /// The library's `tunefleet_call`.
+    Launcher,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct KernelEntry {
     pub(super) symbol: String,
     pub(super) shape: Shape,
     /// The positions of the arguments that are its parameters.
@@ -124,11 +154,11 @@ pub(super) struct Image {
 
 /// What one run found.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Take {
+pub(super) struct Sample {
     /// For one launch.
     pub(super) time_ms: f64,
-    pub(super) khz_before: u32,
-    pub(super) khz_after: u32,
+    /// The mean clock over the timed spans, unless it could not be read.
+    pub(super) clock_khz: Option<u32>,
     /// Whether the GPU started before all was queued, so that the time may hold a wait for the host.
     pub(super) was_delayed: bool,
 }

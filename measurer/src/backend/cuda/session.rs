@@ -1,251 +1,255 @@
-//! One GPU, and the child that holds its context. The child lives from trial to trial, until something fails.
+//! One GPU, and the child that holds its context. The child lives from trial to trial, until an error spoils it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
-use tunefleet_common::outcome::Outcome;
+use tunefleet_common::outcome::{Failure, Outcome};
 
-use super::Card;
-use super::helper::{Helper, Wait};
-use super::protocol::{GpuRequest, Request, Take};
-use super::sampling::{Plan, UsualClock};
-use super::task::{Binary, Task};
-use crate::backend::{Program, Sampler};
+use super::build::{Artifact, CudaConfiguration};
+use super::child_process::{ChildProcess, Wait};
+use super::clock::Clock;
+use super::protocol::{Entry, Gpu, GpuRequest, Image, Request, Sample};
+use super::sampling::Plan;
 use crate::cache::Cache;
 use crate::halt::Halt;
-use crate::lock;
+use crate::kernel::Binary;
 use crate::stop::{Stop, duration};
 
-/// Brings an idle GPU up to speed.
-const WAKE_MS: u64 = 50;
+/// The GPU is warmed up in slices of this length, and its clock is read over each.
+const WARM_UP_SLICE_MS: u64 = 25;
+/// The first warm-up ends at the rated clock, or after this many slices (1 s) in which the clock did not rise.
+const FLAT_SLICES: u32 = 40;
+/// It never lasts more than this many (5 s).
+const MAX_SLICES: u32 = 200;
+/// After a dip, an idle GPU gets this many slices to come back.
+const RECOVERY_SLICES: usize = 8;
 const FIRST_PAUSE: Duration = Duration::from_millis(5);
-/// Pauses double up to this, so a GPU gets about five seconds to recover.
-const LONGEST_PAUSE: Duration = Duration::from_secs(3);
-const RETAKES: usize = 2;
+/// Pauses double up to this, so a hot GPU gets about five seconds of rest.
+const MAX_PAUSE: Duration = Duration::from_secs(3);
+/// An MPS server refuses new clients while it restarts after a fault, so opening is tried this often, a second apart.
+const MPS_TRIES: usize = 10;
+/// A launcher's library is never unloaded, and may keep memory, so a child is replaced once it holds this many.
+const MAX_LAUNCHERS: usize = 128;
 /// A task that finds the GPU sick this often, with no success between, would set it aside for ever.
-const MOST_SICK_STARTS: u32 = 3;
+const MAX_SICK_STARTS: u32 = 3;
 const WATCHED_TASKS: usize = 8;
 
-pub(super) struct Session {
-    card: Arc<Card>,
-    child: Option<Helper>,
-    /// The images that the child has checked or is checking.
+/// A running child, and the ids of the images in it.
+struct Context {
+    child: ChildProcess,
+    /// The images that have been checked, or are being checked.
     loaded: Vec<u64>,
-    /// Those that it may unload.
+    /// The images that it may unload.
     unused: Vec<u64>,
-    clock: UsualClock,
-    /// By task.
+    /// Every launcher that has run in it.
+    launchers: BTreeSet<u64>,
+}
+
+pub(super) struct GpuSession {
+    gpu: Gpu,
+    context: Option<Context>,
+    pub(super) clock: Clock,
+    /// How often in a row each task, by its id, has found the GPU sick.
     sick_starts: Cache<u64, u32>,
 }
 
-impl Session {
-    pub(super) fn new(card: Arc<Card>) -> Self {
-        let clock = UsualClock::new(card.gpu.rated_khz);
-        Self {
-            card,
-            child: None,
-            loaded: Vec::new(),
-            unused: Vec::new(),
-            clock,
-            sick_starts: Cache::new(WATCHED_TASKS, 0),
+impl GpuSession {
+    pub(super) fn new(gpu: Gpu) -> Self {
+        Self { clock: Clock::new(gpu.rated_khz), gpu, context: None, sick_starts: Cache::new(WATCHED_TASKS, 0) }
+    }
+
+    /// Loads a configuration, launches it once and checks its output. `support` is the cubin of our own kernels.
+    pub(super) fn start(
+        &mut self,
+        configuration: &CudaConfiguration,
+        support: &Path,
+        stop: &Stop,
+    ) -> Result<Sample, Halt> {
+        self.context.take_if(|context| context.launchers.len() >= MAX_LAUNCHERS && context.loaded.is_empty());
+        let own_ids = [configuration.binary.id, configuration.reference.id];
+        let ran_other_launchers =
+            self.context.as_ref().is_some_and(|context| context.launchers.iter().any(|id| !own_ids.contains(id)));
+        let started = match self.check(configuration, support, stop) {
+            // Another launcher may have leaked the GPU's memory or corrupted the child's, so this one gets a new child.
+            Err(Halt::Failed(Failure { outcome, error }))
+                if ran_other_launchers && (outcome == Outcome::Crash || error.contains("out of memory")) =>
+            {
+                self.context = None;
+                self.check(configuration, support, stop)
+            }
+            started => started,
+        };
+        self.limit_sick_starts(configuration.task.id, started)
+    }
+
+    pub(super) fn holds(&self, binary: &Binary<Artifact>) -> bool {
+        self.context.as_ref().is_some_and(|context| context.loaded.contains(&binary.id))
+    }
+
+    pub(super) fn run(
+        &mut self,
+        configuration: &CudaConfiguration,
+        binary: &Binary<Artifact>,
+        plan: Plan,
+        stop: &Stop,
+    ) -> Result<Sample, Halt> {
+        let who = if matches!(binary.artifact.entry, Entry::Launcher) { "the launcher" } else { "the kernel" };
+        // One limit does for a whole sample, since only short kernels are batched.
+        let limit = duration(configuration.task.kernel.timeouts.run_seconds);
+        let wait = Wait { who, limit, if_it_dies: Outcome::Crash };
+        let sample: Sample = self.ask(GpuRequest::Run { image: binary.id, plan }, &wait, stop)?;
+        Ok(Sample { clock_khz: self.clock.plausible(sample.clock_khz), ..sample })
+    }
+
+    pub(super) fn release(&mut self, binary: &Binary<Artifact>) {
+        if let Some(context) = &mut self.context {
+            context.loaded.retain(|&id| id != binary.id);
+            context.unused.push(binary.id);
         }
     }
 
+    /// After a dip in the clock: gives an idle GPU work and a hot one rest. Fails if it stays far below its peak.
+    pub(super) fn recover(&mut self, stop: &Stop) -> Result<(), Halt> {
+        let mut pause = FIRST_PAUSE;
+        while pause <= MAX_PAUSE {
+            // A short look comes first, because a dip that the kernel's own load caused is over at once.
+            let mut khz = self.warm(1, stop)?;
+            for _ in 0..RECOVERY_SLICES {
+                if khz.is_some_and(|khz| self.clock.is_dip(khz)) {
+                    khz = self.warm(WARM_UP_SLICE_MS, stop)?;
+                }
+            }
+            if !khz.is_some_and(|khz| self.clock.is_throttled(khz)) {
+                return Ok(());
+            }
+            stop.sleep(pause)?;
+            pause *= 2;
+        }
+        Err(Halt::Sick(format!(
+            "{} is throttled far below its usual {} MHz; check its cooling and power, or restart after setting its clocks",
+            self.gpu.name,
+            self.clock.peak_khz / 1000
+        )))
+    }
+
+    fn check(&mut self, configuration: &CudaConfiguration, support: &Path, stop: &Stop) -> Result<Sample, Halt> {
+        let CudaConfiguration { task, binary, reference } = configuration;
+        self.open(support, stop)?;
+        let stage =
+            GpuRequest::Stage { task: task.id, arguments: task.kernel.arguments.clone(), inputs: task.state.path() };
+        if self.request::<Option<u64>>(stage, stop)? != Some(reference.id) {
+            let accept = GpuRequest::Accept { image: reference.id, tolerance: task.kernel.tolerance };
+            let accepted =
+                self.load_and_run(configuration, reference, stop).and_then(|_| self.request::<()>(accept, stop));
+            self.release(reference);
+            accepted.map_err(|halt| configuration.blame_reference(halt))?;
+        }
+        // A baseline is checked against itself too, which catches an output that changes from run to run.
+        let sample = self.load_and_run(configuration, binary, stop);
+        let checked = sample.and_then(|sample| self.request::<()>(GpuRequest::Check, stop).map(|()| sample));
+        checked.inspect_err(|_| self.release(binary))
+    }
+
+    fn load_and_run(
+        &mut self,
+        configuration: &CudaConfiguration,
+        binary: &Binary<Artifact>,
+        stop: &Stop,
+    ) -> Result<Sample, Halt> {
+        let (path, entry) = (binary.artifact.as_ref().to_owned(), binary.artifact.entry.clone());
+        let mut unload = Vec::new();
+        if let Some(context) = &mut self.context {
+            unload = std::mem::take(&mut context.unused);
+            context.loaded.push(binary.id);
+            context.launchers.extend(matches!(entry, Entry::Launcher).then_some(binary.id));
+        }
+        let image = Image { id: binary.id, path, entry, scalars: binary.artifact.scalars.clone() };
+        self.request::<()>(GpuRequest::Load { image, unload }, stop)?;
+        self.run(configuration, binary, Plan::checked(configuration.l2()), stop)
+    }
+
     fn open(&mut self, support: &Path, stop: &Stop) -> Result<(), Halt> {
-        if self.child.is_some() {
+        if self.context.is_some() {
             return Ok(());
         }
-        let mut child = Helper::start(Path::new("/"), |command| {
-            // Loading on first use, or waiting in each launch, would stall against the gate.
-            command.env("CUDA_MODULE_LOADING", "EAGER").env_remove("CUDA_LAUNCH_BLOCKING");
-            command.env("CUDA_VISIBLE_DEVICES", &self.card.selector)
-        })?;
-        let open = Request::Open { uuid: self.card.gpu.uuid.clone(), support: support.to_owned() };
-        let opened = child.ask(&open, &Wait::for_own_work("the driver"), stop).and_then(|()| {
-            self.child = Some(child);
-            self.is_slow_when_busy(stop).map(drop)
+        let mut opened = self.start_child(support, stop);
+        for _ in 1..if self.gpu.is_under_mps { MPS_TRIES } else { 1 } {
+            opened =
+                opened.or_else(|_| stop.sleep(Duration::from_secs(1)).and_then(|()| self.start_child(support, stop)));
+        }
+        let warmed = opened.and_then(|child| {
+            self.context = Some(Context { child, loaded: Vec::new(), unused: Vec::new(), launchers: BTreeSet::new() });
+            if self.clock.peak_khz == 0 { self.warm_up(stop) } else { Ok(()) }
         });
-        opened.map_err(|halt| match halt {
-            Halt::Failed(failure) => Halt::Sick(format!("cannot use {}: {}", self.card.gpu.name, failure.error)),
+        warmed.map_err(|halt| match halt {
+            Halt::Failed(failure) => Halt::Sick(format!("cannot use {}: {}", self.gpu.name, failure.error)),
             other => other,
         })
     }
 
-    fn ask<T: DeserializeOwned>(&mut self, request: GpuRequest, wait: &Wait, stop: &Stop) -> Result<T, Halt> {
-        let child = self.child.as_mut().ok_or_else(|| Halt::Sick("the GPU has no context".to_owned()))?;
-        let answer = child.ask(&Request::Gpu(request), wait, stop);
-        // After most errors a context is lost for good, and a process gets no second one.
-        if answer.as_ref().is_err_and(|halt| !matches!(halt, Halt::Failed(f) if f.outcome == Outcome::WrongResult)) {
-            self.child = None;
-            self.loaded.clear();
-            self.unused.clear();
-        }
-        answer
+    fn start_child(&self, support: &Path, stop: &Stop) -> Result<ChildProcess, Halt> {
+        let mut child = ChildProcess::start(Path::new("/"), |command| {
+            // Waiting in each launch would stall against the gate.
+            command.env("CUDA_VISIBLE_DEVICES", self.gpu.selector()).env_remove("CUDA_LAUNCH_BLOCKING")
+        })?;
+        let open = Request::Open { uuid: self.gpu.uuid.clone(), support: support.to_owned() };
+        child.ask::<()>(&open, &Wait::for_own_work("the driver"), stop).map(|()| child)
     }
 
-    fn order<T: DeserializeOwned>(&mut self, request: GpuRequest, stop: &Stop) -> Result<T, Halt> {
+    /// An idle GPU may run at half its clock, and takes real load to leave that.
+    fn warm_up(&mut self, stop: &Stop) -> Result<(), Halt> {
+        let (mut highest_khz, mut flat_slices) = (0, 0);
+        for _ in 0..MAX_SLICES {
+            let Some(khz) = self.warm(WARM_UP_SLICE_MS, stop)? else { break };
+            self.clock.settle_at(khz);
+            if khz > highest_khz + highest_khz / 100 {
+                (highest_khz, flat_slices) = (khz, 0);
+            }
+            flat_slices += 1;
+            if !self.clock.is_below_rated(khz) || flat_slices > FLAT_SLICES {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Loads the GPU for a time, and gives its clock in kHz.
+    fn warm(&mut self, milliseconds: u64, stop: &Stop) -> Result<Option<u32>, Halt> {
+        let khz = self.request(GpuRequest::WarmUp { milliseconds }, stop)?;
+        Ok(self.clock.plausible(khz))
+    }
+
+    /// For work of our own.
+    fn request<T: DeserializeOwned>(&mut self, request: GpuRequest, stop: &Stop) -> Result<T, Halt> {
         self.ask(request, &Wait::for_own_work("the process that holds the GPU"), stop)
     }
 
-    fn is_slow_when_busy(&mut self, stop: &Stop) -> Result<bool, Halt> {
-        let khz = self.order(GpuRequest::Spin { milliseconds: WAKE_MS }, stop)?;
-        Ok(self.clock.is_throttled(khz))
-    }
-
-    fn run(&mut self, task: &Task, binary: &Binary, plan: Plan, stop: &Stop) -> Result<Take, Halt> {
-        // One limit does for a whole sample, since only short kernels are batched.
-        let limit = duration(task.job.kernel.timeouts.run_seconds);
-        let wait = Wait { who: "the kernel", limit, if_it_dies: Outcome::Crash };
-        self.ask(GpuRequest::Run { image: binary.image.id, plan }, &wait, stop)
-    }
-
-    fn load_and_run(&mut self, task: &Task, binary: &Binary, stop: &Stop) -> Result<Take, Halt> {
-        let unload = std::mem::take(&mut self.unused);
-        self.order::<()>(GpuRequest::Load { image: binary.image.clone(), unload }, stop)?;
-        self.loaded.push(binary.image.id);
-        self.run(task, binary, Plan::checked(task.job.l2), stop)
-    }
-
-    fn release(&mut self, binary: &Binary) {
-        self.loaded.retain(|&id| id != binary.image.id);
-        self.unused.push(binary.image.id);
-    }
-
-    /// Loads a configuration, launches it once and checks its output.
-    fn start(&mut self, configuration: &Configuration, stop: &Stop) -> Result<Take, Halt> {
-        let Configuration { task, binary, judge, support, .. } = configuration;
-        self.open(&support.cubin(), stop)?;
-        let arguments = task.job.kernel.arguments.clone();
-        let stage = GpuRequest::Stage { task: task.id, arguments, inputs: task.inputs.path().to_owned() };
-        if self.order::<Option<u64>>(stage, stop)? != Some(judge.image.id) {
-            let accept = GpuRequest::Accept { image: judge.image.id, tolerance: task.job.kernel.tolerance };
-            let accepted = self.load_and_run(task, judge, stop).and_then(|_| self.order::<()>(accept, stop));
-            self.release(judge);
-            let judges_itself = Arc::ptr_eq(judge, binary);
-            accepted.map_err(|halt| if judges_itself { halt } else { halt.within(task.judge_name()) })?;
-        }
-        // A baseline is checked against itself too, which catches an output that changes from run to run.
-        let take = self.load_and_run(task, binary, stop)?;
-        self.order::<()>(GpuRequest::Check, stop).inspect_err(|_| self.release(binary))?;
-        Ok(take)
+    fn ask<T: DeserializeOwned>(&mut self, request: GpuRequest, wait: &Wait, stop: &Stop) -> Result<T, Halt> {
+        let child = &mut self.context.as_mut().ok_or_else(|| Halt::Sick("the GPU has no context".to_owned()))?.child;
+        let answer = child.ask(&Request::Gpu(request), wait, stop);
+        // A fault spoils a context for good, and a process gets no second one. A refused launch spoils nothing, but
+        // only the driver knows which kind an error was.
+        let is_usable = match &answer {
+            Ok(_) | Err(Halt::Failed(Failure { outcome: Outcome::WrongResult, .. })) => true,
+            Err(Halt::Failed(Failure { outcome: Outcome::LaunchError | Outcome::CompileError, .. })) => {
+                child.ask::<()>(&Request::Gpu(GpuRequest::Synchronize), wait, stop).is_ok()
+            }
+            Err(_) => false,
+        };
+        self.context.take_if(|_| !is_usable);
+        answer
     }
 
     /// A GPU that passes its rechecks but keeps failing one task, as with a bad patch of memory, is unfit for that task.
-    fn weigh<T>(&self, task: &Task, started: Result<T, Halt>) -> Result<T, Halt> {
+    fn limit_sick_starts<T>(&self, task: u64, started: Result<T, Halt>) -> Result<T, Halt> {
         let Err(Halt::Sick(error)) = started else {
-            self.sick_starts.remove(&task.id);
+            self.sick_starts.remove(&task);
             return started;
         };
-        let count = self.sick_starts.get(&task.id).unwrap_or(0) + 1;
-        self.sick_starts.insert(task.id, count, 0);
-        Err(if count < MOST_SICK_STARTS { Halt::Sick(error) } else { Halt::Unfit(error) })
-    }
-
-    /// Gives a hot GPU rest and an idle one work, until its clock is back. `pause` carries over between calls.
-    fn recover(&mut self, pause: &mut Duration, stop: &Stop) -> Result<(), Halt> {
-        while *pause <= LONGEST_PAUSE {
-            stop.sleep(*pause)?;
-            *pause *= 2;
-            if !self.is_slow_when_busy(stop)? {
-                return Ok(());
-            }
-        }
-        Err(Halt::Sick(format!(
-            "{} is throttled far below its usual {} MHz; check its cooling and power, or restart after setting its clocks",
-            self.card.gpu.name,
-            self.clock.khz / 1000
-        )))
-    }
-}
-
-#[derive(Clone)]
-pub(super) struct Configuration {
-    pub(super) session: Arc<Mutex<Session>>,
-    pub(super) task: Arc<Task>,
-    pub(super) binary: Arc<Binary>,
-    /// What gives the right output.
-    pub(super) judge: Arc<Binary>,
-    pub(super) support: Arc<super::compiler::Built>,
-}
-
-impl Program for Configuration {
-    fn start(&self, stop: &Stop) -> Result<Box<dyn Sampler>, Halt> {
-        let mut session = lock(&self.session);
-        let started = session.start(self, stop);
-        let take = session.weigh(&self.task, started)?;
-        Ok(Box::new(Launches {
-            configuration: self.clone(),
-            first: Plan::first_launch_counts(take.time_ms).then_some(take),
-            fastest_ms: take.time_ms,
-            is_always_disturbed: false,
-        }))
-    }
-}
-
-struct Launches {
-    configuration: Configuration,
-    /// The checked launch, while it can still serve as a sample.
-    first: Option<Take>,
-    fastest_ms: f64,
-    /// Retakes did not help: the kernel's own power draw lowers the clock, or a profiler waits in each launch.
-    is_always_disturbed: bool,
-}
-
-impl Launches {
-    fn take(&mut self, session: &mut Session, stop: &Stop) -> Result<Take, Halt> {
-        let Configuration { task, binary, .. } = &self.configuration;
-        if let Some(take) = self.first.take() {
-            return Ok(take);
-        }
-        if !session.loaded.contains(&binary.image.id) {
-            // Another finalist has cost us the child.
-            session.start(&self.configuration, stop)?;
-        }
-        let plan_for = |time_ms| Plan::sample(time_ms, task.job.l2, task.updates_in_place());
-        loop {
-            let plan = plan_for(self.fastest_ms);
-            let take = session.run(task, binary, plan, stop)?;
-            self.fastest_ms = self.fastest_ms.min(take.time_ms);
-            // A first launch can be far slower than the rest, and then the batch was too small.
-            if plan_for(self.fastest_ms).launches() < 2 * plan.launches() {
-                return Ok(take);
-            }
-        }
-    }
-}
-
-impl Sampler for Launches {
-    fn sample(&mut self, stop: &Stop) -> Result<f64, Halt> {
-        let session = Arc::clone(&self.configuration.session);
-        let mut session = lock(&session);
-        let (mut pause, mut disturbed_ms) = (FIRST_PAUSE, Vec::new());
-        let time_ms = loop {
-            let take = self.take(&mut session, stop)?;
-            if session.clock.is_throttled(take.khz_before) {
-                session.recover(&mut pause, stop)?;
-                continue;
-            }
-            if self.is_always_disturbed || !(take.was_delayed || session.clock.is_throttled(take.khz_after)) {
-                break take.time_ms;
-            }
-            disturbed_ms.push(take.time_ms);
-            if disturbed_ms.len() > RETAKES {
-                self.is_always_disturbed = true;
-                break disturbed_ms.into_iter().fold(f64::INFINITY, f64::min);
-            }
-        };
-        if time_ms.is_finite() && time_ms > 0.0 {
-            Ok(time_ms)
-        } else {
-            Err(Halt::failed(Outcome::LaunchError, format!("the GPU's events gave an impossible time: {time_ms} ms")))
-        }
-    }
-}
-
-impl Drop for Launches {
-    fn drop(&mut self) {
-        lock(&self.configuration.session).release(&self.configuration.binary);
+        let count = self.sick_starts.get(&task).unwrap_or(0) + 1;
+        self.sick_starts.insert(task, count, 0);
+        Err(if count < MAX_SICK_STARTS { Halt::Sick(error) } else { Halt::Unfit(error) })
     }
 }

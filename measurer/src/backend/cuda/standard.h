@@ -4,13 +4,20 @@
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
-typedef long long int64_t;
 typedef unsigned char uint8_t;
 typedef unsigned short uint16_t;
 typedef unsigned uint32_t;
+// NVIDIA's own headers make these `long long` under NVRTC. Under nvcc they are `long`, as `size_t` is, and a source
+// that relies on that is compiled again with TUNEFLEET_LP64.
+#ifdef TUNEFLEET_LP64
+typedef long int64_t;
+typedef unsigned long uint64_t;
+#else
+typedef long long int64_t;
 typedef unsigned long long uint64_t;
-typedef long long intptr_t;
-typedef unsigned long long uintptr_t;
+#endif
+typedef int64_t intptr_t;
+typedef uint64_t uintptr_t;
 typedef unsigned short ushort;
 typedef unsigned uint;
 namespace std {
@@ -44,8 +51,10 @@ using ::fmax; using ::fmin; using ::log; using ::pow; using ::sin; using ::sqrt;
 #define DBL_MIN 2.2250738585072014e-308
 #define DBL_MAX 1.7976931348623157e+308
 #define DBL_EPSILON 2.2204460492503131e-16
-#define INFINITY __int_as_float(0x7f800000)
-#define NAN __int_as_float(0x7fffffff)
+#define INFINITY __builtin_bit_cast(float, 0x7f800000)
+#define HUGE_VALF INFINITY
+#define HUGE_VAL __builtin_bit_cast(double, 0x7ff0000000000000)
+#define NAN __builtin_bit_cast(float, 0x7fffffff)
 #define M_E 2.7182818284590452
 #define M_LN2 0.69314718055994531
 #define M_LOG2E 1.4426950408889634

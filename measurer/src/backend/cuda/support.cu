@@ -7,8 +7,13 @@ __device__ u64 now_ns() {
     return time;
 }
 
-// Holds the stream until the host has queued all that follows, so that no launch waits for the host.
-// It gives up in time, because some driver calls wait for the stream themselves.
+// The gate, which NVBench calls a blocking kernel. It holds the stream until the host has queued all that follows.
+// Otherwise the GPU would record the start event and then wait for the host to send the launch, and that wait, of
+// several microseconds, would be in the time.
+//
+// This breaks CUDA's rules, so it has limits. A driver call that waits for the stream, or finds the driver's queue
+// full, would never return while the gate is shut. So little is queued behind it, and it opens by itself after
+// `limit_ns` and sets `expired`, which tells the host that the sample may hold a wait.
 extern "C" __global__ void tunefleet_gate(const volatile unsigned *released, unsigned *expired, u64 limit_ns) {
     u64 start = now_ns();
     while (!*released) {
@@ -19,13 +24,26 @@ extern "C" __global__ void tunefleet_gate(const volatile unsigned *released, uns
     }
 }
 
-// The multiprocessor's clock. The timer moves in steps of up to a microsecond, so this counts from step to step.
-extern "C" __global__ void tunefleet_clock(unsigned *khz, u64 span_ns) {
-    u64 before = now_ns(), start, end;
-    while ((start = now_ns()) == before) {}
-    long long first_cycle = clock64();
-    while ((end = now_ns()) - start < span_ns) {}
-    *khz = (unsigned)((u64)(clock64() - first_cycle) * 1000000 / (end - start));
+// Notes the time and the cycle count. Two of these give the mean clock between them. Each multiprocessor counts its
+// own cycles, so a block is sent to each, and only the first multiprocessor answers.
+extern "C" __global__ void tunefleet_timestamp(u64 *nanoseconds, u64 *cycles) {
+    unsigned multiprocessor;
+    asm volatile("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
+    if (multiprocessor != 0) return;
+    // The timer moves in steps of up to a microsecond, so the cycles are read just as it steps.
+    u64 before = now_ns(), now;
+    while ((now = now_ns()) == before) {}
+    *cycles = clock64();
+    *nanoseconds = now;
+}
+
+// Keeps the arithmetic units busy. A GPU does not raise its clock for one idle thread.
+extern "C" __global__ void tunefleet_load(unsigned *never_written, u64 span_ns) {
+    float value = threadIdx.x;
+    for (u64 start = now_ns(); now_ns() - start < span_ns;) {
+        for (int step = 0; step < 256; step++) value = value * 0.5f + 1;
+    }
+    if (value < 0) *never_written = 1;
 }
 
 enum Kind { EXACT, F16, BF16, F32, F64 };

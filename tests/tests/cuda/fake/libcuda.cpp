@@ -1,10 +1,12 @@
 // A stand-in for NVIDIA's driver, for tests only. It is compiled against the real cuda.h, holds its caller to the
 // rules documented there, and runs kernels on the CPU under a clock of its own.
 //
-// FAKE_CUDA_GPUS lists the GPUs' names, and FAKE_CUDA_VERSION is the driver's. In the folder FAKE_CUDA_FOLDER:
+// FAKE_CUDA_GPUS lists the GPUs' names, and one with " MIG " in it is an instance of GPU 0. FAKE_CUDA_VERSION is the
+// driver's, and FAKE_CUDA_MPS says that MPS is on. In the folder FAKE_CUDA_FOLDER:
 //   log        gets a line for each context, allocation, launch of a user's kernel, and broken rule
 //   wedged-N   makes every launch on GPU N fail
-//   throttled  holds "A B": the clock is low during a context's launches of users' kernels from A up to B
+//   throttled  holds "A B F": the clock is at the fraction F during a context's launches of users' kernels from A up to B
+//   cold       holds "T F": the clock is at the fraction F until every multiprocessor has been loaded for T ms
 #include <cuda.h>
 // CUDA 12.8 gave this a second version. The first is the one that every driver has.
 #undef cuEventElapsedTime
@@ -20,13 +22,15 @@ extern "C" CUresult cuEventElapsedTime(float *, CUevent, CUevent);
 #include "threads.h"
 
 constexpr size_t MEMORY_BYTES = 256 << 20, L2_BYTES = 1 << 20, FENCE_BYTES = 1 << 20;
-constexpr unsigned PLAIN_SHARED_BYTES = 48 << 10, MOST_SHARED_BYTES = 227 << 10, QUEUE_DEPTH = 1024;
+constexpr unsigned PLAIN_SHARED_BYTES = 48 << 10, MAX_SHARED_BYTES = 227 << 10, MULTIPROCESSORS = 2;
+// What NVBench advises at most behind its blocking kernel.
+constexpr unsigned MAX_GATED_LAUNCHES = 32;
 constexpr double RATED_GHZ = 1.5, EVENT_NS = 2000, HOST_DELAY_NS = 50000;
 
-struct CUmod_st { void *library; std::map<std::string, size_t> sections; };
-struct CUfunc_st { std::string name; CUmodule module; const Entry *entry; Script script; unsigned static_shared, most_dynamic; };
+struct CUmod_st { void *library; modules::Sections sections; };
+struct CUfunc_st { std::string name; CUmodule module; const Entry *entry; Script script; unsigned static_shared, max_dynamic; };
 struct CUevent_st { bool is_recorded, is_complete; double time_ns; };
-struct CUstream_st {};
+struct CUstream_st { bool is_non_blocking; };
 struct CUctx_st {};
 
 namespace {
@@ -37,14 +41,17 @@ bool is_initialised, is_l2_cold;
 int gpu = -1, user_launches;
 CUctx_st context;
 thread_local CUcontext current;
-CUstream_st stream;
+std::set<CUstream> streams = {nullptr};
 CUresult sticky;
 std::map<CUdeviceptr, size_t> allocations;
 std::set<void *> mapped;
 std::set<CUmodule> loaded;
-std::vector<std::function<CUresult()>> queue;
+// The blocking streams are all in one order here. A non-blocking stream's work waits until the host does, since
+// nothing orders it before an event on another stream.
+std::vector<std::function<CUresult()>> queue, unordered_queue;
 const volatile unsigned *gate;
-double now_ns, cycles;
+unsigned gated_launches;
+double now_ns, cycles, loaded_ns;
 
 std::string setting(const char *name, const char *otherwise) { return getenv(name) ? getenv(name) : otherwise; }
 std::string path(const std::string &name) { return setting("FAKE_CUDA_FOLDER", ".") + "/" + name; }
@@ -74,49 +81,84 @@ bool is_allocated(CUdeviceptr start, size_t bytes) {
 }
 
 double ghz() {
-    int from = 0, until = 0;
-    std::ifstream(path("throttled")) >> from >> until;
-    return user_launches >= from && user_launches < until ? RATED_GHZ / 2 : RATED_GHZ;
+    double from = 0, until = 0, fraction = 1, cold_ms = 0, cold_fraction = 1;
+    std::ifstream(path("throttled")) >> from >> until >> fraction;
+    std::ifstream(path("cold")) >> cold_ms >> cold_fraction;
+    if (loaded_ns < cold_ms * 1e6) return RATED_GHZ * cold_fraction;
+    return RATED_GHZ * (user_launches >= from && user_launches < until ? fraction : 1);
 }
+
+// The clock of the kernel that ran last, which holds until the next starts.
+double speed = RATED_GHZ;
+double pass(double nanoseconds) { return cycles += nanoseconds * speed, now_ns += nanoseconds; }
 
 // An idle GPU waits for the host to send each piece of work, unless that is queued behind a gate.
 CUresult enqueue(CUstream on, std::function<CUresult()> work) {
-    REQUIRE(on == &stream, INVALID_HANDLE);
-    REQUIRE(!is_gate_shut() || queue.size() < QUEUE_DEPTH, LAUNCH_TIMEOUT);
+    REQUIRE(streams.contains(on), INVALID_HANDLE);
     const double delay_ns = is_gate_shut() ? 0 : HOST_DELAY_NS;
-    queue.push_back([=] { return now_ns += delay_ns, work(); });
+    (on && on->is_non_blocking ? unordered_queue : queue).push_back([=] { return pass(delay_ns), work(); });
     return CUDA_SUCCESS;
 }
 
+// Whether the call comes from a launcher, through the runtime. It may wait at a shut gate, which then expires.
+thread_local bool is_in_runtime;
+
 CUresult drain() {
-    REQUIRE(!is_gate_shut(), LAUNCH_TIMEOUT);
+    REQUIRE(is_in_runtime || !is_gate_shut(), LAUNCH_TIMEOUT);
+    if (is_gate_shut()) log("expired");
     const int busy = open(path("busy-" + std::to_string(gpu)).c_str(), O_CREAT | O_RDONLY | O_CLOEXEC, 0600);
     const bool is_alone_on_the_gpu = flock(busy, LOCK_EX | LOCK_NB) == 0;
-    for (auto &work : queue) sticky = sticky ? sticky : work();
+    for (auto *pending : {&queue, &unordered_queue}) {
+        for (auto &work : *pending) sticky = sticky ? sticky : work();
+        pending->clear();
+    }
     close(busy);
-    queue.clear();
     gate = nullptr;
     REQUIRE(is_alone_on_the_gpu, UNKNOWN);
     return sticky;
 }
 
-CUresult run(CUfunction function, std::vector<uint64_t> values, Index grid, Index block, unsigned shared_bytes) {
+CUresult run(CUfunction function, std::vector<std::string> values, Index grid, Index block, unsigned shared_bytes) {
     const std::string wedged = path("wedged-" + std::to_string(gpu));
     if (function->script.wedges_gpu) std::ofstream{wedged};
     if (access(wedged.c_str(), F_OK) == 0) return CUDA_ERROR_LAUNCH_FAILED;
-    static double speed;
     speed = ghz();
+    if (function->name == "tunefleet_load") {
+        // Only its time matters, and the CPU would take long over it.
+        const double span_ns = *(const uint64_t *)values[1].data();
+        if (grid.x >= MULTIPROCESSORS && block.x >= 128) loaded_ns += span_ns;
+        return log("load"), pass(span_ns), CUDA_SUCCESS;
+    }
     if (!function->name.starts_with("tunefleet_")) {
         log("launch " + std::to_string(gpu) + " " + function->name);
-        now_ns += 1000 * (is_l2_cold ? function->script.cold_microseconds : function->script.microseconds) * RATED_GHZ / speed;
+        pass(1000 * (is_l2_cold ? function->script.cold_microseconds : function->script.microseconds) * RATED_GHZ / speed);
         is_l2_cold = false, user_launches++;
     }
-    threads::emulation.timer_ns = [] { return cycles += 1000 * speed, (unsigned long long)(now_ns += 1000); };
+    threads::emulation.timer_ns = [] { return (unsigned long long)pass(1000); };
     threads::emulation.cycles = [] { return (long long)cycles; };
     std::vector<void *> pointers;
-    for (auto &value : values) pointers.push_back(&value);
+    for (auto &value : values) pointers.push_back(value.data());
     const auto fault = threads::run_grid(function->entry, pointers.data(), grid, block, shared_bytes);
     return fault == threads::NONE ? CUDA_SUCCESS : fault == threads::TRAP ? CUDA_ERROR_LAUNCH_FAILED : CUDA_ERROR_ILLEGAL_ADDRESS;
+}
+
+bool is_mig(int number) { return names[number].find(" MIG ") != std::string::npos; }
+
+// An index names a whole GPU, so it gives the first of GPU 0's instances whichever is meant.
+int gpu_named(const std::string &entry) {
+    for (size_t number = 0; number < names.size(); number++) {
+        const std::string digits = "a" + std::to_string(number);
+        if (entry.starts_with((is_mig(number) ? "MIG-" : "GPU-") + digits + digits)) return number;
+    }
+    const size_t index = isdigit(entry[0]) ? stoi(entry) : names.size();
+    return index >= names.size() ? -1 : is_mig(index) ? 0 : index;
+}
+
+CUmodule load_module(const std::string &folder, const modules::Sections &sections) {
+    void *compiled_for_the_cpu = modules::compile(folder, sections);
+    if (!compiled_for_the_cpu) return nullptr;
+    *(Emulation **)dlsym(compiled_for_the_cpu, "emulation") = &threads::emulation;
+    return *loaded.insert(new CUmod_st{compiled_for_the_cpu, sections}).first;
 }
 
 const std::map<int, std::pair<const char *, const char *>> ERRORS = {
@@ -124,6 +166,9 @@ const std::map<int, std::pair<const char *, const char *>> ERRORS = {
     {2, {"CUDA_ERROR_OUT_OF_MEMORY", "out of memory"}},
     {214, {"CUDA_ERROR_ECC_UNCORRECTABLE", "uncorrectable ECC error encountered"}},
     {700, {"CUDA_ERROR_ILLEGAL_ADDRESS", "an illegal memory access was encountered"}},
+    {701, {"CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES", "too many resources requested for launch"}},
+    {810, {"CUDA_ERROR_MPS_CLIENT_TERMINATED", "the MPS client has been terminated by the server"}},
+    {811, {"CUDA_ERROR_CDP_NOT_SUPPORTED", "CUDA Dynamic Parallelism is not supported"}},
     {719, {"CUDA_ERROR_LAUNCH_FAILED", "unspecified launch failure"}},
 };
 
@@ -143,9 +188,10 @@ CUresult cuInit(unsigned flags) {
     REQUIRE(flags == 0, INVALID_VALUE);
     names = split(setting("FAKE_CUDA_GPUS", "Test GPU"));
     visible.clear();
-    for (auto &item : split(setting("CUDA_VISIBLE_DEVICES", "0,1,2,3"))) {
-        if (size_t(stoi(item)) >= names.size()) break;
-        visible.push_back(stoi(item));
+    for (size_t number = 0; number < names.size() && !getenv("CUDA_VISIBLE_DEVICES"); number++) visible.push_back(number);
+    for (auto &entry : split(setting("CUDA_VISIBLE_DEVICES", ""))) {
+        if (gpu_named(entry) < 0) break;
+        visible.push_back(gpu_named(entry));
     }
     is_initialised = !visible.empty();
     return is_initialised ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
@@ -166,6 +212,11 @@ CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
     return memset(uuid, 0xa0 + visible[device], sizeof *uuid), CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+    REQUIRE_DEVICE(device);
+    return memset(uuid, is_mig(visible[device]) ? 0xbb : 0xa0 + visible[device], sizeof *uuid), CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
 #define ATTRIBUTE(name, value) {CU_DEVICE_ATTRIBUTE_##name, int(value)}
     static const std::map<CUdevice_attribute, int> known = {
@@ -173,7 +224,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         ATTRIBUTE(MAX_BLOCK_DIM_X, 1024), ATTRIBUTE(MAX_BLOCK_DIM_Y, 1024), ATTRIBUTE(MAX_BLOCK_DIM_Z, 64),
         ATTRIBUTE(MAX_GRID_DIM_X, 0x7fffffff), ATTRIBUTE(MAX_GRID_DIM_Y, 65535), ATTRIBUTE(MAX_GRID_DIM_Z, 65535),
         ATTRIBUTE(MAX_THREADS_PER_BLOCK, 1024), ATTRIBUTE(MAX_REGISTERS_PER_BLOCK, 65536), ATTRIBUTE(L2_CACHE_SIZE, L2_BYTES),
-        ATTRIBUTE(MAX_SHARED_MEMORY_PER_BLOCK, PLAIN_SHARED_BYTES), ATTRIBUTE(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, MOST_SHARED_BYTES),
+        ATTRIBUTE(MULTIPROCESSOR_COUNT, MULTIPROCESSORS), ATTRIBUTE(MPS_ENABLED, getenv("FAKE_CUDA_MPS") != nullptr),
+        ATTRIBUTE(MAX_SHARED_MEMORY_PER_BLOCK, PLAIN_SHARED_BYTES), ATTRIBUTE(MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, MAX_SHARED_BYTES),
     };
     REQUIRE_DEVICE(device);
     REQUIRE(known.contains(attribute), INVALID_VALUE);
@@ -190,12 +242,12 @@ CUresult cuCtxSetCurrent(CUcontext wanted) { REQUIRE(wanted == &context, INVALID
 
 CUresult cuStreamCreate(CUstream *created, unsigned flags) {
     REQUIRE_CONTEXT;
-    // Synchronous copies are ordered only with a stream of this kind.
-    REQUIRE(flags == CU_STREAM_DEFAULT, INVALID_VALUE);
-    return *created = &stream, CUDA_SUCCESS;
+    // Synchronous copies are ordered only with a blocking stream.
+    REQUIRE(is_in_runtime || flags == CU_STREAM_DEFAULT, INVALID_VALUE);
+    return streams.insert(*created = new CUstream_st{flags == CU_STREAM_NON_BLOCKING}), CUDA_SUCCESS;
 }
 
-CUresult cuStreamSynchronize(CUstream on) { REQUIRE_CONTEXT; REQUIRE(on == &stream, INVALID_HANDLE); return drain(); }
+CUresult cuCtxSynchronize() { REQUIRE_CONTEXT; return drain(); }
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
     REQUIRE_CONTEXT;
@@ -212,6 +264,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
 
 CUresult cuMemFree(CUdeviceptr address) {
     REQUIRE_CONTEXT;
+    if (is_in_runtime && drain()) return sticky;
     REQUIRE(allocations.contains(address) && queue.empty(), INVALID_VALUE);
     munmap((char *)address - FENCE_BYTES, allocations[address] + 2 * FENCE_BYTES);
     return allocations.erase(address), CUDA_SUCCESS;
@@ -248,13 +301,13 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream on) {
     REQUIRE_CONTEXT;
     REQUIRE(is_allocated(to, bytes) && is_allocated(from, bytes), INVALID_VALUE);
-    return enqueue(on, [=] { return memcpy((void *)to, (void *)from, bytes), now_ns += 100000, CUDA_SUCCESS; });
+    return enqueue(on, [=] { return memcpy((void *)to, (void *)from, bytes), pass(100000), CUDA_SUCCESS; });
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char byte, size_t bytes, CUstream on) {
     REQUIRE_CONTEXT;
     REQUIRE(is_allocated(to, bytes), INVALID_VALUE);
-    return enqueue(on, [=] { return memset((void *)to, byte, bytes), now_ns += 100000, is_l2_cold |= bytes >= L2_BYTES, CUDA_SUCCESS; });
+    return enqueue(on, [=] { return memset((void *)to, byte, bytes), pass(100000), is_l2_cold |= bytes >= L2_BYTES, CUDA_SUCCESS; });
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
@@ -266,7 +319,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags) {
 CUresult cuEventRecord(CUevent event, CUstream on) {
     REQUIRE_CONTEXT;
     *event = {true, false, 0};
-    return enqueue(on, [=] { return *event = {true, true, now_ns += EVENT_NS}, CUDA_SUCCESS; });
+    return enqueue(on, [=] { return *event = {true, true, pass(EVENT_NS)}, CUDA_SUCCESS; });
 }
 
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
@@ -283,10 +336,9 @@ CUresult cuModuleLoad(CUmodule *module, const char *file) {
     const auto sections = modules::sections(cubin);
     REQUIRE(!sections.empty(), INVALID_IMAGE);
     REQUIRE(modules::capability(cubin) == 90, NO_BINARY_FOR_GPU);
-    void *compiled_for_the_cpu = modules::compile(std::string(file, strrchr(file, '/')), sections);
-    REQUIRE(compiled_for_the_cpu, INVALID_IMAGE);
-    *(Emulation **)dlsym(compiled_for_the_cpu, "emulation") = &threads::emulation;
-    return loaded.insert(*module = new CUmod_st{compiled_for_the_cpu, sections}), CUDA_SUCCESS;
+    *module = load_module(std::string(file, strrchr(file, '/')), sections);
+    REQUIRE(*module, INVALID_IMAGE);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuModuleUnload(CUmodule module) {
@@ -317,8 +369,8 @@ CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *bytes, CUmodule module,
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
     REQUIRE_CONTEXT;
     REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, INVALID_VALUE);
-    REQUIRE(value >= 0 && function->static_shared + value <= MOST_SHARED_BYTES, INVALID_VALUE);
-    return function->most_dynamic = value, CUDA_SUCCESS;
+    REQUIRE(value >= 0 && function->static_shared + value <= MAX_SHARED_BYTES, INVALID_VALUE);
+    return function->max_dynamic = value, CUDA_SUCCESS;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
@@ -327,16 +379,28 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     REQUIRE(loaded.contains(function->module), INVALID_HANDLE);
     REQUIRE(gx && gy && gz && gx <= 0x7fffffff && gy <= 65535 && gz <= 65535, INVALID_VALUE);
     REQUIRE(bx && by && bz && bz <= 64 && 1ull * bx * by * bz <= 1024, INVALID_VALUE);
-    REQUIRE(shared_bytes <= function->most_dynamic, INVALID_VALUE);
+    REQUIRE(shared_bytes <= function->max_dynamic, INVALID_VALUE);
     REQUIRE(parameters && !extra, INVALID_VALUE);
     if (function->script.launch_error) return CUresult(function->script.launch_error);
     // As in the real driver, the kernel says how many values there are and how large, and they are copied at once.
-    std::vector<uint64_t> values(function->entry->parameter_count);
-    for (size_t i = 0; i < values.size(); i++) {
-        REQUIRE(parameters[i] && function->entry->parameter_bytes[i] <= sizeof values[i], INVALID_VALUE);
-        memcpy(&values[i], parameters[i], function->entry->parameter_bytes[i]);
+    std::vector<std::string> values;
+    for (size_t i = 0; i < function->entry->parameter_count; i++) {
+        REQUIRE(parameters[i], INVALID_VALUE);
+        values.emplace_back((const char *)parameters[i], function->entry->parameter_bytes[i]);
     }
+    gated_launches = is_gate_shut() ? gated_launches + 1 : 0;
+    REQUIRE(gated_launches <= MAX_GATED_LAUNCHES, LAUNCH_TIMEOUT);
     const CUresult result = enqueue(on, [=] { return run(function, values, {gx, gy, gz}, {bx, by, bz}, shared_bytes); });
-    if (function->name == "tunefleet_gate") gate = (const unsigned *)values[0];
+    if (function->name == "tunefleet_gate") gate = *(const unsigned **)parameters[0];
     return result;
+}
+
+// The real runtime has private ways into the driver too.
+extern "C" bool fake_set_in_runtime(bool is_in) { return is_in_runtime = is_in; }
+
+// Loads the kernels of these symbols from the source in a launcher's folder.
+extern "C" CUmodule fake_load_module(const char *folder, const std::vector<std::string> &symbols) {
+    modules::Sections sections;
+    for (const auto &symbol : symbols) sections[".text." + symbol] = 1;
+    return load_module(folder, sections);
 }

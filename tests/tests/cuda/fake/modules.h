@@ -16,15 +16,18 @@
 
 namespace modules {
 
+// The size of each section of a cubin, under its name.
+using Sections = std::map<std::string, size_t>;
+
 inline std::string read_file(const std::string &path) {
     std::ostringstream text;
     text << std::ifstream(path).rdbuf();
     return text.str();
 }
 
-// The size of each section. Empty for what is no cubin.
-inline std::map<std::string, size_t> sections(const std::string &cubin) {
-    std::map<std::string, size_t> sizes;
+// Empty for what is no cubin.
+inline Sections sections(const std::string &cubin) {
+    Sections sizes;
     const auto *header = (const Elf64_Ehdr *)cubin.data();
     if (cubin.size() < sizeof *header || memcmp(header, ELFMAG, SELFMAG) || header->e_machine != EM_CUDA) return sizes;
     const auto *table = (const Elf64_Shdr *)(cubin.data() + header->e_shoff);
@@ -47,8 +50,11 @@ inline std::string cpp_name(const std::string &symbol) {
     return name.substr(0, name.find('('));
 }
 
-// Replaces the two things that a host compiler cannot be taught with macros.
-inline std::string for_the_host(const std::string &source) {
+// Replaces what a host compiler cannot be taught with macros, and drops what tunefleet generated around the source.
+// The host code in the result is never run, so a launch may become a plain call.
+inline std::string for_the_host(std::string source) {
+    source = source.substr(0, source.find("#line 1 \"<call of the kernel>\""));
+    for (size_t start; (start = source.find("<<<")) != source.npos;) source.erase(start, source.find(">>>", start) + 3 - start);
     std::istringstream lines(source);
     std::string result, line;
     while (getline(lines, line)) {
@@ -57,13 +63,15 @@ inline std::string for_the_host(const std::string &source) {
             line = std::string("auto *") + name + " = (" + type + " *)emulation->dynamic_shared;";
         } else if (line.find("%globaltimer") != line.npos) {
             line = "time = emulation->timer_ns();";
+        } else if (line.find("%smid") != line.npos) {
+            line = "multiprocessor = blockIdx.x;";
         }
         result += line + "\n";
     }
     return result;
 }
 
-inline void *compile(const std::string &folder, const std::map<std::string, size_t> &sections) {
+inline void *compile(const std::string &folder, const Sections &sections) {
     std::string text = "#include <device.h>\n" + for_the_host(read_file(folder + "/unit.cu"));
     for (const auto &[section, size] : sections) {
         if (!section.starts_with(".text.")) continue;
@@ -89,7 +97,7 @@ inline void *compile(const std::string &folder, const std::map<std::string, size
         if (system(command.c_str())) return nullptr;
     }
     std::ofstream(own) << read_file(built);
-    return dlopen(own.c_str(), RTLD_NOW);
+    return dlopen(own.c_str(), RTLD_LAZY);
 }
 
 inline size_t symbol_bytes(void *address) {

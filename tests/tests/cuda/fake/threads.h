@@ -12,16 +12,16 @@
 namespace threads {
 
 constexpr size_t STACK_BYTES = 64 << 10;
-constexpr unsigned MOST = 1024, WARP = 32;
+constexpr unsigned MAX_THREADS = 1024, WARP = 32;
 enum Fault { NONE, BAD_ADDRESS, TRAP };
 
 struct Barrier { unsigned members, arrived, passed; };
 
 inline Emulation emulation;
-inline ucontext_t scheduler, contexts[MOST];
-inline bool finished[MOST];
-inline unsigned current, shuffled[MOST];
-inline Barrier block_barrier, warp_barriers[MOST / WARP];
+inline ucontext_t scheduler, contexts[MAX_THREADS];
+inline bool finished[MAX_THREADS];
+inline unsigned current, shuffled[MAX_THREADS];
+inline Barrier block_barrier, warp_barriers[MAX_THREADS / WARP];
 inline const Entry *entry;
 inline void **parameters;
 inline sigjmp_buf escape;
@@ -52,7 +52,7 @@ inline void thread_main() {
 }
 
 inline void run_block(unsigned count) {
-    static char *stacks = new char[MOST * STACK_BYTES];
+    static char *stacks = new char[MAX_THREADS * STACK_BYTES];
     block_barrier = {count, 0, 0};
     for (unsigned i = 0; i < count; i++) {
         if (i % WARP == 0) warp_barriers[i / WARP] = {std::min(WARP, count - i), 0, 0};

@@ -8,13 +8,12 @@ use std::ffi::{CStr, c_char, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use cudarc::driver::sys::{self, CUdevice, CUresult};
-use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::Shape;
 
-use super::c_string;
+use super::{c_string, errors};
 use crate::halt::Halt;
 
 /// Calls a driver function, and names it if it fails.
@@ -40,23 +39,21 @@ pub(super) fn check(function: &str, result: CUresult) -> Result<(), Halt> {
     };
     let function = function.trim_end_matches("_v2");
     let error = format!("{}: {} (in {function})", words(sys::cuGetErrorName), words(sys::cuGetErrorString));
-    Err(match code {
-        // Not initialised, shut down, unavailable, gone, unlicensed; uncorrectable ECC and NVLink errors; a broken
-        // driver installation or MPS server.
-        3 | 4 | 46 | 100..=102 | 214 | 220 | 802..=811 => Halt::Sick(error),
-        // A display's watchdog.
-        702 => Halt::failed(Outcome::Timeout, error),
-        // An illegal address, a failed assertion, and the other faults of a running kernel.
-        226 | 700 | 710 | 714..=719 | 721 | 999 => Halt::failed(Outcome::Crash, error),
-        _ => Halt::failed(Outcome::LaunchError, error),
-    })
+    Err(errors::classify(code, error))
 }
 
-/// The one stream. It is a blocking stream, so the synchronous copies below take their turn with its work.
+/// Our stream is a blocking one, so the synchronous copies below take their turn with its work.
 #[derive(Clone, Copy)]
 pub(super) struct Stream(sys::CUstream);
 
 impl Stream {
+    /// The legacy default stream. Its work waits for that of every blocking stream, and theirs for its.
+    pub(super) const DEFAULT: Self = Self(ptr::null_mut());
+
+    pub(super) fn handle(self) -> sys::CUstream {
+        self.0
+    }
+
     /// Makes the device's context current for good.
     pub(super) fn open(device: CUdevice) -> Result<Self, Halt> {
         let (mut context, mut stream) = (ptr::null_mut(), ptr::null_mut());
@@ -94,12 +91,12 @@ impl Stream {
         // SAFETY: neither handle is ever destroyed.
         unsafe { call!(cuEventRecord(event.0, self.0)) }
     }
+}
 
-    /// This is where a kernel's fault comes to light.
-    pub(super) fn wait(self) -> Result<(), Halt> {
-        // SAFETY: the handle is never destroyed.
-        unsafe { call!(cuStreamSynchronize(self.0)) }
-    }
+/// Waits for the work of every stream. This is where a kernel's fault comes to light.
+pub(super) fn synchronize() -> Result<(), Halt> {
+    // SAFETY: it takes no pointer.
+    unsafe { call!(cuCtxSynchronize()) }
 }
 
 pub(super) fn upload(to: u64, bytes: &[u8]) -> Result<(), Halt> {
@@ -133,23 +130,31 @@ impl Drop for Buffer {
     }
 }
 
-/// A word of host memory that a running kernel can see too.
-pub(super) struct Signal {
-    pub(super) word: &'static AtomicU32,
+/// A word of host memory that a running kernel can see too. A kernel may use just its low half.
+pub(super) struct MappedWord {
+    word: &'static AtomicU64,
     pub(super) address: u64,
 }
 
-impl Signal {
+impl MappedWord {
     pub(super) fn new() -> Result<Self, Halt> {
         let (mut host, mut address) = (ptr::null_mut(), 0);
         // SAFETY: the memory is aligned to a page, is set before it is read, is never freed, and is only ever
-        // accessed as a whole word.
+        // accessed as a whole word by this process.
         unsafe {
-            call!(cuMemHostAlloc(&mut host, size_of::<u32>(), sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
+            call!(cuMemHostAlloc(&mut host, size_of::<u64>(), sys::CU_MEMHOSTALLOC_DEVICEMAP))?;
             call!(cuMemHostGetDevicePointer_v2(&mut address, host, 0))?;
-            host.cast::<u32>().write(0);
-            Ok(Self { word: AtomicU32::from_ptr(host.cast()), address })
+            host.cast::<u64>().write(0);
+            Ok(Self { word: AtomicU64::from_ptr(host.cast()), address })
         }
+    }
+
+    pub(super) fn get(&self) -> u64 {
+        self.word.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn set(&self, value: u64) {
+        self.word.store(value, Ordering::SeqCst);
     }
 }
 
@@ -186,13 +191,13 @@ impl Module {
     /// The function may be launched with `shared_bytes` of dynamic shared memory.
     pub(super) fn function(&self, symbol: &str, shared_bytes: u32) -> Result<Function, Halt> {
         let (mut function, symbol) = (ptr::null_mut(), c_string(symbol)?);
-        let most_shared = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let max_shared = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the module is loaded, the string ends in a zero, and the function is used only once it exists.
         unsafe {
             call!(cuModuleGetFunction(&mut function, self.0, symbol.as_ptr()))?;
             if shared_bytes > 0 {
                 // Static and dynamic memory together pass 48 KB only with this.
-                call!(cuFuncSetAttribute(function, most_shared, i32::try_from(shared_bytes).unwrap_or(i32::MAX)))?;
+                call!(cuFuncSetAttribute(function, max_shared, i32::try_from(shared_bytes).unwrap_or(i32::MAX)))?;
             }
         }
         Ok(Function(function))

@@ -1,11 +1,14 @@
-//! The child's side: the only code that calls NVRTC and the driver. It has one thread, and is killed when done with.
+//! The child's side: the only code that calls NVRTC, the driver and launchers. It has one thread, and is killed when done with.
 
-mod arena;
-mod bench;
+mod arguments;
+mod comparer;
+mod context;
 mod driver;
-mod instruments;
+mod errors;
+mod launcher;
 mod nvrtc;
 mod survey;
+mod timer;
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsFd;
@@ -15,7 +18,7 @@ use std::process::ExitCode;
 use serde::Serialize;
 use serde_json::Value as Json;
 
-use self::bench::Bench;
+use self::context::GpuContext;
 use super::protocol::{GpuRequest, Request};
 use crate::halt::Halt;
 
@@ -23,9 +26,9 @@ use crate::halt::Halt;
 pub(super) fn serve() -> ExitCode {
     let serve = || -> io::Result<()> {
         let channel = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-        let mut bench = None;
+        let mut context = None;
         for line in BufReader::new(&channel).lines() {
-            let answer = answer(serde_json::from_str(&line?)?, &mut bench);
+            let answer = answer(serde_json::from_str(&line?)?, &mut context);
             (&channel).write_all((serde_json::to_string(&answer)? + "\n").as_bytes())?;
         }
         Ok(())
@@ -33,25 +36,26 @@ pub(super) fn serve() -> ExitCode {
     serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-fn answer(request: Request, bench: &mut Option<Bench>) -> Result<Json, Halt> {
+fn answer(request: Request, context: &mut Option<GpuContext>) -> Result<Json, Halt> {
     let request = match request {
         Request::Driver => return json(survey::driver()?),
         Request::Nvrtc => return json(nvrtc::version()?),
-        Request::Compile(order) => return json(nvrtc::compile(&order)?),
+        Request::Compile(compilation) => return json(nvrtc::compile(&compilation)?),
         Request::Open { uuid, support } => {
-            *bench = Some(Bench::open(&uuid, &support)?);
+            *context = Some(GpuContext::open(&uuid, &support)?);
             return json(());
         }
         Request::Gpu(request) => request,
     };
-    let bench = bench.as_mut().ok_or_else(|| out_of_turn("a context"))?;
+    let context = context.as_mut().ok_or_else(|| out_of_turn("a context"))?;
     match request {
-        GpuRequest::Spin { milliseconds } => json(bench.instruments.spin(milliseconds)?),
-        GpuRequest::Stage { task, arguments, inputs } => json(bench.stage(task, &arguments, &inputs)?),
-        GpuRequest::Load { image, unload } => json(bench.load(image, &unload)?),
-        GpuRequest::Run { image, plan } => json(bench.run(image, plan)?),
-        GpuRequest::Accept { image, tolerance } => json(bench.arena()?.accept(image, tolerance)?),
-        GpuRequest::Check => json(bench.arena()?.check(&bench.instruments)?),
+        GpuRequest::WarmUp { milliseconds } => json(context.timer.warm_up(milliseconds)?),
+        GpuRequest::Synchronize => json(driver::synchronize()?),
+        GpuRequest::Stage { task, arguments, inputs } => json(context.stage(task, &arguments, &inputs)?),
+        GpuRequest::Load { image, unload } => json(context.load(image, &unload)?),
+        GpuRequest::Run { image, plan } => json(context.run(image, plan)?),
+        GpuRequest::Accept { image, tolerance } => json(context.arguments()?.accept(image, tolerance)?),
+        GpuRequest::Check => json(context.arguments()?.check(&context.comparer)?),
     }
 }
 

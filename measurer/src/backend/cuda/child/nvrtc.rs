@@ -8,7 +8,7 @@ use cudarc::nvrtc::sys::{self, nvrtcProgram, nvrtcResult};
 use tunefleet_common::outcome::Outcome;
 
 use super::c_string;
-use crate::backend::cuda::protocol::{CompileOrder, NvrtcVersion, Translation};
+use crate::backend::cuda::protocol::{CompileRequest, NvrtcVersion, Translation};
 use crate::halt::Halt;
 
 /// Kernels written for nvcc include these, and the host's own do not compile for a GPU.
@@ -45,38 +45,51 @@ pub(super) fn version() -> Result<NvrtcVersion, Halt> {
     Ok(NvrtcVersion { version, capabilities: capabilities.into_iter().map(c_int::unsigned_abs).collect() })
 }
 
-pub(super) fn compile(order: &CompileOrder) -> Result<Translation, Halt> {
+pub(super) fn compile(request: &CompileRequest) -> Result<Translation, Halt> {
     load()?;
-    let program = Program::new(fs::read(&order.unit).map_err(Halt::cannot("read a source"))?, &order.name)?;
-    let expressions = c_strings(&order.expressions)?;
+    let first = compile_with(request, &request.options);
+    // A source may need `uint64_t` to be the type of `size_t`, as it is under nvcc; see standard.h.
+    let Err(Halt::Failed(failure)) = &first else { return first };
+    if !failure.error.contains("int64_t") && !failure.error.contains("long long") {
+        return first;
+    }
+    match compile_with(request, &[&request.options[..], &["-DTUNEFLEET_LP64".to_owned()]].concat()) {
+        Err(Halt::Failed(second)) if second.error.len() >= failure.error.len() || second.error.contains("redecl") => {
+            first
+        }
+        second => second,
+    }
+}
+
+fn compile_with(request: &CompileRequest, options: &[String]) -> Result<Translation, Halt> {
+    let program = Program::new(fs::read(&request.unit).map_err(Halt::cannot("read a source"))?, &request.name)?;
+    let expressions = c_strings(&request.expressions)?;
     expressions.iter().try_for_each(|expression| program.add_expression(expression))?;
-    let result = program.compile(&c_strings(&order.options)?);
+    let result = program.compile(&c_strings(options)?);
     let log = text(program.output(sys::nvrtcGetProgramLogSize, sys::nvrtcGetProgramLog)?);
     match result {
         nvrtcResult::NVRTC_SUCCESS => {}
         nvrtcResult::NVRTC_ERROR_BUILTIN_OPERATION_FAILURE => return Err(Halt::Sick(log)),
-        _ => return Err(Halt::failed(Outcome::CompileError, cause(&log, order, result))),
+        _ => return Err(Halt::failed(Outcome::CompileError, cause(&log, request, result))),
     }
     let cubin = program.output(sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN)?;
     if cubin.is_empty() {
         return Err(Halt::failed(Outcome::CompileError, "these flags give no code to run; drop -dlto and the like"));
     }
-    fs::write(&order.cubin, cubin).map_err(Halt::cannot("write a cubin"))?;
+    fs::write(&request.cubin, cubin).map_err(Halt::cannot("write a cubin"))?;
     let symbols = expressions.iter().map(|expression| program.symbol(expression)).collect::<Result<Vec<_>, _>>()?;
     let ptx = text(program.output(sys::nvrtcGetPTXSize, sys::nvrtcGetPTX).unwrap_or_default());
-    let declaration =
-        symbols.first().and_then(|symbol| ptx.rsplit_once(&format!(".entry {symbol}("))?.1.split('{').next());
-    Ok(Translation { declaration: declaration.map(str::to_owned), symbols, log })
+    Ok(Translation::new(symbols, log, &ptx))
 }
 
 /// The log from its first error on, since warnings would crowd that out.
-fn cause(log: &str, order: &CompileOrder, result: nvrtcResult) -> String {
+fn cause(log: &str, request: &CompileRequest, result: nvrtcResult) -> String {
     let is_error =
         |line: &&str| ["error:", "error :", "error   :", "error #", "fatal"].iter().any(|word| line.contains(word));
     let lines: Vec<&str> = log.lines().filter(|line| !line.starts_with("ptxas info")).collect();
     let errors = lines[lines.iter().position(is_error).unwrap_or(0)..].join("\n");
     if errors.starts_with("__nv_name_map") {
-        format!("{} does not define {}: {errors}", order.name, order.expressions.join(" and "))
+        format!("{} does not define {}: {errors}", request.name, request.expressions.join(" and "))
     } else if lines.iter().any(is_error) {
         errors.trim_end().to_owned()
     } else {

@@ -60,18 +60,29 @@ pub(super) fn attribute(device: CUdevice, which: CUdevice_attribute) -> Result<u
     unsafe { call!(cuDeviceGetAttribute(&mut value, which, device)) }.map(|()| value.unsigned_abs())
 }
 
+/// For a driver that is too old to say. A client uses MPS whenever it finds the control daemon's pipe.
+fn has_mps_daemon() -> bool {
+    let folder = std::env::var_os("CUDA_MPS_PIPE_DIRECTORY").unwrap_or_else(|| "/tmp/nvidia-mps".into());
+    std::path::Path::new(&folder).join("control").exists()
+}
+
 fn describe(device: CUdevice) -> Result<Gpu, Halt> {
-    let (mut name, mut uuid, mut memory_bytes) = ([0_u8; 256], sys::CUuuid { bytes: [0; 16] }, 0);
+    let (mut name, mut memory_bytes) = ([0_u8; 256], 0);
+    let [mut uuid, mut whole_gpus_uuid] = [sys::CUuuid { bytes: [0; 16] }; 2];
     // SAFETY: the pointers are to live locals, and the name has room for one more than the stated length.
     unsafe {
         call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int - 1, device))?;
         // Unlike the first version, this tells the MIG instances of one GPU apart.
         call!(cuDeviceGetUuid_v2(&mut uuid, device))?;
+        call!(cuDeviceGetUuid(&mut whole_gpus_uuid, device))?;
         call!(cuDeviceTotalMem_v2(&mut memory_bytes, device))?;
     }
     let get = |which| attribute(device, which);
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();
     Ok(Gpu {
-        name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
+        is_mig: uuid.bytes != whole_gpus_uuid.bytes || name.contains(" MIG "),
+        is_under_mps: get(CU_DEVICE_ATTRIBUTE_MPS_ENABLED).map_or_else(|_| has_mps_daemon(), |enabled| enabled != 0),
+        name,
         uuid: uuid::Uuid::from_bytes(uuid.bytes.map(|byte| byte.to_ne_bytes()[0])).to_string(),
         capability: 10 * get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
             + get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,

@@ -1,5 +1,6 @@
 // Enough of CUDA C++ for a host compiler. It includes no system header, since each module is compiled afresh.
 #pragma once
+#include "cuda_runtime.h"
 #include "emulation.h"
 
 extern "C" {
@@ -23,6 +24,7 @@ int printf(const char *, ...);
 inline void __syncthreads() { emulation->sync_block(); }
 inline void __trap() { emulation->trap(); }
 inline long long clock64() { return emulation->cycles(); }
+inline int min(int a, int b) { return a < b ? a : b; }
 inline float rsqrtf(float x) { return 1 / sqrtf(x); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }

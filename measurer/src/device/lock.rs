@@ -1,16 +1,12 @@
-//! Who may use the CPU: many compilers or one timing, across all the tunefleet processes of a machine.
+//! Who may use a device: many compilers or one timing, across all the tunefleet processes of a machine.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use tunefleet_common::ids::DeviceClass;
-
 use crate::halt::Halt;
-use crate::lock;
 use crate::stop::{STOP_POLL, Stop};
 
 const LONG_WAIT: Duration = Duration::from_secs(120);
@@ -43,7 +39,7 @@ impl DeviceLock {
         self.acquire(File::try_lock, stop)
     }
 
-    fn for_compiling(&self, stop: &Stop) -> Result<DeviceGuard, Halt> {
+    pub(super) fn for_compiling(&self, stop: &Stop) -> Result<DeviceGuard, Halt> {
         self.acquire(File::try_lock_shared, stop)
     }
 
@@ -85,85 +81,9 @@ fn open_shared_file(path: &Path) -> io::Result<File> {
     }
 }
 
-/// This machine's processor, as the place where compilers run and as a device.
-pub(crate) struct Cpu {
-    pub(crate) lock: DeviceLock,
-    pub(crate) compile_jobs: usize,
-    running_jobs: Mutex<usize>,
-    job_ended: Condvar,
-}
-
-/// Leave to run one compiler.
-pub(crate) struct CompilePermit<'a> {
-    cpu: &'a Cpu,
-    guard: Option<DeviceGuard>,
-}
-
-impl Drop for CompilePermit<'_> {
-    fn drop(&mut self) {
-        *lock(&self.cpu.running_jobs) -= 1;
-        self.cpu.job_ended.notify_one();
-    }
-}
-
-impl Cpu {
-    pub(crate) fn new(lock: DeviceLock, compile_jobs: usize) -> Self {
-        Self { lock, compile_jobs: compile_jobs.max(1), running_jobs: Mutex::new(0), job_ended: Condvar::new() }
-    }
-
-    /// Waits for a free compile job, and for any timing to end. The caller must not be timing.
-    pub(crate) fn compile_permit(&self, stop: &Stop) -> Result<CompilePermit<'_>, Halt> {
-        let mut running = lock(&self.running_jobs);
-        while *running >= self.compile_jobs {
-            stop.check()?;
-            running = self.job_ended.wait_timeout(running, STOP_POLL).unwrap_or_else(PoisonError::into_inner).0;
-        }
-        *running += 1;
-        drop(running);
-        let mut permit = CompilePermit { cpu: self, guard: None };
-        permit.guard = Some(self.lock.for_compiling(stop)?);
-        Ok(permit)
-    }
-}
-
-pub(crate) fn detect_cpu_class() -> DeviceClass {
-    cpu_class(&fs::read_to_string("/proc/cpuinfo").unwrap_or_default(), std::env::consts::ARCH)
-}
-
-fn cpu_class(cpuinfo: &str, architecture: &str) -> DeviceClass {
-    let field = |key: &str| {
-        let pairs = cpuinfo.lines().filter_map(|line| line.split_once(':'));
-        pairs.filter(|(name, _)| name.trim() == key).map(|(_, value)| value.trim()).next()
-    };
-    let name = match (field("model name"), field("CPU implementer").zip(field("CPU part"))) {
-        (_, Some((implementer, part))) => format!("{architecture} {implementer} {part}"),
-        (Some(name), None) => match field("cpu family").zip(field("model")) {
-            // Hypervisors give one bare name, such as "AMD EPYC", to several generations.
-            Some((family, model)) if !name.contains(|c: char| c.is_ascii_digit()) => {
-                format!("{name} {family} {model}")
-            }
-            _ => name.to_owned(),
-        },
-        (None, None) => format!("{architecture} cpu"),
-    };
-    DeviceClass::new(&name.replace("(R)", "").replace("(TM)", ""))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn processors_of_different_generations_get_different_classes() {
-        for (cpuinfo, wanted) in [
-            ("cpu family\t: 6\nmodel\t: 85\nmodel name\t: Intel(R) Xeon(R) Gold 6148\n", "intel-xeon-gold-6148"),
-            ("cpu family\t: 26\nmodel\t: 2\nmodel name\t: AMD EPYC\n", "amd-epyc-26-2"),
-            ("CPU implementer\t: 0x41\nCPU part\t: 0xd0c\n", "arch-0x41-0xd0c"),
-            ("", "arch-cpu"),
-        ] {
-            assert_eq!(cpu_class(cpuinfo, "arch").as_str(), wanted);
-        }
-    }
 
     #[test]
     fn compilers_share_the_device_and_a_timing_has_it_alone() {

@@ -5,58 +5,63 @@ use std::path::Path;
 
 use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::{Access, Content, Tolerance};
+use tunefleet_common::value::Value;
 
+use super::comparer::{Comparer, Comparison};
 use super::driver::{self, Buffer, Stream};
-use super::instruments::{Comparison, Instruments};
 use super::out_of_turn;
 use crate::halt::Halt;
-use crate::kernel::{Inputs, Layout, Memory, Outputs, Region};
+use crate::kernel::{Inputs, Layout, Memory, Outputs, Region, scalar_bits};
 
-pub(super) struct Arena {
+pub(super) struct DeviceArguments {
     inputs: Inputs,
     /// Where every configuration runs, so that none is luckier with the caches.
     working: Buffer,
     pristine: Buffer,
-    /// The right content of each region that is written, in their order.
+    /// The right content of each output, in their order.
     wanted: Vec<Buffer>,
     /// The host's copy of `wanted`, and the image that gave it.
     accepted: RefCell<Option<(u64, Outputs)>>,
 }
 
 /// The allocations are apart from the inputs, so that a task that is too large fails before they are made.
-pub(super) struct Room {
+pub(super) struct DeviceBuffers {
     working: Buffer,
     pristine: Buffer,
     wanted: Vec<Buffer>,
 }
 
-fn written(layout: &Layout) -> impl Iterator<Item = &Region> {
-    layout.regions.iter().filter(|region| region.access != Access::Read)
+fn outputs_of(layout: &Layout) -> impl Iterator<Item = &Region> {
+    layout.regions.iter().filter(|region| region.access.is_output())
 }
 
-impl Room {
+impl DeviceBuffers {
     pub(super) fn bytes(layout: &Layout) -> u64 {
-        2 * layout.total_bytes as u64 + written(layout).map(|region| region.bytes.len() as u64).sum::<u64>()
+        2 * layout.total_bytes as u64 + outputs_of(layout).map(|region| region.bytes.len() as u64).sum::<u64>()
     }
 
     pub(super) fn allocate(layout: &Layout) -> Result<Self, Halt> {
         Ok(Self {
             working: Buffer::new(layout.total_bytes)?,
             pristine: Buffer::new(layout.total_bytes)?,
-            wanted: written(layout).map(|region| Buffer::new(region.bytes.len())).collect::<Result<_, _>>()?,
+            wanted: outputs_of(layout).map(|region| Buffer::new(region.bytes.len())).collect::<Result<_, _>>()?,
         })
     }
 }
 
-impl Memory for Arena {
+impl Memory for DeviceArguments {
     fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Halt> {
         driver::download(self.working.address + offset as u64, into)
     }
 }
 
-impl Arena {
+impl DeviceArguments {
     /// `files` holds each input file under its hash.
-    pub(super) fn new(layout: Layout, Room { working, pristine, wanted }: Room, files: &Path) -> Result<Self, Halt> {
+    pub(super) fn new(
+        layout: Layout,
+        DeviceBuffers { working, pristine, wanted }: DeviceBuffers,
+        files: &Path,
+    ) -> Result<Self, Halt> {
         let fetch =
             |hash: &_| std::fs::read(files.join(ToString::to_string(hash))).map_err(Halt::cannot("read an input"));
         let inputs = Inputs::generate(layout, &fetch)?;
@@ -64,21 +69,20 @@ impl Arena {
         Ok(Self { inputs, working, pristine, wanted, accepted: RefCell::default() })
     }
 
-    pub(super) fn judge(&self) -> Option<u64> {
+    pub(super) fn reference(&self) -> Option<u64> {
         self.accepted.borrow().as_ref().map(|(image, _)| *image)
     }
 
-    /// What a kernel is passed for an argument: a scalar's bits, or a buffer's address.
-    pub(super) fn parameter(&self, position: usize) -> u64 {
-        let Region { argument, bytes, .. } = &self.inputs.layout.regions[position];
-        match argument.content {
+    /// Each scalar's bits, or buffer's address. `scalars` replaces the task's values at its positions.
+    pub(super) fn words(&self, scalars: &[(usize, Value)]) -> Vec<u64> {
+        let word = |(position, Region { argument, bytes, .. }): (usize, &Region)| match &argument.content {
             Content::Buffer { .. } => self.working.address + bytes.start as u64,
-            Content::Scalar(_) => {
-                let mut word = [0; 8];
-                word[..bytes.len()].copy_from_slice(&self.inputs.image[bytes.clone()]);
-                u64::from_ne_bytes(word)
+            Content::Scalar(value) => {
+                let tuned = scalars.iter().find(|(at, _)| *at == position);
+                scalar_bits(argument.element, tuned.map_or(value, |(_, value)| value))
             }
-        }
+        };
+        self.inputs.layout.regions.iter().enumerate().map(word).collect()
     }
 
     pub(super) fn copy_to_variable(&self, position: usize, (address, room): (u64, usize)) -> Result<(), Halt> {
@@ -96,9 +100,10 @@ impl Arena {
         stream.copy(self.working.address, self.pristine.address, self.inputs.layout.total_bytes)
     }
 
-    /// Restores what a kernel updates in place, because its time may depend on the data.
+    /// Restores what a kernel updates in place, because its time or its result may depend on the data.
     pub(super) fn restore_updated(&self, stream: Stream) -> Result<(), Halt> {
-        let mut updated = self.inputs.layout.regions.iter().filter(|region| region.access == Access::ReadWrite);
+        let mut updated =
+            self.inputs.layout.regions.iter().filter(|region| region.argument.is_restored_between_calls());
         updated.try_for_each(|Region { bytes, .. }| {
             let offset = bytes.start as u64;
             stream.copy(self.working.address + offset, self.pristine.address + offset, bytes.len())
@@ -107,24 +112,25 @@ impl Arena {
 
     pub(super) fn accept(&self, image: u64, tolerance: Tolerance) -> Result<(), Halt> {
         self.accepted.take();
-        let outputs = self.inputs.accept(self, tolerance).or_else(|halt| self.mend(None).and(Err(halt)))?;
-        self.mend(Some(&outputs))?;
+        let outputs =
+            self.inputs.accept(self, tolerance).or_else(|halt| self.restore_from_host(None).and(Err(halt)))?;
+        self.restore_from_host(Some(&outputs))?;
         self.accepted.replace(Some((image, outputs)));
         Ok(())
     }
 
     /// The GPU finds that an answer is right. The host has the last word on one that is not, and says what is wrong.
-    pub(super) fn check(&self, instruments: &Instruments) -> Result<(), Halt> {
+    pub(super) fn check(&self, comparer: &Comparer) -> Result<(), Halt> {
         let accepted = self.accepted.borrow();
         let (_, outputs) = accepted.as_ref().ok_or_else(|| out_of_turn("a right answer"))?;
-        if instruments.agree(self.comparisons(outputs))? {
+        if comparer.agree(self.comparisons(outputs))? {
             return Ok(());
         }
         let verdict = self.inputs.check(self, outputs);
-        self.mend(Some(outputs)).and(verdict)
+        self.restore_from_host(Some(outputs)).and(verdict)
     }
 
-    /// Each output beside the right one, and all that lies between them beside the pristine copy.
+    /// Each output beside the right one, and all else but the workspaces beside the pristine copy.
     fn comparisons(&self, outputs: &Outputs) -> Vec<Comparison> {
         let (working, layout) = (self.working.address, &self.inputs.layout);
         let unchanged = |start: usize, end: usize| {
@@ -132,23 +138,25 @@ impl Arena {
             Comparison { got, wanted, bytes: end - start, within: None }
         };
         let (mut comparisons, mut covered) = (Vec::new(), 0);
+        for Region { bytes, .. } in layout.regions.iter().filter(|region| region.access != Access::Read) {
+            comparisons.push(unchanged(covered, bytes.start));
+            covered = bytes.end;
+        }
+        comparisons.push(unchanged(covered, layout.total_bytes));
         for (output, wanted) in outputs.0.iter().zip(&self.wanted) {
             let Region { argument, bytes, .. } = &layout.regions[output.region];
-            comparisons.push(unchanged(covered, bytes.start));
             comparisons.push(Comparison {
                 got: working + bytes.start as u64,
                 wanted: wanted.address,
                 bytes: bytes.len(),
                 within: Some((argument.element, output.relative, output.absolute)),
             });
-            covered = bytes.end;
         }
-        comparisons.push(unchanged(covered, layout.total_bytes));
         comparisons
     }
 
     /// Sets our copies from the host's, since a kernel that strays may have written to them too.
-    fn mend(&self, outputs: Option<&Outputs>) -> Result<(), Halt> {
+    fn restore_from_host(&self, outputs: Option<&Outputs>) -> Result<(), Halt> {
         driver::upload(self.pristine.address, &self.inputs.image)?;
         driver::upload(self.working.address, &self.inputs.image)?;
         let mut pairs = outputs.iter().flat_map(|outputs| &outputs.0).zip(&self.wanted);

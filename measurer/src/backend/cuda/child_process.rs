@@ -1,4 +1,4 @@
-//! Our own program, started again as a child that loads NVIDIA's libraries. They can hang or crash, and we cannot.
+//! Our own program, started again as a child that loads NVIDIA's libraries, so that their hangs and crashes end only it.
 
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -24,6 +24,8 @@ pub(super) const OWN_WORK_LIMIT: Duration = Duration::from_secs(180);
 /// A line that has begun ends at once, unless its writer is stuck.
 const LINE_LIMIT: Duration = Duration::from_secs(30);
 
+const MAX_QUOTED_CHARS: usize = 400;
+
 static IS_HOSTED: AtomicBool = AtomicBool::new(false);
 
 /// Call this first in `main`, and exit with its code if it gives one: the process is then a measurer's child.
@@ -47,12 +49,12 @@ impl Wait {
 }
 
 /// Dropping it kills the child. After an error that is not an answer, it is of no more use.
-pub(super) struct Helper {
+pub(super) struct ChildProcess {
     child: Child,
     channel: BufReader<UnixStream>,
 }
 
-impl Helper {
+impl ChildProcess {
     pub(super) fn start(folder: &Path, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self, Halt> {
         if !IS_HOSTED.load(Ordering::Relaxed) {
             return Err(Halt::Sick("this program cannot start the child processes that CUDA needs".to_owned()));
@@ -69,6 +71,8 @@ impl Helper {
 
     pub(super) fn ask<T: DeserializeOwned>(&mut self, request: &Request, wait: &Wait, stop: &Stop) -> Result<T, Halt> {
         let line = serde_json::to_string(request).map_err(Halt::cannot("write a request"))? + "\n";
+        self.child.stdout.clear();
+        self.child.stderr.clear();
         // If the child is dead, the wait says how it died.
         let _ = self.channel.get_mut().write_all(line.as_bytes());
         let mut event = self.child.wait(Some(self.channel.get_ref().as_fd()), wait.limit, stop)?;
@@ -88,7 +92,11 @@ impl Helper {
         }
         Err(match event {
             Event::Exited(status) => {
-                self.child.failure(wait.if_it_dies, &format!("{} {}", wait.who, process::describe(status)))
+                // The error-checking macros of many launchers print to standard output, and then exit.
+                let stdout = self.child.stdout.tail();
+                let end = stdout.char_indices().rev().nth(MAX_QUOTED_CHARS).map_or(0, |(start, _)| start);
+                let cause = format!("{} {}\n{}", wait.who, process::describe(status), stdout[end..].trim());
+                self.child.failure(wait.if_it_dies, cause.trim_end())
             }
             _ => self.child.failure(Outcome::Timeout, &format!("{} ran for more than {:?}", wait.who, wait.limit)),
         })

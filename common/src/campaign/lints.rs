@@ -1,0 +1,60 @@
+//! Things in a valid campaign that its writer probably did not mean.
+
+use super::Loaded;
+use crate::spec::{Job, Kernel, TaskSpec};
+
+/// A larger file is input data, which names no parameter.
+const MAX_SOURCE_BYTES: usize = 4 << 20;
+
+impl Loaded {
+    #[doc(hidden)]
+    pub fn doubts(&self) -> Vec<String> {
+        self.lints()
+    }
+
+    /// A warning for each likely mistake.
+    pub fn lints(&self) -> Vec<String> {
+        let about = |task: &TaskSpec| {
+            self.lints_for(task).into_iter().map(|lint| format!("task `{}`: {lint}", task.name)).collect::<Vec<_>>()
+        };
+        self.spec.tasks.iter().flat_map(about).collect()
+    }
+
+    fn lints_for(&self, task: &TaskSpec) -> Vec<String> {
+        let mut lints = Vec::new();
+        if task.job.needs_baseline() && task.default.is_none() {
+            lints.push("with no `default` or `reference`, the output of whichever configuration runs first is taken as right; set one".to_owned());
+        }
+        let Some(kernel) = task.job.kernel() else { return lints };
+        let joined = kernel.flags.iter().filter(|flag| flag.contains(" -"));
+        lints.extend(joined.map(|flag| format!("the compiler gets `{flag}` as one flag; give each its own string")));
+        // A CUDA kernel's parameter may act through `block` or `grid` alone.
+        let tuned_scalars = match &*task.job {
+            Job::Cuda(job) => job.is_launcher.then_some(&job.tuned_scalars[..]),
+            _ => Some(&[][..]),
+        };
+        if let Some(tuned_scalars) = tuned_scalars {
+            let tuned = task.space.parameters.iter().filter(|parameter| parameter.values.len() > 1);
+            let unused =
+                tuned.map(|parameter| &parameter.name).filter(|name| !self.mentions(kernel, tuned_scalars, name));
+            lints.extend(
+                unused.map(|name| format!("its source never mentions the parameter `{name}`; is it misspelt?")),
+            );
+        }
+        lints
+    }
+
+    fn mentions(&self, kernel: &Kernel, tuned_scalars: &[(usize, String)], name: &str) -> bool {
+        let files = kernel.files.values().filter_map(|hash| self.files.get(hash)).map(|content| &content[..]);
+        let words = kernel
+            .flags
+            .iter()
+            .chain([&kernel.function])
+            .chain(tuned_scalars.iter().map(|(_, text)| text))
+            .map(String::as_bytes);
+        let mut texts = files.filter(|content| content.len() <= MAX_SOURCE_BYTES).chain(words);
+        texts.any(|text| {
+            text.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_').any(|word| word == name.as_bytes())
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! Takes a checked configuration's samples, and takes again those that the host or the clock disturbed.
+
+use std::num::NonZeroU32;
+use std::sync::{Arc, Mutex};
+
+use tunefleet_common::outcome::Outcome;
+use tunefleet_common::spec::Argument;
+
+use super::build::{BuiltFile, CudaConfiguration};
+use super::protocol::{Entry, Sample};
+use super::sampling::Plan;
+use super::session::GpuSession;
+use crate::backend::{Program, Sampler};
+use crate::halt::Halt;
+use crate::lock;
+use crate::stop::Stop;
+
+/// How often a sample is taken again because the GPU did not wait for the host to queue it.
+const DELAY_RETAKES: usize = 2;
+
+/// A configuration, and the GPU that it is to run on.
+#[derive(Clone)]
+pub(super) struct GpuProgram {
+    session: Arc<Mutex<GpuSession>>,
+    configuration: Arc<CudaConfiguration>,
+    support: Arc<BuiltFile>,
+}
+
+impl GpuProgram {
+    pub(super) fn new(
+        session: Arc<Mutex<GpuSession>>,
+        configuration: CudaConfiguration,
+        support: Arc<BuiltFile>,
+    ) -> Self {
+        Self { session, configuration: Arc::new(configuration), support }
+    }
+
+    fn start_in(&self, session: &mut GpuSession, stop: &Stop) -> Result<Sample, Halt> {
+        session.start(&self.configuration, (*self.support).as_ref(), stop)
+    }
+
+    fn is_launcher(&self) -> bool {
+        matches!(self.configuration.binary.artifact.entry, Entry::Launcher)
+    }
+
+    fn plan(&self, time_ms: f64) -> Plan {
+        let restores = self.configuration.task.kernel.arguments.iter().any(Argument::is_restored_between_calls);
+        Plan::sample(time_ms, self.configuration.l2(), restores || self.is_launcher())
+    }
+}
+
+impl Program for GpuProgram {
+    fn start(&self, stop: &Stop) -> Result<Box<dyn Sampler>, Halt> {
+        let checked = self.start_in(&mut lock(&self.session), stop)?;
+        // A launcher's first call also loads its kernels, and perhaps makes handles and workspaces.
+        let counts = Plan::first_launch_counts(checked.time_ms) && !self.is_launcher();
+        Ok(Box::new(GpuSampler {
+            program: self.clone(),
+            first: counts.then_some(checked),
+            fastest_ms: checked.time_ms,
+            is_always_delayed: false,
+            clock_khz: None,
+        }))
+    }
+}
+
+struct GpuSampler {
+    program: GpuProgram,
+    /// The checked launch, while it can still serve as a sample.
+    first: Option<Sample>,
+    fastest_ms: f64,
+    /// Taking samples again did not help, as when a profiler waits in each launch.
+    is_always_delayed: bool,
+    /// The clock of the last sample.
+    clock_khz: Option<u32>,
+}
+
+impl GpuSampler {
+    fn take(&mut self, session: &mut GpuSession, stop: &Stop) -> Result<Sample, Halt> {
+        let configuration = &self.program.configuration;
+        if let Some(sample) = self.first.take() {
+            return Ok(sample);
+        }
+        if !session.holds(&configuration.binary) {
+            // Another finalist has cost us the child.
+            self.program.start_in(session, stop)?;
+        }
+        loop {
+            let plan = self.program.plan(self.fastest_ms);
+            let sample = session.run(configuration, &configuration.binary, plan, stop)?;
+            self.fastest_ms = self.fastest_ms.min(sample.time_ms);
+            // A first launch can be far slower than the rest, and then the batch was too small.
+            if self.program.plan(self.fastest_ms).launches() < 2 * plan.launches() {
+                return Ok(sample);
+            }
+        }
+    }
+
+    fn take_undelayed(&mut self, session: &mut GpuSession, stop: &Stop) -> Result<Sample, Halt> {
+        let mut sample = self.take(session, stop)?;
+        for _ in 0..DELAY_RETAKES {
+            if sample.was_delayed && !self.is_always_delayed {
+                let again = self.take(session, stop)?;
+                sample = if again.was_delayed && sample.time_ms < again.time_ms { sample } else { again };
+            }
+        }
+        self.is_always_delayed |= sample.was_delayed;
+        Ok(sample)
+    }
+}
+
+impl Sampler for GpuSampler {
+    fn sample(&mut self, stop: &Stop) -> Result<f64, Halt> {
+        let session = Arc::clone(&self.program.session);
+        let mut session = lock(&session);
+        let mut sample = self.take_undelayed(&mut session, stop)?;
+        if sample.clock_khz.is_some_and(|khz| session.clock.is_dip(khz)) {
+            // A second dip is the kernel's own power draw, or the GPU's new state. It counts, with its clock.
+            session.recover(stop)?;
+            sample = self.take_undelayed(&mut session, stop)?;
+        }
+        let Sample { time_ms, clock_khz, .. } = sample;
+        self.clock_khz = clock_khz.inspect(|&khz| session.clock.settle_at(khz));
+        if time_ms.is_finite() && time_ms > 0.0 {
+            Ok(time_ms)
+        } else {
+            Err(Halt::failed(Outcome::LaunchError, format!("the GPU's events gave an impossible time: {time_ms} ms")))
+        }
+    }
+
+    fn clock_mhz(&self) -> Option<NonZeroU32> {
+        NonZeroU32::new(self.clock_khz?.saturating_add(500) / 1000)
+    }
+}
+
+impl Drop for GpuSampler {
+    fn drop(&mut self) {
+        lock(&self.program.session).release(&self.program.configuration.binary);
+    }
+}

@@ -1,0 +1,36 @@
+//! The processors that kernels are timed on, whoever made them.
+
+pub(crate) mod amd;
+mod cpu;
+mod lock;
+
+use std::process::Command;
+
+use tunefleet_common::ids::DeviceClass;
+
+pub(crate) use self::cpu::{Cpu, detect_cpu_class};
+pub(crate) use self::lock::{DeviceGuard, DeviceLock};
+
+/// A CPU or one GPU.
+pub(crate) struct Device {
+    pub(crate) class: DeviceClass,
+    /// Held for each timing, by every tunefleet process of the machine.
+    pub(crate) lock: DeviceLock,
+    /// The variables that show a child this device alone. One whose value is `None` is removed.
+    pub(crate) environment: Vec<(&'static str, Option<String>)>,
+}
+
+impl Device {
+    /// Makes `command` see only this device.
+    pub(crate) fn select_for(&self, command: &mut Command) {
+        for (variable, value) in &self.environment {
+            match value {
+                Some(value) => command.env(variable, value),
+                None => command.env_remove(variable),
+            };
+        }
+    }
+}
+
+/// Opens the lock of the device with this name.
+pub(crate) type OpenLock<'a> = &'a dyn Fn(&str) -> std::io::Result<DeviceLock>;

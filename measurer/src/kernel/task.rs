@@ -1,0 +1,227 @@
+//! What a backend keeps of a task between rounds: its sources, its binaries, and what gives the right output.
+//!
+//! A backend supplies two types: `A`, the artifact that its compiler makes, and `S`, its own state for a task.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use tempfile::TempDir;
+use tunefleet_common::spec::{Access, Argument, Content, ElementType, Fill, Job, Kernel, Timeouts};
+use tunefleet_common::value::Values;
+
+use super::{Role, Unit};
+use crate::backend::{Build, Subject};
+use crate::cache::Cache;
+use crate::files::{self, Scratch};
+use crate::halt::Halt;
+use crate::lock;
+
+const CACHED_TASKS: usize = 64;
+/// Enough that finalists and known-good configurations are seldom compiled twice.
+const CACHED_BINARIES: usize = 128;
+const CACHED_BINARY_BYTES: u64 = 128 << 20;
+
+/// A number that no other task or binary of this process has.
+fn next_id() -> u64 {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_add(1, Ordering::Relaxed)
+}
+
+/// What a compiler made of one function.
+pub(crate) struct Binary<A> {
+    pub(crate) id: u64,
+    /// It gives its file, which is deleted when it is dropped.
+    pub(crate) artifact: A,
+}
+
+/// The recently used tasks of one backend.
+pub(crate) struct Tasks<A, S> {
+    scratch: Arc<Scratch>,
+    /// Locked while a task is set up, so that parallel candidates share one.
+    cache: Mutex<TaskCache<A, S>>,
+    /// Makes a task's state, and gives the bytes of memory that it may come to hold.
+    new_state: NewState<S>,
+}
+
+type TaskCache<A, S> = Cache<(Job, Values), Arc<Task<A, S>>>;
+type NewState<S> = fn(&Kernel, &Arc<Scratch>) -> Result<(S, u64), Halt>;
+
+impl<A, S> Tasks<A, S> {
+    pub(crate) fn new(scratch: Arc<Scratch>, max_bytes: u64, new_state: NewState<S>) -> Self {
+        Self { scratch, cache: Mutex::new(Cache::new(CACHED_TASKS, max_bytes)), new_state }
+    }
+
+    pub(crate) fn get(&self, subject: Subject<'_>) -> Result<Arc<Task<A, S>>, Halt> {
+        let key = (subject.job.clone(), subject.sizes.clone());
+        let cache = lock(&self.cache);
+        if let Some(task) = cache.get(&key).filter(|task| task.is_intact()) {
+            return Ok(task);
+        }
+        let (task, bytes) = self.set_up(subject, |kernel| self.scratch.sources_of(kernel))?;
+        cache.insert(key, Arc::clone(&task), bytes);
+        Ok(task)
+    }
+
+    /// A task that is not kept, and whose only file is its source, with this `text`.
+    pub(crate) fn with_source(&self, subject: Subject<'_>, text: &str) -> Result<Arc<Task<A, S>>, Halt> {
+        let sources = |kernel: &Kernel| {
+            let folder = self.scratch.folder()?;
+            files::write(&folder.path().join(&kernel.source), text.as_bytes()).map(|()| folder)
+        };
+        Ok(self.set_up(subject, sources)?.0)
+    }
+
+    fn set_up(
+        &self,
+        subject: Subject<'_>,
+        sources: impl FnOnce(&Kernel) -> Result<TempDir, Halt>,
+    ) -> Result<(Arc<Task<A, S>>, u64), Halt> {
+        let kernel = subject.job.kernel().ok_or_else(|| subject.wrong_backend())?;
+        let (state, bytes) = (self.new_state)(kernel, &self.scratch)?;
+        let task = Task {
+            id: next_id(),
+            job: subject.job.clone(),
+            kernel: kernel.clone(),
+            sizes: subject.sizes.clone(),
+            sources: sources(kernel)?,
+            state,
+            binaries: Cache::new(CACHED_BINARIES, CACHED_BINARY_BYTES),
+            reference: Mutex::default(),
+        };
+        Ok((Arc::new(task), bytes))
+    }
+}
+
+pub(crate) struct Task<A, S> {
+    pub(crate) id: u64,
+    pub(crate) job: Job,
+    pub(crate) kernel: Kernel,
+    sizes: Values,
+    pub(crate) sources: TempDir,
+    pub(crate) state: S,
+    binaries: Cache<Values, Arc<Binary<A>>>,
+    /// What gives the right output, and the configuration that it was compiled under. Locked while it compiles, so
+    /// that parallel candidates compile it once.
+    reference: Mutex<Option<(Values, Arc<Binary<A>>)>>,
+}
+
+impl<A, S> Task<A, S> {
+    /// False once a cleaner of temporary files has been at it.
+    fn is_intact(&self) -> bool {
+        self.kernel.files.keys().all(|path| self.sources.path().join(path).exists())
+    }
+
+    fn reference_name(&self) -> &'static str {
+        if self.kernel.reference.is_some() { "the reference" } else { "the baseline configuration" }
+    }
+
+    /// The configuration under which the right output is made.
+    fn reference_values(&self, subject: Subject<'_>) -> Values {
+        let stated = match &self.job {
+            Job::Cuda(job) => job.reference.as_ref().map(|reference| &reference.values),
+            _ => self.kernel.reference_values.as_ref(),
+        };
+        match (stated, &self.kernel.reference) {
+            (Some(values), _) => values.clone(),
+            (None, Some(reference)) if reference.source != self.kernel.source => Values::new(),
+            // A campaign that format version 1 stored states none for a `c` reference, so any that compiles must do.
+            (None, Some(_)) => lock(&self.reference).as_ref().map_or(subject.values, |(held, _)| held).clone(),
+            (None, None) => subject.baseline.unwrap_or(subject.values).clone(),
+        }
+    }
+}
+
+/// A backend's compiler.
+type Compile<'a, A> = &'a mut dyn FnMut(&Unit<'_>) -> Result<A, Halt>;
+
+impl<A: AsRef<std::path::Path>, S> Task<A, S> {
+    /// Compiles a configuration, and whatever it will be checked against.
+    pub(crate) fn configure(
+        self: Arc<Self>,
+        subject: Subject<'_>,
+        build: Build,
+        compile: Compile<'_, A>,
+    ) -> Result<Configuration<A, S>, Halt> {
+        let binary = self.binary(subject.values, build, compile)?;
+        let reference = self.reference(subject, compile).map_err(|halt| halt.within(self.reference_name()))?;
+        Ok(Configuration { task: self, binary, reference })
+    }
+
+    fn binary(&self, values: &Values, build: Build, compile: Compile<'_, A>) -> Result<Arc<Binary<A>>, Halt> {
+        let is_usable = |binary: &Arc<Binary<A>>| build == Build::Cached && binary.artifact.as_ref().exists();
+        if let Some(binary) = self.binaries.get(values).filter(is_usable) {
+            return Ok(binary);
+        }
+        let binary = self.compile(Role::Kernel, values, compile)?;
+        let bytes = binary.artifact.as_ref().metadata().map_or(0, |metadata| metadata.len());
+        self.binaries.insert(values.clone(), Arc::clone(&binary), bytes);
+        Ok(binary)
+    }
+
+    fn reference(&self, subject: Subject<'_>, compile: Compile<'_, A>) -> Result<Arc<Binary<A>>, Halt> {
+        let values = self.reference_values(subject);
+        let mut slot = lock(&self.reference);
+        if let Some((held, binary)) = &*slot
+            && *held == values
+            && binary.artifact.as_ref().exists()
+        {
+            return Ok(Arc::clone(binary));
+        }
+        let binary = match &self.kernel.reference {
+            Some(reference) => match self.compile(Role::Reference, &values, compile) {
+                // In the kernel's own source it fails with a default that does not compile, and this candidate does.
+                Err(Halt::Failed(_)) if reference.source == self.kernel.source && *subject.values != values => {
+                    self.compile(Role::Reference, subject.values, compile)?
+                }
+                compiled => compiled?,
+            },
+            None => self.binary(&values, Build::Cached, compile)?,
+        };
+        *slot = Some((values, Arc::clone(&binary)));
+        Ok(binary)
+    }
+
+    fn compile(&self, role: Role, values: &Values, compile: Compile<'_, A>) -> Result<Arc<Binary<A>>, Halt> {
+        let kernel = &self.kernel;
+        let (source, function) = match kernel.reference.as_ref().filter(|_| role == Role::Reference) {
+            Some(reference) => (&reference.source, &reference.function),
+            None => (&kernel.source, &kernel.function),
+        };
+        let definitions = self.sizes.clone().into_iter().chain(values.clone()).collect();
+        let unit = Unit { kernel, role, sources: self.sources.path(), source, function, definitions };
+        let artifact = compile(&unit).map_err(|halt| unit.advise_on_macros(halt))?;
+        Ok(Arc::new(Binary { id: next_id(), artifact }))
+    }
+}
+
+/// A compiled configuration, with what it is checked against.
+pub(crate) struct Configuration<A, S> {
+    pub(crate) task: Arc<Task<A, S>>,
+    pub(crate) binary: Arc<Binary<A>>,
+    /// The task's reference, or else its baseline configuration.
+    pub(crate) reference: Arc<Binary<A>>,
+}
+
+impl<A, S> Configuration<A, S> {
+    /// Says that a failure was the reference's, unless this configuration is its own baseline.
+    pub(crate) fn blame_reference(&self, halt: Halt) -> Halt {
+        if self.reference.id == self.binary.id { halt } else { halt.within(self.task.reference_name()) }
+    }
+}
+
+/// A function `self_test` in `source` that writes one float.
+pub(crate) fn self_test_kernel(source: &str) -> Kernel {
+    let output = Content::Buffer { length: 1, fill: Fill::Constant(0.0), access: Access::Write };
+    Kernel {
+        files: Default::default(),
+        source: source.to_owned(),
+        function: "self_test".to_owned(),
+        flags: Vec::new(),
+        arguments: vec![Argument { name: "out".to_owned(), element: ElementType::F32, content: output }],
+        reference: None,
+        tolerance: Default::default(),
+        timeouts: Timeouts { compile_seconds: 120.0, run_seconds: 30.0 },
+        no_macros: Default::default(),
+        reference_values: None,
+    }
+}
