@@ -55,10 +55,10 @@ impl Command {
     }
 }
 
-/// What a command did.
+/// What a command did to its campaign.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Done {
+pub enum CommandOutcome {
     Created,
     Changed,
     Unchanged,

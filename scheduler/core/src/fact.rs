@@ -15,36 +15,22 @@ use tunefleet_common::value::Config;
 pub enum Fact {
     /// The campaign was submitted or amended. Tasks that it no longer names keep their histories.
     Defined(Arc<CampaignSpec>),
+    /// The campaign was paused, resumed, cancelled or finished.
     Phase(Phase),
-    /// Running time since the last such fact.
-    Ran {
-        seconds: f64,
-    },
-    /// The weighted total made a real gain, or an operator gave the campaign a fresh start.
-    Anchored {
-        objective: f64,
-    },
-    /// The task's times will all come from this class.
-    Bound {
-        task: TaskId,
-        device: DeviceClass,
-    },
+    /// The campaign ran for this long since the last such fact.
+    Ran { seconds: f64 },
+    /// Sets the campaign's anchor: the objective that later gains must beat. It follows a real gain in the objective,
+    /// or a change that makes the old anchor meaningless, such as an amendment. The campaign's patience starts again.
+    Anchored { objective: f64 },
+    /// The task is tied to this device class: all of its times will come from there.
+    Bound { task: TaskId, device: DeviceClass },
     /// The compiler and driver behind the task's next results.
-    Toolchain {
-        task: TaskId,
-        toolchain: String,
-    },
-    /// An identical task's results, which open this one's history and are no trials.
-    Reused {
-        task: TaskId,
-        from: String,
-        results: Vec<ReusedResult>,
-    },
+    Toolchain { task: TaskId, toolchain: String },
+    /// Results copied from an identical task of the campaign `from`. They start this task's history, and count against
+    /// no budget.
+    Reused { task: TaskId, from: String, results: Vec<ReusedResult> },
     /// The cut in the task's best time, as a fraction of it, that its search expects from one more trial.
-    Forecast {
-        task: TaskId,
-        gain: f64,
-    },
+    Forecast { task: TaskId, gain: f64 },
     /// New proposals from a client: `candidates` for an open-ended task, and `points` of the space for any other.
     Proposed {
         task: TaskId,
@@ -54,45 +40,23 @@ pub enum Fact {
         points: Vec<Config>,
         finished: bool,
     },
-    /// Budget is reserved for these configurations, unless they are to be remeasured.
-    Issued {
-        round: RoundId,
-        task: TaskId,
-        purpose: Purpose,
-        configs: Vec<Config>,
-    },
-    /// A trial. `gain` says that it beat the last real best by more than `min_gain` and the noise.
-    Settled {
-        task: TaskId,
-        config: Config,
-        measurement: Measurement,
-        gain: bool,
-    },
-    /// The round's unsettled configurations wait for another. `lost` says that its measurer vanished with it.
-    Closed {
-        round: RoundId,
-        lost: bool,
-    },
-    /// The finalists' remeasurements and the winner, by their positions in the task's history.
-    Confirmed {
-        task: TaskId,
-        results: Vec<(usize, Measurement)>,
-        winner: Option<usize>,
-    },
-    /// A remeasurement of this position in the task's history. It replaces no figure.
-    SpotChecked {
-        task: TaskId,
-        trial: usize,
-        measurement: Measurement,
-    },
-    Task {
-        task: TaskId,
-        state: TaskState,
-    },
+    /// A round was created. A round of trials reserves budget for its configurations; a spot check or finals do not.
+    Issued { round: RoundId, task: TaskId, purpose: Purpose, configs: Vec<Config> },
+    /// A trial's result was counted. `gain` says that it beat the task's anchor by more than `min_gain` and the noise.
+    Settled { task: TaskId, config: Config, measurement: Measurement, gain: bool },
+    /// A round ended, and its configurations that have no result wait for another round. `lost` says that its measurer
+    /// vanished with it or, for finals, that they gave no usable result.
+    Closed { round: RoundId, lost: bool },
+    /// The finals were held: each finalist's new measurement, and the winner. Finalists are named by their places in
+    /// the task's history.
+    Confirmed { task: TaskId, results: Vec<(usize, Measurement)>, winner: Option<usize> },
+    /// The trial at this place in the task's history was measured again, to estimate drift. Its first time still
+    /// stands.
+    SpotChecked { task: TaskId, trial: usize, measurement: Measurement },
+    /// The task became active, draining or retired.
+    Task { task: TaskId, state: TaskState },
     /// An operator gave the task its whole patience again.
-    Revived {
-        task: TaskId,
-    },
+    Revived { task: TaskId },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -138,7 +102,7 @@ impl StopReason {
 #[serde(rename_all = "snake_case")]
 pub enum TaskState {
     Active,
-    /// It issues no trials, and waits for its open rounds and its finals.
+    /// The task gets no new trials, and retires once its open rounds and its finals are in.
     Draining(RetireReason),
     Retired(RetireReason),
 }

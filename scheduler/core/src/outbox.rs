@@ -5,11 +5,12 @@ use std::mem;
 
 use tunefleet_common::wire::Assignment;
 
-use crate::command::{CommandError, Done};
+use crate::command::{CommandError, CommandOutcome};
 use crate::fact::Fact;
-use crate::proposal::SearchJob;
+use crate::search_job::SearchJob;
 
-/// The driver's name for a message or a command, given back when it has been dealt with.
+/// A number that the driver gives a message or a command. It comes back in the [`Effect`] that acknowledges or answers
+/// it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Receipt(pub u64);
 
@@ -19,7 +20,8 @@ pub enum Change {
     Delete { campaign: String },
 }
 
-/// Changes to store in order, in one fenced step. An empty commit still proves that this scheduler leads.
+/// Changes to store in order, in one atomic step that fails unless this scheduler still leads. An empty commit is
+/// stored too, to prove that.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Commit(pub Vec<Change>);
 
@@ -27,7 +29,7 @@ pub struct Commit(pub Vec<Change>);
 pub enum Effect {
     Publish(Assignment),
     Acknowledge(Receipt),
-    Reply(Receipt, Result<Done, CommandError>),
+    Reply(Receipt, Result<CommandOutcome, CommandError>),
     /// Run this off the scheduler's loop, and hand back the result.
     Search(SearchJob),
 }
@@ -35,9 +37,11 @@ pub enum Effect {
 #[derive(Default)]
 pub(crate) struct Outbox {
     changes: Vec<Change>,
+    /// Effects that wait for the next commit.
     held: Vec<Effect>,
     /// What the commit in flight will release.
     committing: Option<Vec<Effect>>,
+    /// Effects that the driver may carry out now.
     ready: VecDeque<Effect>,
 }
 

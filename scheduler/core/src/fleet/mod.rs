@@ -11,31 +11,42 @@ use tunefleet_common::round::Lane;
 use tunefleet_common::spec::BackendKind;
 use tunefleet_common::wire::{Health, Presence};
 
-pub(crate) use fair_share::{Claimant, FairShare};
-pub(crate) use leases::{Lapse, Leases};
-
-use crate::run::Witness;
+pub(crate) use fair_share::{FairShare, ShareCandidate};
+pub(crate) use leases::{EndedLease, Leases};
 
 /// A measurer that is silent for this long is taken for dead, and its rounds go to others.
-pub const MEASURER_SILENCE: Duration = Duration::from_secs(12);
-/// A measurer's own word is not taken for more than this.
-const MOST_ROUNDS_AT_ONCE: u32 = 4;
-const MOST_PARALLELISM: u32 = 256;
+pub const MEASURER_TIMEOUT: Duration = Duration::from_secs(12);
+/// Caps on what a measurer may claim to do at once, so that one bad heartbeat cannot flood a queue.
+const MAX_ROUNDS_AT_ONCE: u32 = 4;
+const MAX_PARALLELISM: u32 = 256;
 
-pub(crate) struct Member {
+/// How far a measurer's reports of failures can be believed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum ReporterTrust<'a> {
+    Trusted,
+    /// The measurer has timed nothing with this backend yet, so its machine may be what is broken, and the lane has
+    /// another host to ask.
+    Unproven {
+        host: &'a str,
+    },
+}
+
+pub(crate) struct LiveMeasurer {
     pub(crate) presence: Presence,
+    /// The number of the message that `presence` came in, so that a delayed older one is ignored.
     serial: u64,
     seen_at: Duration,
     /// The backends on which it has timed something.
     proven: BTreeSet<BackendKind>,
 }
 
-/// The measurers that take a lane's work.
+/// What the live measurers of one lane can do together.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Supply {
+pub(crate) struct LaneCapacity {
     pub(crate) measurers: usize,
     /// How many rounds may be open: those being worked on, and one more for each measurer.
     pub(crate) depth: usize,
+    /// The most compilers that any of them runs at once.
     pub(crate) parallelism: u32,
     pub(crate) toolchains: BTreeSet<String>,
     hosts: BTreeSet<String>,
@@ -43,17 +54,19 @@ pub(crate) struct Supply {
 
 #[derive(Default)]
 pub(crate) struct Fleet {
-    pub(crate) members: BTreeMap<MeasurerId, Member>,
-    pub(crate) supply: BTreeMap<Lane, Supply>,
-    /// The depth of each class as a whole, since one measurer serves several of its lanes.
+    pub(crate) members: BTreeMap<MeasurerId, LiveMeasurer>,
+    pub(crate) capacity: BTreeMap<Lane, LaneCapacity>,
+    /// How many rounds may be open on each class in all. It is less than the sum over its lanes, since one measurer
+    /// serves several.
     pub(crate) class_depth: BTreeMap<DeviceClass, usize>,
+    /// Whether `capacity` and `class_depth` must be recomputed.
     is_stale: bool,
 }
 
 impl Fleet {
-    pub(crate) fn hear(&mut self, now: Duration, id: MeasurerId, serial: u64, presence: Presence) {
+    pub(crate) fn record_heartbeat(&mut self, now: Duration, id: MeasurerId, serial: u64, presence: Presence) {
         let Some(member) = self.members.get_mut(&id) else {
-            self.members.insert(id, Member { presence, serial, seen_at: now, proven: BTreeSet::new() });
+            self.members.insert(id, LiveMeasurer { presence, serial, seen_at: now, proven: BTreeSet::new() });
             self.is_stale = true;
             return;
         };
@@ -68,60 +81,64 @@ impl Fleet {
         self.is_stale |= self.members.remove(&id).is_some();
     }
 
-    /// Silence that may have been the scheduler's own fault counts against nobody.
-    pub(crate) fn forgive(&mut self, now: Duration) {
+    /// Starts every measurer's timeout again, after a time in which the scheduler could not have heard a heartbeat.
+    pub(crate) fn restart_timeouts(&mut self, now: Duration) {
         self.members.values_mut().for_each(|member| member.seen_at = now);
     }
 
     pub(crate) fn drop_silent(&mut self, now: Duration) {
         let before = self.members.len();
-        self.members.retain(|_, member| now < member.seen_at + MEASURER_SILENCE);
+        self.members.retain(|_, member| now < member.seen_at + MEASURER_TIMEOUT);
         self.is_stale |= self.members.len() < before;
     }
 
-    pub(crate) fn prove(&mut self, id: MeasurerId, backend: BackendKind) {
+    /// Notes that the measurer has timed something with this backend, so its machine works.
+    pub(crate) fn mark_proven(&mut self, id: MeasurerId, backend: BackendKind) {
         if let Some(member) = self.members.get_mut(&id) {
             member.proven.insert(backend);
         }
     }
 
-    pub(crate) fn witness(&self, id: MeasurerId, lane: &Lane) -> Witness<'_> {
-        // A replay's failures are the recording's, whoever reads it.
-        let has_others =
-            lane.backend != BackendKind::Replay && self.supply.get(lane).is_some_and(|supply| supply.hosts.len() > 1);
+    pub(crate) fn trust_in(&self, id: MeasurerId, lane: &Lane) -> ReporterTrust<'_> {
+        // A replay's failures come from the recording, so another host would report the same.
+        let has_others = lane.backend != BackendKind::Replay
+            && self.capacity.get(lane).is_some_and(|capacity| capacity.hosts.len() > 1);
         match self.members.get(&id) {
             Some(member) if has_others && !member.proven.contains(&lane.backend) => {
-                Witness::Unproven { host: &member.presence.host }
+                ReporterTrust::Unproven { host: &member.presence.host }
             }
-            _ => Witness::Trusted,
+            _ => ReporterTrust::Trusted,
         }
     }
 
-    /// Works out the supply again if the members have changed.
+    /// Recomputes the capacities, if the measurers have changed.
     pub(crate) fn refresh(&mut self) {
         if !std::mem::take(&mut self.is_stale) {
             return;
         }
-        self.supply.clear();
+        self.capacity.clear();
         self.class_depth.clear();
-        for Member { presence, .. } in self.members.values().filter(|member| member.presence.health == Health::Ready) {
-            let depth = presence.rounds_at_once.clamp(1, MOST_ROUNDS_AT_ONCE) as usize + 1;
+        for LiveMeasurer { presence, .. } in
+            self.members.values().filter(|member| member.presence.health == Health::Ready)
+        {
+            let depth = presence.rounds_at_once.clamp(1, MAX_ROUNDS_AT_ONCE) as usize + 1;
             for offer in &presence.offers {
-                let supply = self.supply.entry(offer.lane.clone()).or_default();
-                supply.measurers += 1;
-                supply.depth += depth;
-                supply.parallelism = supply.parallelism.max(offer.parallelism.clamp(1, MOST_PARALLELISM));
-                supply.toolchains.insert(offer.toolchain.clone());
-                supply.hosts.insert(presence.host.clone());
+                let capacity = self.capacity.entry(offer.lane.clone()).or_default();
+                capacity.measurers += 1;
+                capacity.depth += depth;
+                capacity.parallelism = capacity.parallelism.max(offer.parallelism.clamp(1, MAX_PARALLELISM));
+                capacity.toolchains.insert(offer.toolchain.clone());
+                capacity.hosts.insert(presence.host.clone());
             }
             for class in presence.offers.iter().map(|offer| &offer.lane.device).collect::<BTreeSet<_>>() {
                 *self.class_depth.entry(class.clone()).or_default() += depth;
             }
         }
-        // With no second round queued, nothing races, so one measurer's replay repeats exactly.
-        for (_, supply) in self.supply.iter_mut().filter(|(lane, _)| lane.backend == BackendKind::Replay) {
-            if supply.measurers == 1 {
-                supply.depth = 1;
+        // A lone replay measurer gets one round at a time. Results then arrive in a fixed order, and the run repeats
+        // exactly.
+        for (_, capacity) in self.capacity.iter_mut().filter(|(lane, _)| lane.backend == BackendKind::Replay) {
+            if capacity.measurers == 1 {
+                capacity.depth = 1;
             }
         }
     }

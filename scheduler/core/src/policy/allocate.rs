@@ -1,4 +1,17 @@
-//! Which task gets the next round.
+//! Which task gets the next round: the one with the highest [`Priority`].
+//!
+//! | `allocator` | A task's score |
+//! | --- | --- |
+//! | `auto` | `shareᵢ · gᵢ(k) / cᵢ`: the expected cut in the objective, for the cost |
+//! | `gradient` | `shareᵢ` times the gain by [Ansor's rule](super::ansor), whatever the cost |
+//! | `round-robin` | Minus the rounds that it has had |
+//!
+//! The cost `cᵢ` is counted in whichever budget is nearest to running out: 1 for a budget of trials, otherwise seconds.
+//! With no budget it is running time. Counting the `k` open trials as fruitless lowers a task's score with each round
+//! that it is granted, which spreads a fleet's rounds over the tasks without waiting for results.
+//!
+//! A task with no valid result has no share, so it cannot be scored. It goes first, because the model's latency is
+//! unknown without it. Once it has failed the campaign's mean number of trials, it goes last.
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -6,42 +19,58 @@ use std::collections::HashMap;
 use tunefleet_common::spec::AllocatorKind;
 
 use super::ansor;
-use super::budget::{self, Cost, Resource};
-use super::outlook::Outlook;
-use crate::state::{Campaign, Task};
+use super::budget;
+use super::constants::MIN_TRIES_AHEAD;
+use super::cost::{Cost, Resource};
+use super::gain::GainEstimate;
+use crate::state::{Campaign, Task, TaskIndex};
 
-/// A task with no valid result may have this many trials, or the campaign's mean, ahead of the others.
-const EARLY_TRIES: u64 = 8;
-
-/// A task that could take a round.
-pub(crate) struct Bidder<'a> {
+/// What the allocator needs to know about a task that could take a round.
+pub(crate) struct AllocationInput<'a> {
     pub(crate) task: &'a Task,
+    /// The task's fraction of the objective.
     pub(crate) share: f64,
-    pub(crate) outlook: Outlook,
+    pub(crate) gain_estimate: GainEstimate,
     /// Trials and rounds that were granted and have not come back.
     pub(crate) pending_trials: u64,
     pub(crate) pending_rounds: usize,
 }
 
-/// A task's claim on the next round. The greater claim wins, and a later variant is the greater.
+/// How much a task deserves the next round. A later variant always beats an earlier one; within a variant, the greater
+/// number wins.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Bid {
-    /// It has no valid result and has had its part of the trials, so it only takes what nobody else wants.
-    Leftovers(f64),
-    Priority(f64),
-    /// The model's latency is unknown until this task has a valid result.
-    Unmeasured(f64),
+pub(crate) enum Priority {
+    /// The task has failed its fair number of trials, so it gets only rounds that no other task wants. The number is
+    /// minus its trials.
+    Failing(f64),
+    /// The allocator's score for the task.
+    Score(f64),
+    /// The model's latency is unknown until this task has a valid result. The number is minus its trials.
+    NoResultYet(f64),
 }
 
-impl Bid {
+impl Priority {
     pub(crate) fn order(self, other: Self) -> Ordering {
-        let key = |bid: Self| match bid {
-            Self::Leftovers(value) => (0, value),
-            Self::Priority(value) => (1, value),
-            Self::Unmeasured(value) => (2, value),
+        let key = |priority: Self| match priority {
+            Self::Failing(value) => (0, value),
+            Self::Score(value) => (1, value),
+            Self::NoResultYet(value) => (2, value),
         };
         let ((tier, value), (other_tier, other_value)) = (key(self), key(other));
         tier.cmp(&other_tier).then(value.total_cmp(&other_value))
+    }
+}
+
+/// A task and its priority.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RankedTask {
+    pub(crate) task: TaskIndex,
+    pub(crate) priority: Priority,
+}
+
+impl RankedTask {
+    pub(crate) fn highest_first(&self, other: &Self) -> Ordering {
+        other.priority.order(self.priority)
     }
 }
 
@@ -49,8 +78,11 @@ pub(crate) struct Allocator<'a> {
     kind: AllocatorKind,
     /// What a trial's cost is counted in.
     resource: Resource,
+    /// How many compilers a measurer of the lane runs at once.
     parallelism: u32,
+    /// The campaign's trials for each task.
     mean_trials: u64,
+    /// The best FLOP rate in each group, which only Ansor's rule uses.
     rates: HashMap<&'a str, f64>,
 }
 
@@ -59,29 +91,29 @@ impl<'a> Allocator<'a> {
         let kind = campaign.spec.policy.allocator;
         Self {
             kind,
-            resource: budget::binding(campaign).map_or(Resource::WallTime, |(resource, _)| resource),
+            resource: budget::most_spent(campaign).map_or(Resource::WallTime, |spent| spent.resource),
             parallelism,
             mean_trials: campaign.trials / campaign.current.len().max(1) as u64,
             rates: if kind == AllocatorKind::Gradient { ansor::group_rates(campaign) } else { HashMap::new() },
         }
     }
 
-    pub(crate) fn bid(&self, bidder: &Bidder<'_>) -> Bid {
-        let task = bidder.task;
-        let tries = task.history.len() as u64 + bidder.pending_trials;
+    pub(crate) fn priority(&self, input: &AllocationInput<'_>) -> Priority {
+        let task = input.task;
+        let tries = task.history.len() as u64 + input.pending_trials;
         match (self.kind, task.best_ms()) {
-            _ if tries == 0 => Bid::Unmeasured(0.0),
-            (AllocatorKind::RoundRobin, _) => Bid::Priority(-((task.round_ends.len() + bidder.pending_rounds) as f64)),
-            (_, None) if bidder.pending_rounds == 0 && tries < EARLY_TRIES.max(self.mean_trials) => {
-                Bid::Unmeasured(-(tries as f64))
+            _ if tries == 0 => Priority::NoResultYet(0.0),
+            (AllocatorKind::RoundRobin, _) => Priority::Score(-((task.round_ends.len() + input.pending_rounds) as f64)),
+            (_, None) if input.pending_rounds == 0 && tries < MIN_TRIES_AHEAD.max(self.mean_trials) => {
+                Priority::NoResultYet(-(tries as f64))
             }
-            (_, None) => Bid::Leftovers(-(tries as f64)),
+            (_, None) => Priority::Failing(-(tries as f64)),
             (AllocatorKind::Gradient, Some(best_ms)) => {
-                Bid::Priority(bidder.share * ansor::gain(task, best_ms, bidder.pending_trials, &self.rates))
+                Priority::Score(input.share * ansor::gain(task, best_ms, input.pending_trials, &self.rates))
             }
             (AllocatorKind::Auto, Some(_)) => {
                 let cost = Cost::of(task).in_units_of(self.resource, self.parallelism);
-                Bid::Priority(bidder.share * bidder.outlook.gain(bidder.pending_trials) / cost)
+                Priority::Score(input.share * input.gain_estimate.after(input.pending_trials) / cost)
             }
         }
     }

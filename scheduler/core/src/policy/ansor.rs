@@ -1,15 +1,24 @@
-//! Ansor's gradient rule (section 6 of the OSDI 2020 paper), worked for one trial so that rounds may differ in size.
+//! Ansor's gradient rule, from section 6 of its OSDI 2020 paper and TVM 0.19's task scheduler.
+//!
+//! After `t` rounds with best time `b(t)`, Ansor expects one more round to cut a task's time by
+//!
+//! ```text
+//! 0.2 · backward + 0.8 · forward
+//!
+//! backward = (b(t − 3) − b(t)) / 3                 the recent rate of progress; 0 while t ≤ 3
+//! forward  = max(b(t) / t, b(t) − 2 · FLOP / R)    R is the best FLOP rate among similar tasks
+//! ```
+//!
+//! Here, similar tasks are those of one `group`, and each term is divided by the trials in a round, so that rounds may
+//! differ in size. With equal rounds, one at a time, the order is Ansor's. The forward term never reaches zero, so
+//! under this rule a heavy task that has stalled keeps drawing trials until its patience runs out.
 
 use std::collections::HashMap;
 
-use crate::state::{Campaign, Task};
+use super::constants::{BACKWARD_ROUNDS, BACKWARD_WEIGHT, SIMILARITY_SLACK};
+use crate::state::{Campaign, RoundTotals, Task};
 
-const BACKWARD_ROUNDS: usize = 3;
-const BACKWARD_WEIGHT: f64 = 0.2;
-/// A task is assumed able to reach the best FLOP rate in its group, divided by this.
-const SIMILARITY_SLACK: f64 = 2.0;
-
-/// The best FLOP a millisecond in each group.
+/// The best rate in each group, in FLOP per millisecond: `R` in the formula.
 pub(super) fn group_rates(campaign: &Campaign) -> HashMap<&str, f64> {
     let mut rates: HashMap<&str, f64> = HashMap::new();
     for task in campaign.current_tasks() {
@@ -25,8 +34,10 @@ pub(super) fn group_rates(campaign: &Campaign) -> HashMap<&str, f64> {
 pub(super) fn gain(task: &Task, best_ms: f64, pending: u64, rates: &HashMap<&str, f64>) -> f64 {
     let trials = task.history.len() as f64;
     let rounds = task.round_ends.len();
-    let backward = match rounds.checked_sub(BACKWARD_ROUNDS + 1).map(|round| task.round_ends[round]) {
-        Some((trials_then, Some(best_then))) => (best_then - best_ms).max(0.0) / (task.trials() - trials_then) as f64,
+    let backward = match task.round_totals(BACKWARD_ROUNDS) {
+        Some(RoundTotals { trials: trials_then, best_ms: Some(best_then) }) => {
+            (best_then - best_ms).max(0.0) / (task.trials() - trials_then) as f64
+        }
         _ => 0.0,
     };
     let rate = task.spec.group.as_deref().and_then(|group| rates.get(group));

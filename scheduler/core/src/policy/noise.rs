@@ -1,28 +1,35 @@
-//! Tells a real difference between two times from jitter.
+//! Tells a real difference between two times from measurement noise.
+//!
+//! The test is a two-sample z-test on relative times. A timing has `m` samples with relative spread `σ`. With the
+//! task's drift `d`, the fraction by which two timings may differ by chance is
+//!
+//! ```text
+//! side by side:     2 · √(σ₁² / m₁ + σ₂² / m₂)     two standard errors of the difference
+//! separate trials:  the greater of that and d
+//! ```
+//!
+//! Both are capped at [`MAX_NOISE`].
 
 use tunefleet_common::outcome::Timing;
 
+use super::constants::{MAX_NOISE, STANDARD_ERRORS};
 use crate::state::Task;
 
-const STANDARD_ERRORS: f64 = 2.0;
-/// However wild the samples, a gain this large counts.
-const MOST_NOISE: f64 = 0.25;
-
-/// The fraction by which two times may differ by chance, where their samples were taken in turn.
+/// The fraction by which two times may differ by chance, if their samples were interleaved, as in the finals.
 pub(crate) fn side_by_side(task: &Task, a: Timing, b: Timing) -> f64 {
-    // A few samples can agree by luck, so none is trusted more than the task's results are on the whole.
+    // A few samples can agree by luck, so no spread is taken to be less than the task's mean spread.
     let variance = |timing: Timing| timing.spread.max(task.typical_spread()).powi(2) / f64::from(timing.samples.max(1));
-    (STANDARD_ERRORS * (variance(a) + variance(b)).sqrt()).min(MOST_NOISE)
+    (STANDARD_ERRORS * (variance(a) + variance(b)).sqrt()).min(MAX_NOISE)
 }
 
-/// The same for times from separate trials, between which the machine may drift.
+/// The fraction by which times from two separate trials may differ by chance. The machine may drift between them.
 pub(crate) fn between(task: &Task, a: Timing, b: Timing) -> f64 {
     side_by_side(task, a, b).max(drift(task))
 }
 
 /// By how much the task's fastest times tend to change when they are measured again.
 pub(crate) fn drift(task: &Task) -> f64 {
-    task.spot_checks.drift().min(MOST_NOISE)
+    task.spot_checks.drift().min(MAX_NOISE)
 }
 
 /// Whether `new` is faster than `old` by more than the fraction `margin`.
@@ -30,7 +37,8 @@ pub(crate) fn beats(new: Timing, old: Timing, margin: f64) -> bool {
     new.time_ms < old.time_ms * (1.0 - margin)
 }
 
-/// Whether a new result is a real gain on the task's last real best. Its first valid result is one.
+/// Whether a new result beats the task's anchor by more than both `min_gain` and the noise. A task's first valid result
+/// always does.
 pub(crate) fn is_gain(task: &Task, new: Timing, min_gain: f64) -> bool {
     task.anchor.is_none_or(|anchor| beats(new, anchor, min_gain.max(between(task, new, anchor))))
 }

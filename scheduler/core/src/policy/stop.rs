@@ -1,34 +1,34 @@
-//! When a campaign has had enough.
+//! When a campaign ends: its targets are met, a budget is spent, every task has retired, or its patience runs out.
+//!
+//! The campaign's patience counts trials, of any task, since the objective's last real gain. Under `auto` it is
+//! `max(200, 50 · active tasks)`, and does not run out while any task's `shareᵢ · gᵢ(0)` is at least `θ`.
 
 use tunefleet_common::spec::Patience;
 
-use super::standing::{ModelStanding, Standing};
-use super::{budget, stall};
+use super::constants::{MIN_CAMPAIGN_PATIENCE, TRIALS_PER_ACTIVE_TASK};
+use super::objective::{ModelLatency, ObjectiveSummary};
+use super::{budget, patience};
 use crate::fact::{RetireReason, StopReason, TaskState};
 use crate::state::{Campaign, Task};
 
-/// Under `auto`, the least patience for each task that is still active, and for the whole.
-const TRIALS_PER_ACTIVE_TASK: u64 = 50;
-const LEAST_PATIENCE: u64 = 200;
-
 /// How many trials since the objective's last real gain end the campaign; `None` when no number does.
-/// `best_promise` is the greatest cut in the objective that any task's next trial is expected to make.
-pub(crate) fn patience(campaign: &Campaign, best_promise: f64) -> Option<u64> {
+/// `best_expected_gain` is the greatest cut in the objective that any task's next trial is expected to make.
+pub(crate) fn patience(campaign: &Campaign, best_expected_gain: f64) -> Option<u64> {
     let rules = &campaign.spec.stop;
     match rules.campaign_patience {
         Patience::Off => None,
         Patience::Trials(trials) => Some(trials),
         Patience::Auto => {
             let active = campaign.current_tasks().filter(|task| task.state == TaskState::Active).count() as u64;
-            let least = LEAST_PATIENCE.max(TRIALS_PER_ACTIVE_TASK * active);
-            let still_pays = best_promise >= stall::price(&campaign.spec);
-            Some(if still_pays { least.max(campaign.trials_since_gain() + 1) } else { least })
+            let minimum = MIN_CAMPAIGN_PATIENCE.max(TRIALS_PER_ACTIVE_TASK * active);
+            let is_worth_a_trial = best_expected_gain >= patience::min_useful_gain(&campaign.spec);
+            Some(if is_worth_a_trial { minimum.max(campaign.trials_since_gain() + 1) } else { minimum })
         }
     }
 }
 
-/// Whether every task that could be tried has been. Until then, the total says nothing about stalling.
-pub(crate) fn is_warm(campaign: &Campaign) -> bool {
+/// Whether every active task has had a trial. Until then the objective leaves tasks out, so it cannot have stalled.
+pub(crate) fn all_tasks_tried(campaign: &Campaign) -> bool {
     !campaign.current_tasks().any(is_untried)
 }
 
@@ -37,16 +37,16 @@ pub(crate) fn is_untried(task: &Task) -> bool {
 }
 
 /// Why the campaign should issue no more trials, if it should not.
-pub(crate) fn due(campaign: &Campaign, standing: &Standing, patience: Option<u64>) -> Option<StopReason> {
+pub(crate) fn due(campaign: &Campaign, objective: &ObjectiveSummary, patience: Option<u64>) -> Option<StopReason> {
     let all =
         |wanted: fn(Option<RetireReason>) -> bool| campaign.current_tasks().all(|task| wanted(task.state.reason()));
-    if standing.models.values().all(ModelStanding::target_met) || all(|reason| reason == Some(RetireReason::Target)) {
+    if objective.models.values().all(ModelLatency::target_met) || all(|reason| reason == Some(RetireReason::Target)) {
         Some(StopReason::Target)
     } else if budget::reached(campaign).is_some() {
         Some(StopReason::Budget)
     } else if all(|reason| reason.is_some()) {
         Some(StopReason::AllRetired)
-    } else if patience.is_some_and(|patience| campaign.trials_since_gain() >= patience) && is_warm(campaign) {
+    } else if patience.is_some_and(|patience| campaign.trials_since_gain() >= patience) && all_tasks_tried(campaign) {
         Some(StopReason::Stalled)
     } else {
         None

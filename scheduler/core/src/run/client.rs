@@ -11,28 +11,35 @@ use tunefleet_common::round::Lane;
 use tunefleet_common::spec::ClientAnswer;
 
 use super::{Run, find_task};
-use crate::command::{CommandError, Done};
+use crate::command::{CommandError, CommandOutcome};
 use crate::fact::{Fact, RetireReason, TaskState};
-use crate::fleet::Supply;
-use crate::policy::allocate::{Allocator, Bid};
-use crate::state::fingerprint;
+use crate::fleet::LaneCapacity;
+use crate::policy::allocate::{Allocator, RankedTask};
+use crate::state::{TaskIndex, fingerprint};
 
-/// For this long after its last news, a client's task keeps its turn from the campaign's other searches. A prompt
-/// client thus gets the trials that the allocator means it to have.
-const TURN_KEPT: Duration = Duration::from_secs(2);
-/// After this much more silence the client is taken to be gone, and the wait for it is downtime.
-const SILENCE: Duration = Duration::from_secs(60);
+/// For this long after a client's last answer or result, its task keeps its turn against the tasks that the scheduler
+/// searches itself. Those always have candidates ready, and would otherwise take every round.
+const CLIENT_TURN_HOLD: Duration = Duration::from_secs(2);
+/// After this much more silence the client is taken to be gone, and waiting for it is not charged as running time.
+const CLIENT_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A request that a client send candidates for one of its tasks.
+pub(crate) struct ClientGrant {
+    pub(crate) ranked: RankedTask,
+    /// How many candidates the task's next round should hold.
+    pub(crate) count: u64,
+}
 
 impl Run {
     /// Stores the candidates that are new. If any is faulty, none is stored.
-    pub(crate) fn take_answer(
+    pub(crate) fn accept_candidates(
         &mut self,
         name: &str,
         answer: ClientAnswer,
         now: Duration,
-    ) -> Result<Done, CommandError> {
-        let position = find_task(&self.campaign, name)?;
-        let task = &self.campaign.tasks[position];
+    ) -> Result<CommandOutcome, CommandError> {
+        let index = find_task(&self.campaign, name)?;
+        let task = &self.campaign.tasks[index];
         let refuse = |why: String| CommandError::Refused(format!("task `{}`: {why}", task.spec.name));
         if !task.spec.client_search {
             return Err(refuse(r#"its search is the scheduler's; give it `search = "client"`"#.to_owned()));
@@ -43,8 +50,8 @@ impl Run {
         }
         let (mut candidates, mut points) = (Vec::new(), Vec::new());
         let (mut fingerprints, mut located) = (HashSet::new(), HashSet::new());
-        for (index, candidate) in answer.candidates.into_iter().enumerate() {
-            let faulty = |why: String| refuse(format!("candidate {}: {why}", index + 1));
+        for (number, candidate) in (1..).zip(answer.candidates) {
+            let faulty = |why: String| refuse(format!("candidate {number}: {why}"));
             if task.spec.is_open_ended() {
                 task.spec.check_candidate(&candidate).map_err(faulty)?;
                 let fingerprint = fingerprint(&candidate.config);
@@ -61,83 +68,84 @@ impl Run {
         }
         let new = candidates.len() + points.len();
         if new == 0 && (task.proposals.finished || !answer.finished) {
-            return Ok(Done::Unchanged);
+            return Ok(CommandOutcome::Unchanged);
         }
         if new > 0 && task.waiting.len() + new > limits::ROUND_SIZE as usize {
             return Err(too_many());
         }
-        let had_run_dry = task.proposals.finished
+        let was_exhausted = task.proposals.finished
             && matches!(task.state, TaskState::Retired(RetireReason::Exhausted | RetireReason::NoValidConfig));
         self.record(Fact::Proposed { task: task.spec.id, candidates, points, finished: answer.finished });
-        if had_run_dry {
-            self.move_task(position, TaskState::Active);
+        if was_exhausted {
+            self.set_task_state(index, TaskState::Active);
             self.reopen();
         }
-        self.keep_turn(position, now);
-        self.needs_review = true;
-        Ok(Done::Changed)
+        self.hold_turn_for_client(index, now);
+
+        Ok(CommandOutcome::Changed)
     }
 
-    /// The task's client has news to act on, or has just acted.
-    pub(crate) fn keep_turn(&mut self, position: usize, now: Duration) {
-        self.desks[position].turn_kept_until = now + TURN_KEPT;
+    /// Holds the task's turn for [`CLIENT_TURN_HOLD`], because its client has just answered or has new results to read.
+    pub(crate) fn hold_turn_for_client(&mut self, index: TaskIndex, now: Duration) {
+        self.runtimes[index].turn_held_until = now + CLIENT_TURN_HOLD;
     }
 
     /// How many configurations the task could put in a round now; `None` where the scheduler's own search finds them.
-    pub(super) fn at_hand(&self, position: usize) -> Option<u64> {
-        let task = &self.campaign.tasks[position];
+    pub(super) fn client_candidates(&self, index: TaskIndex) -> Option<u64> {
+        let task = &self.campaign.tasks[index];
         task.spec.client_search.then(|| {
             let is_unsent = |default| !task.open.contains_key(default) && !task.waiting.contains_key(default);
             let is_default_due = task.default_trial.is_none() && task.spec.default.as_ref().is_some_and(is_unsent);
             let count = if is_default_due { 1 } else { task.waiting.len() as u64 };
-            count.saturating_sub(self.desks[position].granted_trials())
+            count.saturating_sub(self.runtimes[index].granted_trials())
         })
     }
 
-    /// Whether the task may bid for a round. One that lacks candidates may only while it keeps its turn.
-    pub(super) fn may_bid(&self, position: usize, now: Duration) -> bool {
-        self.at_hand(position) != Some(0) || now < self.desks[position].turn_kept_until
+    /// Whether the task may compete for a round. A client's task with no candidates may only while its turn is held.
+    pub(super) fn may_compete(&self, index: TaskIndex, now: Duration) -> bool {
+        self.client_candidates(index) != Some(0) || now < self.runtimes[index].turn_held_until
     }
 
-    pub(crate) fn waits_for_client(&self, position: usize) -> bool {
+    pub(crate) fn waits_for_client(&self, index: TaskIndex) -> bool {
         self.is_running()
-            && self.at_hand(position) == Some(0)
-            && self.pending_rounds(position) == 0
-            && self.wants_trials(position)
+            && self.client_candidates(index) == Some(0)
+            && self.pending_rounds(index) == 0
+            && self.wants_trials(index)
     }
 
     /// Whether all that is left to do waits for clients that have long been silent.
-    pub(crate) fn is_deserted(&self, now: Duration) -> bool {
-        let is_forsaken =
-            |position: usize| self.waits_for_client(position) && now > self.desks[position].turn_kept_until + SILENCE;
-        let current = || self.campaign.current.iter().copied();
+    pub(crate) fn waits_only_for_silent_clients(&self, now: Duration) -> bool {
+        let has_silent_client = |index: TaskIndex| {
+            self.waits_for_client(index) && now > self.runtimes[index].turn_held_until + CLIENT_TIMEOUT
+        };
+        let current = || self.campaign.current_indices();
         self.campaign.rounds.is_empty()
-            && current().all(|position| is_forsaken(position) || !self.has_work(position))
-            && current().any(is_forsaken)
+            && current().all(|index| has_silent_client(index) || !self.has_work(index))
+            && current().any(has_silent_client)
     }
 
-    /// The lane's tasks that should get candidates now, each with its bid and how many it should get.
-    pub(crate) fn client_grants(&self, lane: &Lane, supply: &Supply) -> Vec<(Bid, usize, u64)> {
-        let allocator = Allocator::new(&self.campaign, supply.parallelism);
-        let positions = self.lanes.get(lane).filter(|_| self.is_running()).into_iter().flatten().copied();
-        let mut line: Vec<(Bid, usize)> = positions
-            .filter(|&position| self.at_hand(position).is_some() && self.wants_trials(position))
-            .filter(|&position| self.patience_room(position) > 0)
-            .map(|position| (allocator.bid(&self.bidder(position)), position))
-            .collect();
-        line.sort_by(|a, b| b.0.order(a.0));
+    /// The lane's tasks whose clients should send candidates now, highest priority first.
+    pub(crate) fn client_grants(&self, lane: &Lane, capacity: &LaneCapacity) -> Vec<ClientGrant> {
+        let allocator = Allocator::new(&self.campaign, capacity.parallelism);
+        let indices = self.lanes.get(lane).filter(|_| self.is_running()).into_iter().flatten().copied();
+        let competing = indices
+            .filter(|&index| self.client_candidates(index).is_some() && self.wants_trials(index))
+            .filter(|&index| self.trials_within_patience(index) > 0);
+        let ranking = self.rank(&allocator, competing);
 
-        // Candidates for a task further down the line would go stale before a measurer came to them.
+        // Every measurer already has a round coming. Candidates for a lower task would be out of date before they were
+        // measured.
         let mut rounds_ahead = 0;
         let mut grants = Vec::new();
-        for (bid, position) in line {
-            if rounds_ahead >= supply.measurers {
+        for ranked in ranking {
+            let index = ranked.task;
+            if rounds_ahead >= capacity.measurers {
                 break;
             }
-            if self.at_hand(position) != Some(0) || self.pending_rounds(position) >= supply.depth {
+            if self.client_candidates(index) != Some(0) || self.pending_rounds(index) >= capacity.depth {
                 rounds_ahead += 1;
-            } else if let size @ 1.. = self.round_size(position, supply) {
-                grants.push((bid, position, size));
+            } else if let size @ 1.. = self.round_size(index, capacity) {
+                grants.push(ClientGrant { ranked, count: size });
             }
         }
         grants

@@ -1,4 +1,7 @@
-//! Chooses a campaign's next piece of work for a lane, within its budgets and patience.
+//! Chooses a campaign's next round for a lane, within its budgets and patience.
+//!
+//! The choice is a *grant*: a task and a number of trials, which reserves budget at once. It becomes a round in
+//! `issue`, when the task's search has proposed the configurations.
 
 use std::time::Duration;
 
@@ -7,18 +10,20 @@ use tunefleet_common::spec::{Patience, SearchKind};
 
 use super::Run;
 use crate::fact::TaskState;
-use crate::fleet::Supply;
-use crate::policy::allocate::{Allocator, Bid, Bidder};
-use crate::policy::budget::{Cost, TimeLeft};
+use crate::fleet::LaneCapacity;
+use crate::policy::allocate::{AllocationInput, Allocator, RankedTask};
+use crate::policy::budget::TimeLeft;
+use crate::policy::cost::Cost;
 use crate::policy::{finals, round_size, stop};
+use crate::state::TaskIndex;
 
-/// Bounds the demand of a task that has no patience to bound it.
-const MOST_RUNNABLE_ROUNDS: u64 = 16;
+/// The most rounds that one task adds to the demand metric, which would be endless with patience `off`.
+const MAX_RUNNABLE_ROUNDS: u64 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Work {
-    Trials { task: usize, size: u64 },
-    Finals { task: usize },
+pub(crate) enum NextRound {
+    Trials { task: TaskIndex, size: u64 },
+    Finals { task: TaskIndex },
 }
 
 /// Work that was granted and has not come back.
@@ -28,190 +33,218 @@ pub(crate) struct Load {
     pub(crate) device_seconds: f64,
 }
 
+/// How many rounds one task could have open at once.
+pub(crate) struct RunnableRounds {
+    pub(crate) task: TaskIndex,
+    pub(crate) rounds: u64,
+}
+
 impl Run {
     pub(crate) fn load(&self, lane: &Lane) -> Load {
-        self.load_of(self.contenders(lane))
+        self.load_of(self.listed_tasks(lane).iter().copied())
     }
 
-    fn load_of(&self, positions: &[usize]) -> Load {
+    fn load_of(&self, indices: impl Iterator<Item = TaskIndex>) -> Load {
         let mut load = Load::default();
-        for &position in positions.iter().filter(|&&position| self.pending_rounds(position) > 0) {
-            load.rounds += self.pending_rounds(position);
-            let cost = Cost::of(&self.campaign.tasks[position]);
-            load.device_seconds += self.pending_trials(position) as f64 * cost.device_seconds;
+        for index in indices.filter(|&index| self.pending_rounds(index) > 0) {
+            load.rounds += self.pending_rounds(index);
+            let cost = Cost::of(&self.campaign.tasks[index]);
+            load.device_seconds += self.pending_trials(index) as f64 * cost.device_seconds;
         }
         load
     }
 
-    pub(crate) fn next_work(&self, lane: &Lane, supply: &Supply, now: Duration) -> Option<Work> {
-        let positions = Some(self.contenders(lane)).filter(|positions| self.is_running() && !positions.is_empty())?;
-        let ready = || positions.iter().copied().filter(|&position| self.desks[position].not_before <= now);
-        if let Some(task) = ready().find(|&position| self.wants_finals(position)) {
-            return Some(Work::Finals { task });
+    /// Due finals come first. Otherwise the task with the highest priority gets trials.
+    pub(crate) fn next_round(&self, lane: &Lane, capacity: &LaneCapacity, now: Duration) -> Option<NextRound> {
+        let indices = Some(self.listed_tasks(lane)).filter(|indices| self.is_running() && !indices.is_empty())?;
+        let ready = || indices.iter().copied().filter(|&index| self.runtimes[index].not_before <= now);
+        if let Some(task) = ready().find(|&index| self.wants_finals(index)) {
+            return Some(NextRound::Finals { task });
         }
-        let allocator = Allocator::new(&self.campaign, supply.parallelism);
-        let bidders = || ready().filter(|&position| self.wants_trials(position) && self.may_bid(position, now));
-        let mut task = self.leader(&allocator, bidders())?;
-        if self.at_hand(task) == Some(0) {
-            // While its client thinks, the turn goes only to candidates that were asked for earlier.
-            task = self.leader(&allocator, bidders().filter(|&position| self.at_hand(position) > Some(0)))?;
+        let allocator = Allocator::new(&self.campaign, capacity.parallelism);
+        let competing = || ready().filter(|&index| self.wants_trials(index) && self.may_compete(index, now));
+        let mut task = self.top_task(&allocator, competing())?;
+        if self.client_candidates(task) == Some(0) {
+            // The top task waits for its client. Meanwhile only other clients' tasks that have candidates ready may go,
+            // so that the scheduler's own searches do not use up its trials.
+            task = self.top_task(&allocator, competing().filter(|&index| self.client_candidates(index) > Some(0)))?;
         }
-        let size = self.round_size(task, supply).min(self.at_hand(task).unwrap_or(u64::MAX));
-        (size > 0).then_some(Work::Trials { task, size })
+        let size = self.round_size(task, capacity).min(self.client_candidates(task).unwrap_or(u64::MAX));
+        (size > 0).then_some(NextRound::Trials { task, size })
     }
 
-    fn leader(&self, allocator: &Allocator<'_>, bidders: impl Iterator<Item = usize>) -> Option<usize> {
-        let mut leader: Option<(Bid, usize)> = None;
-        for position in bidders {
-            let bid = allocator.bid(&self.bidder(position));
-            if leader.is_none_or(|(best, _)| bid.order(best).is_gt()) && self.patience_room(position) > 0 {
-                leader = Some((bid, position));
+    /// The task with the highest priority among those whose patience allows another trial. The first wins a tie.
+    fn top_task(&self, allocator: &Allocator<'_>, competing: impl Iterator<Item = TaskIndex>) -> Option<TaskIndex> {
+        let mut top: Option<RankedTask> = None;
+        for task in competing {
+            let priority = allocator.priority(&self.allocation_input(task));
+            if top.is_none_or(|top| priority.order(top.priority).is_gt()) && self.trials_within_patience(task) > 0 {
+                top = Some(RankedTask { task, priority });
             }
         }
-        leader.map(|(_, position)| position)
+        top.map(|top| top.task)
     }
 
-    pub(super) fn round_size(&self, task: usize, supply: &Supply) -> u64 {
-        let wanted = round_size::wanted(&self.campaign.tasks[task], &self.campaign.spec.policy, supply.parallelism);
-        wanted.min(self.patience_room(task)).min(self.campaign_room(task, supply))
+    /// The tasks by falling priority. Ties keep the order given.
+    pub(crate) fn rank(&self, allocator: &Allocator<'_>, tasks: impl Iterator<Item = TaskIndex>) -> Vec<RankedTask> {
+        let mut ranking: Vec<RankedTask> =
+            tasks.map(|task| RankedTask { task, priority: allocator.priority(&self.allocation_input(task)) }).collect();
+        ranking.sort_by(RankedTask::highest_first);
+        ranking
     }
 
-    /// Whether the task's measurers outrun its model. They then wait for it, rather than get worse candidates.
-    pub(crate) fn outruns_its_model(&self, position: usize) -> bool {
+    pub(super) fn round_size(&self, task: TaskIndex, capacity: &LaneCapacity) -> u64 {
+        let wanted = round_size::wanted(&self.campaign.tasks[task], &self.campaign.spec.policy, capacity.parallelism);
+        wanted.min(self.trials_within_patience(task)).min(self.trials_within_campaign_limits(task, capacity))
+    }
+
+    /// Whether the task is an instant replay under the model-based search, so that measuring is faster than proposing.
+    /// Queuing rounds ahead would then save no time, and would choose candidates from fewer results.
+    pub(crate) fn is_faster_than_search(&self, index: TaskIndex) -> bool {
         self.campaign.spec.policy.search == SearchKind::Auto
-            && round_size::pace(&self.campaign.tasks[position].spec.job) == 0.0
+            && round_size::pace(&self.campaign.tasks[index].spec.job) == 0.0
     }
 
-    pub(crate) fn grant(&mut self, position: usize, size: u64) {
-        self.desks[position].grants.push_back(size);
-        self.granted.insert(position);
-        self.age_shortlist(position);
+    pub(crate) fn grant(&mut self, index: TaskIndex, size: u64) {
+        self.runtimes[index].grants.push_back(size);
+        self.granted.insert(index);
+        self.age_shortlist(index);
     }
 
-    pub(super) fn withdraw_grants(&mut self, position: usize) {
-        self.desks[position].grants.clear();
-        self.granted.remove(&position);
+    pub(super) fn withdraw_grants(&mut self, index: TaskIndex) {
+        self.runtimes[index].grants.clear();
+        self.granted.remove(&index);
     }
 
     pub(super) fn withdraw_all_grants(&mut self) {
-        while let Some(position) = self.granted.pop_first() {
-            self.withdraw_grants(position);
+        while let Some(index) = self.granted.pop_first() {
+            self.withdraw_grants(index);
         }
     }
 
-    pub(crate) fn bidder(&self, position: usize) -> Bidder<'_> {
-        Bidder {
-            task: &self.campaign.tasks[position],
-            share: self.standing.shares[position],
-            outlook: self.outlook(position),
-            pending_trials: self.pending_trials(position),
-            pending_rounds: self.pending_rounds(position),
+    pub(crate) fn allocation_input(&self, index: TaskIndex) -> AllocationInput<'_> {
+        AllocationInput {
+            task: &self.campaign.tasks[index],
+            share: self.objective.shares[index],
+            gain_estimate: self.gain_estimate(index),
+            pending_trials: self.pending_trials(index),
+            pending_rounds: self.pending_rounds(index),
         }
     }
 
     /// Whether the task needs a measurer before the campaign can end.
-    pub(crate) fn has_work(&self, position: usize) -> bool {
-        self.pending_rounds(position) > 0 || self.wants_trials(position) || self.wants_finals(position)
+    pub(crate) fn has_work(&self, index: TaskIndex) -> bool {
+        self.pending_rounds(index) > 0 || self.wants_trials(index) || self.wants_finals(index)
     }
 
     /// Roughly how many rounds each task could have open at once, given measurers enough.
-    pub(crate) fn runnable_rounds(&self) -> impl Iterator<Item = (usize, u64)> {
+    pub(crate) fn runnable_rounds(&self) -> impl Iterator<Item = RunnableRounds> {
         let spent = self.campaign.trials + self.reserved_trials();
         let mut trials_left = self.campaign.spec.budget.trials.map_or(u64::MAX, |limit| limit.saturating_sub(spent));
-        // Clients are granted nothing until a measurer lives, so together they ask for one, and no more.
+        // A client is asked for candidates only once a measurer is alive. So tasks that wait for clients demand one
+        // round between them, which makes an autoscaler start one measurer.
         let mut for_clients = 1;
-        self.campaign.current.iter().map(move |&position| {
-            if self.waits_for_client(position) {
-                return (position, std::mem::take(&mut for_clients));
+        self.campaign.current_indices().map(move |index| {
+            if self.waits_for_client(index) {
+                return RunnableRounds { task: index, rounds: std::mem::take(&mut for_clients) };
             }
-            let size = round_size::wanted(&self.campaign.tasks[position], &self.campaign.spec.policy, 1);
-            let room = if self.wants_trials(position) { self.patience_room(position) } else { 0 };
-            let trials = room.min(trials_left).min(size * MOST_RUNNABLE_ROUNDS);
+            let size = round_size::wanted(&self.campaign.tasks[index], &self.campaign.spec.policy, 1);
+            let allowed = if self.wants_trials(index) { self.trials_within_patience(index) } else { 0 };
+            let trials = allowed.min(trials_left).min(size * MAX_RUNNABLE_ROUNDS);
             trials_left -= trials;
-            (
-                position,
-                self.pending_rounds(position) as u64 + trials.div_ceil(size) + u64::from(self.wants_finals(position)),
-            )
+            let rounds =
+                self.pending_rounds(index) as u64 + trials.div_ceil(size) + u64::from(self.wants_finals(index));
+            RunnableRounds { task: index, rounds }
         })
     }
 
-    pub(super) fn wants_finals(&self, position: usize) -> bool {
-        let task = &self.campaign.tasks[position];
+    pub(super) fn wants_finals(&self, index: TaskIndex) -> bool {
+        let task = &self.campaign.tasks[index];
         (self.stopping.is_some() || task.state != TaskState::Active) && task.open_rounds == 0 && finals::are_due(task)
     }
 
-    pub(crate) fn wants_trials(&self, position: usize) -> bool {
-        let task = &self.campaign.tasks[position];
-        // Until a baseline has run, there is nothing to check a second configuration against.
+    pub(crate) fn wants_trials(&self, index: TaskIndex) -> bool {
+        let task = &self.campaign.tasks[index];
+        // With no `reference`, outputs are checked against the first valid configuration's. So rounds go one at a time
+        // until there is one.
         let awaits_baseline =
-            || task.best.is_none() && task.spec.job.needs_baseline() && self.pending_rounds(position) > 0;
+            || task.best.is_none() && task.spec.job.needs_baseline() && self.pending_rounds(index) > 0;
         self.stopping.is_none()
             && task.state == TaskState::Active
-            && !self.desks[position].is_drained(task)
+            && !self.runtimes[index].has_no_candidates_left(task)
             && !awaits_baseline()
     }
 
-    /// How many more trials the task may open. None is made that its patience would have spared.
-    pub(crate) fn patience_room(&self, position: usize) -> u64 {
-        let since_gain = self.campaign.tasks[position].trials_since_gain();
-        self.task_patience(position)
-            .map_or(u64::MAX, |patience| room(patience, since_gain, self.pending_trials(position)))
+    /// How many more trials the task may open, such that it would not overrun its patience even if none of its open
+    /// trials gained. With a patience of 50, 30 trials since the last real gain and 15 open, that is 5.
+    pub(crate) fn trials_within_patience(&self, index: TaskIndex) -> u64 {
+        let since_gain = self.campaign.tasks[index].trials_since_gain();
+        self.task_patience(index)
+            .map_or(u64::MAX, |patience| open_trials_allowed(patience, since_gain, self.pending_trials(index)))
     }
 
-    /// The same for the campaign's budgets and patience.
-    fn campaign_room(&self, position: usize, supply: &Supply) -> u64 {
+    /// How many more trials the task may open within the campaign's budgets and its fixed patience.
+    fn trials_within_campaign_limits(&self, index: TaskIndex, capacity: &LaneCapacity) -> u64 {
         let campaign = &self.campaign;
-        let task = &campaign.tasks[position];
-        let is_first =
-            |position: usize| stop::is_untried(&campaign.tasks[position]) && self.pending_rounds(position) == 0;
-        let firsts = self.maybe_untried().iter().filter(|&&position| is_first(position)).count() as u64;
+        let task = &campaign.tasks[index];
+        let is_first_round =
+            |index: TaskIndex| stop::is_untried(&campaign.tasks[index]) && self.pending_rounds(index) == 0;
+        let untried_tasks = self.count_untried(is_first_round) as u64;
         let pending = self.reserved_trials();
-        let mut most = u64::MAX;
+        let mut allowed = u64::MAX;
 
         if let Some(limit) = campaign.spec.budget.trials {
-            // Warm-up shrinks, and later rounds hold back, so that every task gets a trial.
+            // Every task must get a trial. So first rounds split what is left, and later rounds leave one trial for
+            // each untried task.
             let left = limit.saturating_sub(campaign.trials + pending);
-            most = if is_first(position) { (left / firsts).max(1).min(left) } else { left.saturating_sub(firsts) };
+            allowed = if is_first_round(index) {
+                (left / untried_tasks).max(1).min(left)
+            } else {
+                left.saturating_sub(untried_tasks)
+            };
         }
         if let Patience::Trials(patience) = campaign.spec.stop.campaign_patience
-            && stop::is_warm(campaign)
+            && stop::all_tasks_tried(campaign)
         {
-            most = most.min(room(patience, campaign.trials_since_gain(), pending));
+            allowed = allowed.min(open_trials_allowed(patience, campaign.trials_since_gain(), pending));
         }
         let left = TimeLeft::of(campaign);
         let cost = Cost::of(task);
         let fitting = |seconds: f64, each: f64| {
             let trials = (seconds / each).ceil() as u64;
-            // A first trial shows what the task costs, before it can eat the others' time.
+            // A task's cost is a guess until its first trial, so it gets one only: a whole round might use up the
+            // budget.
             if task.trials() == 0 { trials.min(1) } else { trials }
         };
         if let Some(seconds) = left.gpu_seconds {
-            most = most.min(fitting(seconds - self.load_of(&campaign.current).device_seconds, cost.device_seconds));
+            allowed = allowed
+                .min(fitting(seconds - self.load_of(campaign.current_indices()).device_seconds, cost.device_seconds));
         }
         if let Some(seconds) = left.wall_seconds {
-            let start_seconds = task.lane.as_ref().map_or(0.0, |lane| self.queue_seconds(lane, supply));
-            most = most.min(fitting(seconds - start_seconds, self.trial_seconds(position, supply)));
+            let start_seconds = task.lane.as_ref().map_or(0.0, |lane| self.queue_seconds(lane, capacity));
+            allowed = allowed.min(fitting(seconds - start_seconds, self.trial_seconds(index, capacity)));
         }
-        most
+        allowed
     }
 
     /// Roughly how long a new round would wait behind the campaign's own.
-    fn queue_seconds(&self, lane: &Lane, supply: &Supply) -> f64 {
-        if self.load(lane).rounds < supply.measurers {
+    fn queue_seconds(&self, lane: &Lane, capacity: &LaneCapacity) -> f64 {
+        if self.load(lane).rounds < capacity.measurers {
             return 0.0;
         }
-        let work = |&position: &usize| self.pending_trials(position) as f64 * self.trial_seconds(position, supply);
-        self.contenders(lane).iter().map(work).sum::<f64>() / supply.measurers as f64
+        let work = |&index: &TaskIndex| self.pending_trials(index) as f64 * self.trial_seconds(index, capacity);
+        self.listed_tasks(lane).iter().map(work).sum::<f64>() / capacity.measurers as f64
     }
 
-    fn trial_seconds(&self, position: usize, supply: &Supply) -> f64 {
-        let task = &self.campaign.tasks[position];
-        Cost::of(task).round_seconds(supply.parallelism) * round_size::pace(&task.spec.job)
+    fn trial_seconds(&self, index: TaskIndex, capacity: &LaneCapacity) -> f64 {
+        let task = &self.campaign.tasks[index];
+        Cost::of(task).round_seconds(capacity.parallelism) * round_size::pace(&task.spec.job)
     }
 }
 
-/// Several open rounds together hold fewer trials than the patience.
-fn room(patience: u64, since_gain: u64, pending: u64) -> u64 {
+/// The patience, less the trials since the last gain and those that are open. While a round is open, at least one trial
+/// counts as spent, so that several rounds together always hold fewer trials than the patience.
+fn open_trials_allowed(patience: u64, since_gain: u64, pending: u64) -> u64 {
     let counted = if pending > 0 { since_gain.max(1) } else { since_gain };
     patience.saturating_sub(counted + pending)
 }

@@ -7,114 +7,131 @@ use tunefleet_common::ids::RoundId;
 use tunefleet_common::round::{Candidate, Purpose, Round};
 use tunefleet_common::value::Config;
 use tunefleet_common::wire::Assignment;
-use tunefleet_search::{Proposal, Relative, Search};
+use tunefleet_search::Relative;
 
 use super::Run;
-use super::desk::{SearchSlot, observation};
+use super::task_runtime::{SearchSlot, observation};
 use crate::fact::Fact;
 use crate::policy::budget::TimeLeft;
 use crate::policy::{finals, spot_check};
-use crate::proposal::{SearchJob, Searcher, Ticket};
+use crate::search_job::{SearchAnswer, SearchJob, SearchJobId, SearchSource};
+use crate::state::{TaskIndex, TrialIndex};
 
-/// A configuration that was held by this many vanished measurers is retried alone.
-const LOSSES_BEFORE_ALONE: u32 = 2;
+/// Once this many measurers have vanished while holding a configuration, it gets rounds of its own. If it is what kills
+/// them, no other configuration is then blamed with it.
+const LOSSES_BEFORE_ISOLATION: u32 = 2;
 
 impl Run {
-    /// The configurations of the task's next round, if they are at hand.
-    pub(crate) fn take_round(&mut self, position: usize) -> Option<Vec<Config>> {
-        let (task, desk) = (&self.campaign.tasks[position], &mut self.desks[position]);
-        let size = *desk.grants.front()? as usize;
+    /// Takes the configurations for the task's oldest grant. `None` if the search must propose more first, or has no
+    /// more.
+    pub(crate) fn take_round(&mut self, index: TaskIndex) -> Option<Vec<Config>> {
+        let (task, runtime) = (&self.campaign.tasks[index], &mut self.runtimes[index]);
+        let size = *runtime.grants.front()? as usize;
         if let Some(default) = &task.spec.default
             && task.default_trial.is_none()
-            && !(task.open.contains_key(default) || task.waiting.contains_key(default) || desk.spare.contains(default))
+            && !(task.open.contains_key(default)
+                || task.waiting.contains_key(default)
+                || runtime.proposed.contains(default))
         {
-            desk.spare.push_front(default.clone());
+            runtime.proposed.push_front(default.clone());
         }
-        let configs = match task.waiting.iter().find(|(_, losses)| **losses >= LOSSES_BEFORE_ALONE) {
+        let configs = match task.waiting.iter().find(|(_, losses)| **losses >= LOSSES_BEFORE_ISOLATION) {
             Some((suspect, _)) => vec![suspect.clone()],
             // The default goes ahead of whatever a client has sent.
-            None if task.spec.client_search && !desk.spare.is_empty() => desk.spare.drain(..).collect(),
-            None if task.waiting.len() + desk.spare.len() < size && !desk.exhausted => return None,
+            None if task.spec.client_search && !runtime.proposed.is_empty() => runtime.proposed.drain(..).collect(),
+            None if task.waiting.len() + runtime.proposed.len() < size && !runtime.exhausted => return None,
             None => {
                 let mut configs: Vec<Config> = task.waiting.keys().take(size).cloned().collect();
-                let fresh = desk.spare.len().min(size - configs.len());
-                configs.extend(desk.spare.drain(..fresh));
+                let fresh = runtime.proposed.len().min(size - configs.len());
+                configs.extend(runtime.proposed.drain(..fresh));
                 configs
             }
         };
-        desk.grants.pop_front();
-        if desk.grants.is_empty() || configs.is_empty() {
-            self.withdraw_grants(position);
+        runtime.grants.pop_front();
+        if runtime.grants.is_empty() || configs.is_empty() {
+            self.withdraw_grants(index);
         }
-        self.needs_review |= configs.is_empty();
-        (!configs.is_empty()).then_some(configs)
+        if configs.is_empty() {
+            self.request_review();
+            return None;
+        }
+        Some(configs)
     }
 
     /// Whether grants wait on a search that is not at work yet.
-    pub(crate) fn needs_search(&self, position: usize) -> bool {
-        let desk = &self.desks[position];
-        !desk.grants.is_empty() && !matches!(desk.search, SearchSlot::Away(_))
+    pub(crate) fn needs_search(&self, index: TaskIndex) -> bool {
+        let runtime = &self.runtimes[index];
+        !runtime.grants.is_empty() && !matches!(runtime.search, SearchSlot::Running(_))
     }
 
-    pub(crate) fn start_search(&mut self, position: usize, serial: u64, relatives: Vec<Relative>) -> SearchJob {
-        let (task, desk) = (&self.campaign.tasks[position], &mut self.desks[position]);
+    pub(crate) fn start_search(&mut self, index: TaskIndex, serial: u64, relatives: Vec<Relative>) -> SearchJob {
+        let (task, runtime) = (&self.campaign.tasks[index], &mut self.runtimes[index]);
         let spec = &self.campaign.spec;
-        let searcher = match mem::replace(&mut desk.search, SearchSlot::Away(serial)) {
-            SearchSlot::Idle(search) => Searcher::Open(search),
-            _ => Searcher::Unopened {
+        let source = match mem::replace(&mut runtime.search, SearchSlot::Running(serial)) {
+            SearchSlot::Idle(search) => SearchSource::Open(search),
+            _ => SearchSource::Unopened {
                 kind: spec.policy.search,
                 space: Arc::clone(&task.spec.space),
                 sizes: task.spec.sizes.clone(),
                 seed: task_seed(spec.seed, &task.spec.name),
             },
         };
-        let news = task.history[mem::replace(&mut desk.told, task.history.len())..].iter().map(observation).collect();
+        let new_results = task.history[mem::replace(&mut runtime.results_told, task.history.len())..]
+            .iter()
+            .map(observation)
+            .collect();
         SearchJob {
-            ticket: Ticket { campaign: spec.name.clone(), task: position, serial },
-            searcher,
-            news,
-            open: task.open.keys().chain(task.waiting.keys()).chain(&desk.spare).cloned().collect(),
+            job_id: SearchJobId { campaign: spec.name.clone(), task: index, serial },
+            source,
+            new_results,
+            open: task.open.keys().chain(task.waiting.keys()).chain(&runtime.proposed).cloned().collect(),
             relatives,
-            count: desk.granted_trials() as usize - task.waiting.len() - desk.spare.len(),
+            count: runtime.granted_trials() as usize - task.waiting.len() - runtime.proposed.len(),
         }
     }
 
-    pub(crate) fn finish_search(&mut self, ticket: &Ticket, answer: Result<(Box<dyn Search>, Proposal), String>) {
-        let Some(desk) = self.desks.get_mut(ticket.task) else { return };
-        if !matches!(desk.search, SearchSlot::Away(serial) if serial == ticket.serial) {
+    pub(crate) fn finish_search(&mut self, job_id: &SearchJobId, answer: Result<SearchAnswer, String>) {
+        let Some(runtime) = self.runtimes.get_mut(job_id.task) else { return };
+        if !matches!(runtime.search, SearchSlot::Running(serial) if serial == job_id.serial) {
             return;
         }
         match answer {
-            Ok((search, proposal)) => {
-                desk.search = SearchSlot::Idle(search);
-                desk.exhausted = proposal.exhausted || proposal.configs.is_empty();
-                desk.spare.extend(proposal.configs);
+            Ok(SearchAnswer { search, proposal }) => {
+                runtime.search = SearchSlot::Idle(search);
+                runtime.exhausted = proposal.exhausted || proposal.configs.is_empty();
+                runtime.proposed.extend(proposal.configs);
                 if let Some(gain) = proposal.expected_gain.filter(|gain| gain.is_finite()) {
-                    self.record(Fact::Forecast { task: self.campaign.tasks[ticket.task].spec.id, gain });
+                    self.record(Fact::Forecast { task: self.campaign.tasks[job_id.task].spec.id, gain });
                 }
             }
             Err(error) => {
-                desk.close_search();
-                desk.exhausted = true;
-                desk.trouble = Some(error);
+                runtime.close_search();
+                runtime.exhausted = true;
+                runtime.last_error = Some(error);
             }
         }
     }
 
-    pub(crate) fn due_spot_check(&self, position: usize) -> Option<Config> {
-        spot_check::due(&self.campaign.tasks[position], self.campaign.spec.stop.min_gain).cloned()
+    pub(crate) fn due_spot_check(&self, index: TaskIndex) -> Option<Config> {
+        spot_check::due(&self.campaign.tasks[index], self.campaign.spec.stop.min_gain).cloned()
     }
 
-    pub(crate) fn finalists(&self, position: usize) -> Vec<Config> {
-        let task = &self.campaign.tasks[position];
-        finals::field(task).into_iter().map(|trial| task.history[trial].config.clone()).collect()
+    pub(crate) fn finalists(&self, index: TaskIndex) -> Vec<Config> {
+        let task = &self.campaign.tasks[index];
+        finals::finalists(task).into_iter().map(|trial| task.history[trial].config.clone()).collect()
     }
 
-    pub(crate) fn issue(&mut self, id: RoundId, position: usize, purpose: Purpose, configs: Vec<Config>) -> Assignment {
-        let task = &self.campaign.tasks[position];
-        let values_of = |trial: usize| task.packed(&task.history[trial].config);
+    pub(crate) fn issue(
+        &mut self,
+        id: RoundId,
+        index: TaskIndex,
+        purpose: Purpose,
+        configs: Vec<Config>,
+    ) -> Assignment {
+        let task = &self.campaign.tasks[index];
+        let values_of = |trial: TrialIndex| task.packed(&task.history[trial].config);
         // The first valid result, which is the default where there is one.
-        let baseline = task.progress.first().filter(|_| task.spec.job.needs_baseline());
+        let baseline = task.improving_trials().next().filter(|_| task.spec.job.needs_baseline());
         let round = Round {
             id,
             campaign: self.campaign.spec.name.clone(),
@@ -128,11 +145,11 @@ impl Run {
                 .map(|config| Candidate { config: config.clone(), values: task.packed(config) })
                 .collect(),
             best_ms: task.best_ms(),
-            baseline: baseline.map(|&(length, _)| values_of(length - 1)),
+            baseline: baseline.map(values_of),
             known_good: task
                 .best
-                .filter(|_| self.desks[position].trusts_known_good())
-                .map(|best| values_of(best.trial)),
+                .filter(|_| self.runtimes[index].trusts_known_good())
+                .map(|best| values_of(best.trial_index())),
         };
         let left = if purpose == Purpose::Finals { TimeLeft::default() } else { TimeLeft::of(&self.campaign) };
         self.record(Fact::Issued { round: id, task: round.task, purpose, configs });
@@ -140,7 +157,8 @@ impl Run {
     }
 }
 
-/// From the task's name, since its id depends on a recording's times, which must not steer the search.
+/// The seed of a task's search. It comes from the task's name, not its id: a replay's id is a hash of the recorded
+/// times, which must not steer the search.
 fn task_seed(campaign_seed: u64, name: &str) -> u64 {
     let mut seed = [0; 8];
     blake3::Hasher::new().update(&campaign_seed.to_le_bytes()).update(name.as_bytes()).finalize_xof().fill(&mut seed);

@@ -1,54 +1,58 @@
 //! A campaign in progress: its state, what is known only while this scheduler lives, and the facts not yet stored.
 
 mod client;
-mod desk;
 mod grant;
 mod issue;
 mod operator;
+mod record;
 mod review;
 mod settle;
 mod shortlist;
+mod task_runtime;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use tunefleet_common::round::Lane;
 
-pub(crate) use desk::Desk;
-pub(crate) use grant::Work;
+pub(crate) use client::ClientGrant;
+pub(crate) use grant::{Load, NextRound, RunnableRounds};
 pub(crate) use operator::find_task;
-pub(crate) use settle::Witness;
+pub(crate) use task_runtime::TaskRuntime;
 
 use crate::fact::{Fact, Phase, StopReason};
-use crate::policy::outlook::Outlook;
-use crate::policy::stall;
-use crate::policy::standing::Standing;
-use crate::state::Campaign;
+use crate::policy::gain::GainEstimate;
+use crate::policy::objective::ObjectiveSummary;
+use crate::policy::patience;
+use crate::state::{Campaign, PerTask, TaskIndex};
 
-/// Running time is stored at least this often, so a crash forgives no more.
+/// Running time is stored at least this often, so a crash leaves at most this much uncharged.
 const CHARGE_EVERY_SECONDS: f64 = 1.0;
 
 pub(crate) struct Run {
     pub(crate) campaign: Campaign,
-    /// Tells it from a deleted campaign of the same name.
+    /// Distinguishes this campaign from a deleted one of the same name.
     pub(crate) serial: u64,
-    pub(crate) standing: Standing,
-    /// One for each task, by position.
-    pub(crate) desks: Vec<Desk>,
+    pub(crate) objective: ObjectiveSummary,
+    /// What is kept in memory only for each task, such as its search.
+    pub(crate) runtimes: PerTask<TaskRuntime>,
     /// The current tasks of each lane, sorted by name so that the file's order breaks no tie.
-    pub(crate) lanes: BTreeMap<Lane, Vec<usize>>,
+    pub(crate) lanes: BTreeMap<Lane, Vec<TaskIndex>>,
     /// Current tasks that wait for a device class.
-    pub(crate) unbound: Vec<usize>,
-    /// Current tasks with no history, for which no identical task has been sought yet.
-    pub(crate) newcomers: Vec<usize>,
-    /// Why it issues no more trials. It finishes once its open rounds and finals are in.
+    pub(crate) unbound: Vec<TaskIndex>,
+    /// New tasks that have not yet been checked for an identical task whose results they could reuse.
+    pub(crate) reuse_unchecked: Vec<TaskIndex>,
+    /// Why the campaign issues no more trials, if so. It finishes once its open rounds and finals are in.
     pub(crate) stopping: Option<StopReason>,
     /// Tasks with grants that are not rounds yet.
-    pub(crate) granted: BTreeSet<usize>,
-    /// `None` stands for all of the tasks.
+    pub(crate) granted: BTreeSet<TaskIndex>,
+    /// The tasks worth considering for the next rounds. `None` means all of them.
     shortlist: Option<shortlist::Shortlist>,
+    /// Whether something has happened that may retire a task or end the campaign.
     needs_review: bool,
+    /// Running time that no fact records yet.
     uncharged_seconds: f64,
+    /// Facts that are applied, and wait for the next commit.
     facts: Vec<Fact>,
 }
 
@@ -57,19 +61,19 @@ impl Run {
         let mut run = Self {
             campaign,
             serial,
-            standing: Standing::default(),
-            desks: Vec::new(),
+            objective: ObjectiveSummary::default(),
+            runtimes: PerTask::default(),
             lanes: BTreeMap::new(),
             unbound: Vec::new(),
-            newcomers: Vec::new(),
+            reuse_unchecked: Vec::new(),
             stopping: None,
             granted: BTreeSet::new(),
             shortlist: None,
-            needs_review: true,
+            needs_review: false,
             uncharged_seconds: 0.0,
             facts: Vec::new(),
         };
-        run.reindex();
+        run.refresh(record::Stale::ALL);
         run
     }
 
@@ -77,44 +81,8 @@ impl Run {
         self.campaign.phase == Phase::Running
     }
 
-    /// The only way in which a campaign changes.
-    pub(crate) fn record(&mut self, fact: Fact) {
-        if let Fact::Reused { task, .. } = &fact
-            && let Some(position) = self.campaign.position(*task)
-        {
-            // What its search has proposed so far may be among the results.
-            self.desks[position].close_search();
-        }
-        self.facts.push(fact.clone());
-        self.campaign.apply(fact).expect("a new fact follows from the state");
-    }
-
     pub(crate) fn take_facts(&mut self) -> Vec<Fact> {
         mem::take(&mut self.facts)
-    }
-
-    /// Catches up with a change to the spec, to a task's lane or to its whole history.
-    pub(crate) fn reindex(&mut self) {
-        let tasks = &self.campaign.tasks;
-        self.desks.resize_with(tasks.len(), Desk::default);
-        let mut by_name = self.campaign.current.clone();
-        by_name.sort_by_key(|&position| &tasks[position].spec.name);
-        self.newcomers = by_name
-            .iter()
-            .copied()
-            .filter(|&position| tasks[position].history.is_empty() && self.pending_rounds(position) == 0)
-            .collect();
-        self.lanes.clear();
-        self.unbound.clear();
-        self.shortlist = None;
-        for position in by_name {
-            match &tasks[position].lane {
-                Some(lane) => self.lanes.entry(lane.clone()).or_default().push(position),
-                None => self.unbound.push(position),
-            }
-        }
-        self.standing = Standing::of(&self.campaign);
-        self.needs_review = true;
     }
 
     pub(crate) fn charge_running_time(&mut self, seconds: f64) {
@@ -123,7 +91,6 @@ impl Run {
         let is_spent = limit.is_some_and(|limit| self.campaign.wall_seconds + self.uncharged_seconds >= limit);
         if self.uncharged_seconds >= CHARGE_EVERY_SECONDS || (is_spent && self.stopping.is_none()) {
             self.store_running_time();
-            self.needs_review |= limit.is_some();
         }
     }
 
@@ -134,32 +101,32 @@ impl Run {
         }
     }
 
-    pub(crate) fn outlook(&self, position: usize) -> Outlook {
-        Outlook::of(&self.campaign.tasks[position], self.campaign.spec.policy.search)
+    pub(crate) fn gain_estimate(&self, index: TaskIndex) -> GainEstimate {
+        GainEstimate::of(&self.campaign.tasks[index], self.campaign.spec.policy.search)
     }
 
-    pub(crate) fn task_patience(&self, position: usize) -> Option<u64> {
-        let task = &self.campaign.tasks[position];
-        stall::patience(task, self.standing.shares[position], self.outlook(position), &self.campaign.spec)
+    pub(crate) fn task_patience(&self, index: TaskIndex) -> Option<u64> {
+        let task = &self.campaign.tasks[index];
+        patience::of_task(task, self.objective.shares[index], self.gain_estimate(index), &self.campaign.spec)
     }
 
     /// The cut in the objective, as a fraction of it, that the task's next trial is expected to make.
-    pub(crate) fn promise(&self, position: usize) -> f64 {
-        self.standing.shares[position] * self.outlook(position).gain(0)
+    pub(crate) fn expected_objective_gain(&self, index: TaskIndex) -> f64 {
+        self.objective.shares[index] * self.gain_estimate(index).after(0)
     }
 
     /// Trials that were granted to the task and are not settled.
-    pub(crate) fn pending_trials(&self, position: usize) -> u64 {
-        self.campaign.tasks[position].open.len() as u64 + self.desks[position].granted_trials()
+    pub(crate) fn pending_trials(&self, index: TaskIndex) -> u64 {
+        self.campaign.tasks[index].open.len() as u64 + self.runtimes[index].granted_trials()
     }
 
-    /// The same for the whole campaign. Each holds a trial of the budget.
+    /// Trials of all tasks that were granted and are not settled. They count against the trial budget already.
     fn reserved_trials(&self) -> u64 {
-        self.campaign.open_trials
-            + self.granted.iter().map(|&position| self.desks[position].granted_trials()).sum::<u64>()
+        self.campaign.open_trials + self.granted.iter().map(|&index| self.runtimes[index].granted_trials()).sum::<u64>()
     }
 
-    pub(crate) fn pending_rounds(&self, position: usize) -> usize {
-        self.campaign.tasks[position].open_rounds + self.desks[position].grants.len()
+    /// The task's open rounds, and its grants that will become rounds.
+    pub(crate) fn pending_rounds(&self, index: TaskIndex) -> usize {
+        self.campaign.tasks[index].open_rounds + self.runtimes[index].grants.len()
     }
 }

@@ -7,10 +7,10 @@ use tunefleet_common::round::Purpose;
 use tunefleet_common::spec::CampaignSpec;
 
 use super::Run;
-use crate::command::{CommandError, Done};
+use crate::command::{CommandError, CommandOutcome};
 use crate::fact::{Fact, Phase, RetireReason, TaskState};
-use crate::policy::{budget, stall};
-use crate::state::{Campaign, OpenRound};
+use crate::policy::{budget, patience};
+use crate::state::{Campaign, OpenRound, TaskIndex};
 
 impl Run {
     pub(crate) fn create(spec: Arc<CampaignSpec>, serial: u64) -> Self {
@@ -19,51 +19,51 @@ impl Run {
         run
     }
 
-    pub(crate) fn amend(&mut self, spec: Arc<CampaignSpec>) -> Done {
+    pub(crate) fn amend(&mut self, spec: Arc<CampaignSpec>) -> CommandOutcome {
         let old = Arc::clone(&self.campaign.spec);
         if old == spec {
-            return Done::Unchanged;
+            return CommandOutcome::Unchanged;
         }
-        let objective = self.standing.objective;
+        let objective = self.objective.value;
         self.withdraw_all_grants();
         self.record(Fact::Defined(Arc::clone(&spec)));
-        self.reindex();
 
-        // The reservations of a lowered budget cannot stand.
+        // If the new budget is below the settled and open trials, the open rounds must give their reservations back.
         let is_overdrawn =
             spec.budget.trials.is_some_and(|limit| self.campaign.trials + self.reserved_trials() > limit);
         self.close_rounds(|campaign, round| {
-            !campaign.tasks[round.task].current || (is_overdrawn && round.purpose == Purpose::Trials)
+            !campaign.tasks[round.task_index()].current || (is_overdrawn && round.purpose == Purpose::Trials)
         });
-        for position in 0..self.desks.len() {
-            let task = &self.campaign.tasks[position];
+        for index in self.campaign.all_indices() {
+            let task = &self.campaign.tasks[index];
             if !task.current || (old.seed, old.policy.search) != (spec.seed, spec.policy.search) {
-                self.desks[position].close_search();
+                self.runtimes[index].close_search();
             }
             // More patience may give it more tries. The review retires it again if not.
             if task.state == TaskState::Retired(RetireReason::NoValidConfig) && old.stop != spec.stop {
-                self.move_task(position, TaskState::Active);
+                self.set_task_state(index, TaskState::Active);
             }
         }
-        // Another order of the tasks changes the sum's last digits, and nothing that matters.
-        if (self.standing.objective - objective).abs() > 1e-9 * objective {
-            self.record(Fact::Anchored { objective: self.standing.objective });
+        // An amendment that changes the objective starts the campaign's patience again. The tolerance is for one that
+        // only reorders the tasks, which changes the sum's last digits.
+        if (self.objective.value - objective).abs() > 1e-9 * objective {
+            self.record(Fact::Anchored { objective: self.objective.value });
         }
         self.reopen();
-        Done::Changed
+        CommandOutcome::Changed
     }
 
-    pub(crate) fn pause(&mut self) -> Result<Done, CommandError> {
+    pub(crate) fn pause(&mut self) -> Result<CommandOutcome, CommandError> {
         match self.campaign.phase {
             Phase::Running => Ok(self.change_to(Phase::Paused)),
-            Phase::Paused => Ok(Done::Unchanged),
+            Phase::Paused => Ok(CommandOutcome::Unchanged),
             Phase::Finished(_) | Phase::Cancelled => Err(self.refuse("has ended, so there is nothing to pause")),
         }
     }
 
-    pub(crate) fn resume(&mut self) -> Result<Done, CommandError> {
+    pub(crate) fn resume(&mut self) -> Result<CommandOutcome, CommandError> {
         match self.campaign.phase {
-            Phase::Running => Ok(Done::Unchanged),
+            Phase::Running => Ok(CommandOutcome::Unchanged),
             Phase::Paused | Phase::Cancelled => Ok(self.change_to(Phase::Running)),
             Phase::Finished(_) => {
                 Err(self.refuse("has finished; to go on, raise its budget or patience in the file, or revive a task"))
@@ -71,46 +71,45 @@ impl Run {
         }
     }
 
-    pub(crate) fn cancel(&mut self) -> Done {
+    pub(crate) fn cancel(&mut self) -> CommandOutcome {
         if matches!(self.campaign.phase, Phase::Finished(_) | Phase::Cancelled) {
-            return Done::Unchanged;
+            return CommandOutcome::Unchanged;
         }
         self.close_rounds(|_, _| true);
         self.change_to(Phase::Cancelled)
     }
 
-    pub(crate) fn retire(&mut self, task: &str) -> Result<Done, CommandError> {
-        let position = find_task(&self.campaign, task)?;
-        let state = self.campaign.tasks[position].state;
+    pub(crate) fn retire(&mut self, task: &str) -> Result<CommandOutcome, CommandError> {
+        let index = find_task(&self.campaign, task)?;
+        let state = self.campaign.tasks[index].state;
         if matches!(state.reason(), Some(RetireReason::Operator | RetireReason::Exhausted)) {
-            return Ok(Done::Unchanged);
+            return Ok(CommandOutcome::Unchanged);
         }
-        self.move_task(position, TaskState::Draining(RetireReason::Operator));
-        self.review_task(position);
-        self.needs_review = true;
-        Ok(Done::Changed)
+        self.set_task_state(index, TaskState::Draining(RetireReason::Operator));
+        self.review_task(index);
+        Ok(CommandOutcome::Changed)
     }
 
-    pub(crate) fn revive(&mut self, name: &str) -> Result<Done, CommandError> {
-        let position = find_task(&self.campaign, name)?;
-        let task = &self.campaign.tasks[position];
+    pub(crate) fn revive(&mut self, name: &str) -> Result<CommandOutcome, CommandError> {
+        let index = find_task(&self.campaign, name)?;
+        let task = &self.campaign.tasks[index];
         let refuse = |why: &str| Err(CommandError::Refused(format!("task `{}` {why}", task.spec.name)));
         match task.state.reason() {
-            None if !matches!(self.campaign.phase, Phase::Finished(_)) => return Ok(Done::Unchanged),
+            None if !matches!(self.campaign.phase, Phase::Finished(_)) => return Ok(CommandOutcome::Unchanged),
             Some(RetireReason::Exhausted) => return refuse("has no configuration left; widen its parameters"),
-            _ if self.standing.on_target[position] => return refuse("has met its target; lower the target to go on"),
-            _ if stall::lacks_baseline(task) => {
+            _ if self.objective.on_target[index] => return refuse("has met its target; lower the target to go on"),
+            _ if patience::default_failed(task) => {
                 return refuse("has a default that fails; fix it or give a `reference`");
             }
             _ => {}
         }
         self.record(Fact::Revived { task: task.spec.id });
-        self.move_task(position, TaskState::Active);
-        self.record(Fact::Anchored { objective: self.standing.objective });
+        self.set_task_state(index, TaskState::Active);
+        self.record(Fact::Anchored { objective: self.objective.value });
         if budget::reached(&self.campaign).is_none() {
             self.reopen();
         }
-        Ok(Done::Changed)
+        Ok(CommandOutcome::Changed)
     }
 
     /// Lets the next review decide afresh whether the campaign is over.
@@ -118,12 +117,12 @@ impl Run {
         if matches!(self.campaign.phase, Phase::Finished(_)) {
             self.enter(Phase::Running);
         }
-        self.needs_review = true;
+        self.request_review();
     }
 
-    fn change_to(&mut self, phase: Phase) -> Done {
+    fn change_to(&mut self, phase: Phase) -> CommandOutcome {
         self.enter(phase);
-        Done::Changed
+        CommandOutcome::Changed
     }
 
     pub(crate) fn close_rounds(&mut self, should_close: impl Fn(&Campaign, &OpenRound) -> bool) {
@@ -138,19 +137,16 @@ impl Run {
     }
 }
 
-/// The position of the current task with this name, alias or id.
-pub(crate) fn find_task(campaign: &Campaign, wanted: &str) -> Result<usize, CommandError> {
-    let is_named = |position: &usize| {
-        let spec = &campaign.tasks[*position].spec;
+/// The current task with this name, alias or id.
+pub(crate) fn find_task(campaign: &Campaign, wanted: &str) -> Result<TaskIndex, CommandError> {
+    let is_named = |index: &TaskIndex| {
+        let spec = &campaign.tasks[*index].spec;
         spec.name == wanted || spec.aliases.iter().any(|alias| alias == wanted)
     };
-    let by_id =
-        || campaign.position(wanted.parse::<TaskId>().ok()?).filter(|&position| campaign.tasks[position].current);
+    let by_id = || campaign.index_of(wanted.parse::<TaskId>().ok()?).filter(|&index| campaign.tasks[index].current);
     let names = || campaign.current_tasks().map(|task| task.spec.name.as_str());
     campaign
-        .current
-        .iter()
-        .copied()
+        .current_indices()
         .find(is_named)
         .or_else(by_id)
         .ok_or_else(|| CommandError::unknown("task", wanted, names()))

@@ -6,14 +6,16 @@ use tunefleet_common::spec::Patience;
 
 use super::Run;
 use crate::fact::{Fact, Phase, RetireReason, TaskState};
-use crate::policy::{finals, stall, stop};
+use crate::policy::{finals, patience, stop};
+use crate::state::TaskIndex;
 
 impl Run {
     pub(crate) fn is_due_for_review(&self) -> bool {
         self.needs_review && self.is_running()
     }
 
-    /// Runs when a round has closed, never amid one, so that how results were batched changes no decision.
+    /// Applies the patience and stop rules, if a review is due. Results make one due only when their round closes, so
+    /// how a measurer batches its reports changes no decision.
     pub(crate) fn review(&mut self) {
         if !self.is_due_for_review() {
             return;
@@ -22,10 +24,10 @@ impl Run {
         if self.review_shortlist() {
             return;
         }
-        for index in 0..self.campaign.current.len() {
-            self.review_task(self.campaign.current[index]);
+        for index in self.campaign.current_indices().collect::<Vec<_>>() {
+            self.review_task(index);
         }
-        let stopping = stop::due(&self.campaign, &self.standing, self.campaign_patience());
+        let stopping = stop::due(&self.campaign, &self.objective, self.campaign_patience());
         if mem::replace(&mut self.stopping, stopping) != stopping {
             self.shortlist = None;
         }
@@ -36,18 +38,19 @@ impl Run {
         }
     }
 
-    /// Whether a look at the shortlist was enough. Each new list, and anything that may end the campaign, takes more.
+    /// Reviews only the shortlisted tasks, and says whether that was enough. A full review is needed once for each new
+    /// shortlist, and whenever the campaign may be about to end.
     fn review_shortlist(&mut self) -> bool {
         let Some(list) = self.shortlist.as_mut().filter(|_| self.stopping.is_none()) else { return false };
         if !mem::replace(&mut list.is_reviewed, true) {
             return false;
         }
-        list.tasks().collect::<Vec<_>>().into_iter().for_each(|position| self.review_task(position));
+        list.tasks().collect::<Vec<_>>().into_iter().for_each(|index| self.review_task(index));
         let fixed_patience = match self.campaign.spec.stop.campaign_patience {
             Patience::Trials(trials) => Some(trials),
             Patience::Auto | Patience::Off => None,
         };
-        self.shortlist.is_some() && stop::due(&self.campaign, &self.standing, fixed_patience).is_none()
+        self.shortlist.is_some() && stop::due(&self.campaign, &self.objective, fixed_patience).is_none()
     }
 
     pub(super) fn enter(&mut self, phase: Phase) {
@@ -55,58 +58,54 @@ impl Run {
         self.record(Fact::Phase(phase));
         self.withdraw_all_grants();
         self.stopping = None;
-        self.shortlist = None;
-        self.needs_review = true;
         if matches!(phase, Phase::Finished(_) | Phase::Cancelled) {
-            self.desks.iter_mut().for_each(|desk| desk.close_search());
+            self.runtimes.values_mut().for_each(|runtime| runtime.close_search());
         }
     }
 
     pub(crate) fn campaign_patience(&self) -> Option<u64> {
         let active =
-            self.campaign.current.iter().filter(|&&position| self.campaign.tasks[position].state == TaskState::Active);
-        stop::patience(&self.campaign, active.map(|&position| self.promise(position)).fold(0.0, f64::max))
+            self.campaign.current_indices().filter(|&index| self.campaign.tasks[index].state == TaskState::Active);
+        stop::patience(&self.campaign, active.map(|index| self.expected_objective_gain(index)).fold(0.0, f64::max))
     }
 
-    pub(super) fn review_task(&mut self, position: usize) {
-        let task = &self.campaign.tasks[position];
-        let state = match self.reason_to_retire(position) {
+    pub(super) fn review_task(&mut self, index: TaskIndex) {
+        let task = &self.campaign.tasks[index];
+        let state = match self.reason_to_retire(index) {
             None => TaskState::Active,
             Some(reason) if task.open_rounds > 0 || finals::are_due(task) => TaskState::Draining(reason),
             Some(reason) => TaskState::Retired(reason),
         };
         if state != task.state {
-            self.move_task(position, state);
+            self.set_task_state(index, state);
         }
     }
 
-    pub(super) fn move_task(&mut self, position: usize, state: TaskState) {
-        self.record(Fact::Task { task: self.campaign.tasks[position].spec.id, state });
-        if state == TaskState::Active {
-            self.shortlist = None;
-        } else {
-            self.withdraw_grants(position);
-            self.age_shortlist(position);
+    pub(super) fn set_task_state(&mut self, index: TaskIndex, state: TaskState) {
+        self.record(Fact::Task { task: self.campaign.tasks[index].spec.id, state });
+        if state != TaskState::Active {
+            self.withdraw_grants(index);
         }
         if matches!(state, TaskState::Retired(_)) {
-            self.desks[position].close_search();
+            self.runtimes[index].close_search();
         }
     }
 
-    /// Asked of retired tasks too: one comes back when its reason no longer holds. That takes an amendment,
-    /// unless its patience is `auto` and it has come to matter more.
-    fn reason_to_retire(&self, position: usize) -> Option<RetireReason> {
-        let task = &self.campaign.tasks[position];
-        let is_out_of_patience = || self.task_patience(position).is_some_and(|most| task.trials_since_gain() >= most);
-        let is_used_up = || task.open.is_empty() && self.desks[position].is_drained(task);
+    /// Why the task should get no more trials, if so. Retired tasks are asked too, and become active again when their
+    /// reason no longer holds: after an amendment or, under `auto` patience, when their share has grown.
+    fn reason_to_retire(&self, index: TaskIndex) -> Option<RetireReason> {
+        let task = &self.campaign.tasks[index];
+        let is_out_of_patience =
+            || self.task_patience(index).is_some_and(|patience| task.trials_since_gain() >= patience);
+        let is_used_up = || task.open.is_empty() && self.runtimes[index].has_no_candidates_left(task);
         match task.state {
             TaskState::Retired(
                 reason @ (RetireReason::Operator | RetireReason::Exhausted | RetireReason::NoValidConfig),
             )
             | TaskState::Draining(reason @ RetireReason::Operator) => Some(reason),
-            _ if task.best.is_none() => (stall::lacks_baseline(task) || is_used_up() || is_out_of_patience())
+            _ if task.best.is_none() => (patience::default_failed(task) || is_used_up() || is_out_of_patience())
                 .then_some(RetireReason::NoValidConfig),
-            _ if self.standing.on_target[position] => Some(RetireReason::Target),
+            _ if self.objective.on_target[index] => Some(RetireReason::Target),
             _ if is_used_up() => Some(RetireReason::Exhausted),
             _ => is_out_of_patience().then_some(RetireReason::Stalled),
         }

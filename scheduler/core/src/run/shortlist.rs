@@ -1,89 +1,104 @@
-//! Spares a large campaign a pass over all of its tasks for each round.
+//! An optimisation for campaigns of many tasks, which would otherwise rank them all for every round.
 //!
-//! Tasks with nothing under way keep their order of bids. So the next few rounds go to the few that bid most, or to
-//! those with something under way, and only they need a look until the list is drawn up again.
+//! Idle tasks get no results, so their order of priority does not change. The next 32 grants must therefore go to the
+//! top 33 of them, or to tasks with work under way. Only those are ranked, until the shortlist is rebuilt.
 
 use std::collections::BTreeMap;
 
 use tunefleet_common::round::Lane;
 
 use super::Run;
-use crate::fleet::Supply;
-use crate::policy::allocate::Allocator;
+use crate::fleet::LaneCapacity;
+use crate::policy::allocate::{Allocator, Priority};
 use crate::policy::stop;
+use crate::state::TaskIndex;
 
 /// A campaign with no more tasks than this needs no shortlist.
-const FEW_TASKS: usize = 64;
-/// A list lasts for this many grants and retirements, each of which may take one leader out of the running.
-const CHANGES: usize = 32;
-const LEADERS: usize = CHANGES + 1;
+const MAX_TASKS_WITHOUT_SHORTLIST: usize = 64;
+/// A shortlist lasts for this many grants and retirements, each of which may take one task off the top.
+const CHANGES_PER_SHORTLIST: usize = 32;
+const SHORTLIST_LENGTH: usize = CHANGES_PER_SHORTLIST + 1;
 
 pub(super) struct Shortlist {
-    /// A part of [`Run::lanes`], in the same order.
-    lanes: BTreeMap<Lane, Vec<usize>>,
-    untried: Vec<usize>,
+    /// The shortlisted tasks of each lane, in the order of [`Run::lanes`].
+    lanes: BTreeMap<Lane, Vec<TaskIndex>>,
+    /// The tasks that had no trial when the shortlist was built.
+    untried: Vec<TaskIndex>,
     changes_left: usize,
     /// Whether every task has been reviewed since it was drawn up.
     pub(super) is_reviewed: bool,
 }
 
+/// A task that competes for a place on the shortlist.
+struct Entry {
+    priority: Priority,
+    /// Where it stands in its lane's list, which is by name. The earlier place wins a tie.
+    place: usize,
+}
+
 impl Shortlist {
-    pub(super) fn tasks(&self) -> impl Iterator<Item = usize> {
+    pub(super) fn tasks(&self) -> impl Iterator<Item = TaskIndex> {
         self.lanes.values().flatten().copied()
     }
 }
 
 impl Run {
-    pub(crate) fn draw_up_shortlist(&mut self, supply: &BTreeMap<Lane, Supply>) {
-        if self.shortlist.is_some() || self.campaign.current.len() <= FEW_TASKS {
+    pub(crate) fn ensure_shortlist(&mut self, capacity: &BTreeMap<Lane, LaneCapacity>) {
+        if self.shortlist.is_some() || self.campaign.current.len() <= MAX_TASKS_WITHOUT_SHORTLIST {
             return;
         }
-        let shorten = |(lane, positions): (&Lane, &Vec<usize>)| {
-            (lane.clone(), self.shorten(positions, supply.get(lane).map_or(1, |supply| supply.parallelism)))
+        let shorten = |(lane, indices): (&Lane, &Vec<TaskIndex>)| {
+            (lane.clone(), self.shorten(indices, capacity.get(lane).map_or(1, |capacity| capacity.parallelism)))
         };
-        let is_untried = |position: &usize| stop::is_untried(&self.campaign.tasks[*position]);
+        let is_untried = |index: &TaskIndex| stop::is_untried(&self.campaign.tasks[*index]);
         self.shortlist = Some(Shortlist {
             lanes: self.lanes.iter().map(shorten).collect(),
-            untried: self.campaign.current.iter().copied().filter(is_untried).collect(),
-            changes_left: CHANGES,
+            untried: self.campaign.current_indices().filter(is_untried).collect(),
+            changes_left: CHANGES_PER_SHORTLIST,
             is_reviewed: false,
         });
     }
 
-    fn shorten(&self, positions: &[usize], parallelism: u32) -> Vec<usize> {
+    fn shorten(&self, indices: &[TaskIndex], parallelism: u32) -> Vec<TaskIndex> {
         let allocator = Allocator::new(&self.campaign, parallelism);
-        let (mut kept, mut bids) = (Vec::new(), Vec::new());
-        for (place, &position) in positions.iter().enumerate() {
-            let is_under_way = self.pending_rounds(position) > 0 || !self.campaign.tasks[position].waiting.is_empty();
-            if is_under_way || self.wants_finals(position) {
+        let (mut kept, mut ranked) = (Vec::new(), Vec::new());
+        for (place, &index) in indices.iter().enumerate() {
+            let is_under_way = self.pending_rounds(index) > 0 || !self.campaign.tasks[index].waiting.is_empty();
+            if is_under_way || self.wants_finals(index) {
                 kept.push(place);
-            } else if self.wants_trials(position) && self.patience_room(position) > 0 {
-                bids.push((allocator.bid(&self.bidder(position)), place));
+            } else if self.wants_trials(index) && self.trials_within_patience(index) > 0 {
+                ranked.push(Entry { priority: allocator.priority(&self.allocation_input(index)), place });
             }
         }
-        if bids.len() > LEADERS {
-            bids.select_nth_unstable_by(LEADERS, |a, b| b.0.order(a.0).then(a.1.cmp(&b.1)));
+        if ranked.len() > SHORTLIST_LENGTH {
+            ranked.select_nth_unstable_by(SHORTLIST_LENGTH, |a, b| {
+                b.priority.order(a.priority).then(a.place.cmp(&b.place))
+            });
         }
-        kept.extend(bids.into_iter().take(LEADERS).map(|(_, place)| place));
+        kept.extend(ranked.into_iter().take(SHORTLIST_LENGTH).map(|entry| entry.place));
         kept.sort_unstable();
-        kept.into_iter().map(|place| positions[place]).collect()
+        kept.into_iter().map(|place| indices[place]).collect()
     }
 
     /// The lane's tasks that have a round open or may get the next one.
-    pub(super) fn contenders(&self, lane: &Lane) -> &[usize] {
+    pub(super) fn listed_tasks(&self, lane: &Lane) -> &[TaskIndex] {
         self.shortlist.as_ref().map_or(&self.lanes, |list| &list.lanes).get(lane).map_or(&[], Vec::as_slice)
     }
 
-    /// Every task that has had no trial is among these.
-    pub(super) fn maybe_untried(&self) -> &[usize] {
-        self.shortlist.as_ref().map_or(&self.campaign.current, |list| &list.untried)
+    /// How many tasks pass `test`, which only untried tasks may pass. With a shortlist, no others are looked at.
+    pub(super) fn count_untried(&self, test: impl Fn(TaskIndex) -> bool) -> usize {
+        match &self.shortlist {
+            Some(list) => list.untried.iter().filter(|&&index| test(index)).count(),
+            None => self.campaign.current_indices().filter(|&index| test(index)).count(),
+        }
     }
 
-    /// Ages the shortlist by a grant to this task or its retirement. A change to an outsider ends it.
-    pub(super) fn age_shortlist(&mut self, position: usize) {
+    /// Counts a grant to this task, or its retirement, against the shortlist's life. If the task is not on the list,
+    /// the list is dropped at once.
+    pub(super) fn age_shortlist(&mut self, index: TaskIndex) {
         self.shortlist.take_if(|list| {
             list.changes_left -= 1;
-            list.changes_left == 0 || list.tasks().all(|listed| listed != position)
+            list.changes_left == 0 || list.tasks().all(|listed| listed != index)
         });
     }
 }

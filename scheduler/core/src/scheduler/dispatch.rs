@@ -8,12 +8,40 @@ use tunefleet_common::value::Config;
 
 use super::{Scheduler, is_live};
 use crate::fact::Fact;
-use crate::fleet::Claimant;
-use crate::memory;
+use crate::fleet::{LaneCapacity, ShareCandidate};
 use crate::outbox::Effect;
-use crate::run::{Run, Work};
+use crate::run::{Load, NextRound, Run};
+use crate::state::TaskIndex;
+use crate::transfer;
+
+/// One lane of a device class, and the rounds that are open in it.
+struct LaneQueue<'a> {
+    lane: &'a Lane,
+    capacity: &'a LaneCapacity,
+    /// Each live campaign's open work in this lane, in the order of the campaigns.
+    loads: Vec<Load>,
+    open_rounds: usize,
+}
+
+impl<'a> LaneQueue<'a> {
+    fn new(lane: &'a Lane, capacity: &'a LaneCapacity, runs: &[&Run]) -> Self {
+        let loads: Vec<Load> = runs.iter().map(|run| run.load(lane)).collect();
+        Self { lane, capacity, open_rounds: loads.iter().map(|load| load.rounds).sum(), loads }
+    }
+}
+
+/// The round that a campaign would start if it got the turn.
+#[derive(Clone, Copy)]
+struct Request<'a> {
+    run: &'a Run,
+    round: NextRound,
+    /// Whether the campaign already has a round open for each of the lane's measurers.
+    fills_lane: bool,
+}
 
 impl Scheduler {
+    /// Reviews the campaigns, grants rounds until the queues are full, and publishes those whose configurations are
+    /// ready.
     pub(super) fn dispatch(&mut self) {
         let live = self.runs.iter().filter(|(_, run)| is_live(&self.focus, run));
         let names: Vec<String> = live.map(|(name, _)| name.clone()).collect();
@@ -27,12 +55,13 @@ impl Scheduler {
                 return;
             }
             for class in self.fleet.class_depth.keys().cloned().collect::<Vec<_>>() {
-                while let Some((name, work)) = self.next_turn(&class) {
-                    self.start(&name, work);
+                while let Some((name, round)) = self.next_turn(&class) {
+                    self.start(&name, round);
                 }
             }
             names.iter().for_each(|name| self.fill_grants(name));
-            // A grant that found its space used up frees a place, and may end the task.
+            // A grant for which no configuration was left frees a place in its queue and may retire its task, so go
+            // round again.
             if !names.iter().any(|name| self.runs[name].is_due_for_review()) {
                 return;
             }
@@ -46,112 +75,112 @@ impl Scheduler {
     /// Binds tasks to a class that serves them: one that the campaign already uses, or else the largest.
     fn bind(&mut self, name: &str) {
         let run = self.runs.get_mut(name).expect("the name comes from the map");
-        let mut has_bound = false;
-        for position in run.unbound.clone() {
-            let spec = &run.campaign.tasks[position].spec;
+        let mut bindings = Vec::new();
+        for &index in &run.unbound {
+            let spec = &run.campaign.tasks[index].spec;
             let is_used = |lane: &Lane| run.lanes.keys().any(|used| used.device == lane.device);
-            let serving = self.fleet.supply.iter().filter(|(lane, _)| lane.backend == spec.job.backend());
-            if let Some((lane, _)) = serving.min_by_key(|(lane, supply)| Reverse((is_used(lane), supply.measurers))) {
-                run.record(Fact::Bound { task: spec.id, device: lane.device.clone() });
-                has_bound = true;
+            let serving = self.fleet.capacity.iter().filter(|(lane, _)| lane.backend == spec.job.backend());
+            if let Some((lane, _)) = serving.min_by_key(|(lane, capacity)| Reverse((is_used(lane), capacity.measurers)))
+            {
+                bindings.push(Fact::Bound { task: spec.id, device: lane.device.clone() });
             }
         }
-        if has_bound {
-            run.reindex();
-        }
+        run.record_all(bindings);
     }
 
     /// Opens new tasks' histories with identical tasks' results, once a measurer shows which toolchain is in use.
     fn reuse(&mut self, name: &str) {
         let run = self.runs.get_mut(name).expect("the name comes from the map");
-        let is_served = |position: &mut usize| {
-            run.campaign.tasks[*position].lane.as_ref().is_some_and(|lane| self.fleet.supply.contains_key(lane))
+        let is_served = |index: &mut TaskIndex| {
+            run.campaign.tasks[*index].lane.as_ref().is_some_and(|lane| self.fleet.capacity.contains_key(lane))
         };
-        let served: Vec<usize> = run.newcomers.extract_if(.., is_served).collect();
-        served.iter().for_each(|&position| run.keep_turn(position, self.now));
+        let served: Vec<TaskIndex> = run.reuse_unchecked.extract_if(.., is_served).collect();
+        served.iter().for_each(|&index| run.hold_turn_for_client(index, self.now));
         let facts: Vec<Fact> = served
             .into_iter()
-            .filter_map(|position| memory::reusable(&self.runs, name, position, &self.fleet))
+            .filter_map(|index| transfer::reuse_facts(&self.runs, name, index, &self.fleet))
             .flatten()
             .collect();
         if !facts.is_empty() {
             let run = self.run_mut(name);
-            facts.into_iter().for_each(|fact| run.record(fact));
-            run.reindex();
-            run.record(Fact::Anchored { objective: run.standing.objective });
+            run.record_all(facts);
+            run.record(Fact::Anchored { objective: run.objective.value });
         }
     }
 
-    /// The campaign whose turn it is on this class, and its work.
-    fn next_turn(&mut self, class: &DeviceClass) -> Option<(String, Work)> {
+    /// The campaign whose turn it is on this class, and its next round. `None` when the queues are full or nobody has
+    /// work.
+    fn next_turn(&mut self, class: &DeviceClass) -> Option<(String, NextRound)> {
         for run in self.runs.values_mut().filter(|run| is_live(&self.focus, run)) {
-            run.draw_up_shortlist(&self.fleet.supply);
+            run.ensure_shortlist(&self.fleet.capacity);
         }
         let runs: Vec<&Run> = self.runs.values().filter(|run| is_live(&self.focus, run)).collect();
-        let lanes: Vec<_> = self.fleet.supply.iter().filter(|(lane, _)| lane.device == *class).collect();
-        let loads: Vec<Vec<_>> =
-            runs.iter().map(|run| lanes.iter().map(|(lane, _)| run.load(lane)).collect()).collect();
-        let open: Vec<usize> =
-            (0..lanes.len()).map(|lane| loads.iter().map(|loads| loads[lane].rounds).sum()).collect();
-        if open.iter().sum::<usize>() >= self.fleet.class_depth[class] {
+        let of_class = self.fleet.capacity.iter().filter(|(lane, _)| lane.device == *class);
+        let lanes: Vec<LaneQueue<'_>> =
+            of_class.map(|(lane, capacity)| LaneQueue::new(lane, capacity, &runs)).collect();
+        if lanes.iter().map(|queue| queue.open_rounds).sum::<usize>() >= self.fleet.class_depth[class] {
             return None;
         }
-        let mut claimants = Vec::new();
-        let mut offers = Vec::new();
-        for (run, loads) in runs.iter().zip(&loads) {
-            let mut with_room: Vec<usize> = (0..lanes.len()).filter(|&lane| open[lane] < lanes[lane].1.depth).collect();
-            with_room.sort_by_key(|&lane| loads[lane].rounds);
-            let work_in = |lane: usize| Some((lane, run.next_work(lanes[lane].0, lanes[lane].1, self.now)?));
-            let offer = with_room.into_iter().find_map(work_in);
-            if lanes.iter().any(|(lane, _)| run.lanes.contains_key(lane)) {
-                claimants.push(Claimant {
-                    campaign: &run.campaign.spec.name,
-                    share: run.campaign.spec.share,
-                    pending_seconds: loads.iter().map(|load| load.device_seconds).sum(),
-                    has_work: offer.is_some(),
-                });
-                offers.push((run, loads, offer));
+        let (mut candidates, mut requests) = (Vec::new(), Vec::new());
+        for (place, &run) in runs.iter().enumerate() {
+            if !lanes.iter().any(|queue| run.lanes.contains_key(queue.lane)) {
+                continue;
             }
+            // Try the lane in which this campaign has the fewest rounds first, so that none of its backends starves.
+            let mut with_room: Vec<_> = lanes.iter().filter(|queue| queue.open_rounds < queue.capacity.depth).collect();
+            with_room.sort_by_key(|queue| queue.loads[place].rounds);
+            let request = with_room.into_iter().find_map(|queue| {
+                let round = run.next_round(queue.lane, queue.capacity, self.now)?;
+                Some(Request { run, round, fills_lane: queue.loads[place].rounds >= queue.capacity.measurers })
+            });
+            candidates.push(ShareCandidate {
+                campaign: &run.campaign.spec.name,
+                share: run.campaign.spec.share,
+                pending_seconds: lanes.iter().map(|queue| queue.loads[place].device_seconds).sum(),
+                has_work: request.is_some(),
+            });
+            requests.push(request);
         }
-        let (run, loads, offer) = offers[self.shares.entry(class.clone()).or_default().pick(&claimants)?];
-        let (lane, work) = offer?;
-        // It keeps its turn meanwhile, which idles no measurer: each has one of its rounds.
-        let waits_for_model = matches!(work, Work::Trials { task, .. } if run.outruns_its_model(task))
-            && loads[lane].rounds >= lanes[lane].1.measurers;
-        (!waits_for_model).then(|| (run.campaign.spec.name.clone(), work))
+        let Request { run, round, fills_lane } =
+            requests[self.shares.entry(class.clone()).or_default().pick(&candidates)?]?;
+        // A campaign that waits for its search keeps its turn. No measurer idles, since each has one of its rounds.
+        let waits_for_search =
+            fills_lane && matches!(round, NextRound::Trials { task, .. } if run.is_faster_than_search(task));
+        (!waits_for_search).then(|| (run.campaign.spec.name.clone(), round))
     }
 
-    fn start(&mut self, name: &str, work: Work) {
-        match work {
+    fn start(&mut self, name: &str, round: NextRound) {
+        match round {
             // A spot check takes the place of a round of trials, so only a task that is getting trials has any.
-            Work::Trials { task, size } => match self.runs[name].due_spot_check(task) {
+            NextRound::Trials { task, size } => match self.runs[name].due_spot_check(task) {
                 Some(config) => self.publish(name, task, Purpose::SpotCheck, vec![config]),
                 None => self.run_mut(name).grant(task, size),
             },
-            Work::Finals { task } => {
+            NextRound::Finals { task } => {
                 let finalists = self.runs[name].finalists(task);
                 self.publish(name, task, Purpose::Finals, finalists);
             }
         }
     }
 
+    /// Turns the campaign's grants into rounds, and starts a search for each task that lacks configurations.
     fn fill_grants(&mut self, name: &str) {
-        for position in self.runs[name].granted.clone() {
-            while let Some(configs) = self.run_mut(name).take_round(position) {
-                self.publish(name, position, Purpose::Trials, configs);
+        for index in self.runs[name].granted.clone() {
+            while let Some(configs) = self.run_mut(name).take_round(index) {
+                self.publish(name, index, Purpose::Trials, configs);
             }
-            if self.runs[name].needs_search(position) {
-                let relatives = memory::relatives(&mut self.runs, name, position);
+            if self.runs[name].needs_search(index) {
+                let relatives = transfer::relatives(&mut self.runs, name, index);
                 let serial = self.next_serial();
-                let job = self.run_mut(name).start_search(position, serial, relatives);
+                let job = self.run_mut(name).start_search(index, serial, relatives);
                 self.outbox.push(Effect::Search(job));
             }
         }
     }
 
-    fn publish(&mut self, name: &str, position: usize, purpose: Purpose, configs: Vec<Config>) {
+    fn publish(&mut self, name: &str, index: TaskIndex, purpose: Purpose, configs: Vec<Config>) {
         let id = RoundId::new(self.incarnation, self.next_serial());
-        let assignment = self.run_mut(name).issue(id, position, purpose, configs);
+        let assignment = self.run_mut(name).issue(id, index, purpose, configs);
         self.leases.queue(self.now, id, name, &assignment.round.lane);
         self.outbox.push(Effect::Publish(assignment));
     }

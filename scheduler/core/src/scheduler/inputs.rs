@@ -7,11 +7,11 @@ use tunefleet_common::round::RoundEnd;
 use tunefleet_common::wire::{FromMeasurer, News, Report};
 
 use super::Scheduler;
-use crate::command::{Command, CommandError, Done};
-use crate::fleet::Lapse;
+use crate::command::{Command, CommandError, CommandOutcome};
+use crate::fleet::EndedLease;
 use crate::outbox::{Change, Effect, Receipt};
-use crate::proposal::SearchResult;
 use crate::run::Run;
+use crate::search_job::SearchResult;
 
 impl Scheduler {
     /// While the link is down, no lease expires and no round is issued.
@@ -19,7 +19,7 @@ impl Scheduler {
         self.pass_time(now);
         self.link_is_up = is_up;
         self.has_been_linked = true;
-        self.forgive_silence();
+        self.restart_timeouts();
     }
 
     /// Even a message that changes nothing is acknowledged only after a commit. Otherwise a deposed scheduler
@@ -29,15 +29,15 @@ impl Scheduler {
         let FromMeasurer { measurer, serial, news } = message;
         match news {
             News::Presence(presence) => {
-                let lapses = self.leases.hear(self.now, measurer, serial, &presence);
-                self.close(lapses);
-                self.fleet.hear(self.now, measurer, serial, presence);
+                let ended = self.leases.renew(self.now, measurer, serial, &presence);
+                self.close(ended);
+                self.fleet.record_heartbeat(self.now, measurer, serial, presence);
             }
             News::Claim(round) => self.leases.claim(self.now, round, measurer, serial),
-            News::Report(report) => self.take_report(measurer, serial, &report),
+            News::Report(report) => self.apply_report(measurer, serial, &report),
             News::Goodbye => {
-                let lapses = self.leases.abandon(measurer, serial, &[]);
-                self.close(lapses);
+                let ended = self.leases.release_unlisted(measurer, serial, &[]);
+                self.close(ended);
                 self.fleet.remove(measurer);
             }
         }
@@ -46,25 +46,26 @@ impl Scheduler {
 
     pub fn handle_command(&mut self, now: Duration, command: Command, receipt: Receipt) {
         self.pass_time(now);
-        let reply = self.obey(command);
+        let reply = self.apply_command(command);
         self.outbox.push(Effect::Reply(receipt, reply));
     }
 
     pub fn handle_search(&mut self, result: SearchResult) {
-        if let Some(run) = self.runs.get_mut(&result.ticket.campaign) {
-            run.finish_search(&result.ticket, result.answer);
+        if let Some(run) = self.runs.get_mut(&result.job_id.campaign) {
+            run.finish_search(&result.job_id, result.answer);
         }
     }
 
-    fn take_report(&mut self, measurer: MeasurerId, serial: u64, report: &Report) {
+    fn apply_report(&mut self, measurer: MeasurerId, serial: u64, report: &Report) {
         self.leases.claim(self.now, report.round, measurer, serial);
         if report.trials.iter().any(|trial| trial.measurement.verdict.timing().is_some()) {
-            self.fleet.prove(measurer, report.lane.backend);
+            self.fleet.mark_proven(measurer, report.lane.backend);
         }
         let Some(run) = self.runs.get_mut(&report.campaign) else { return };
         let spent_before = run.campaign.gpu_seconds;
-        run.settle_trials(report, self.fleet.witness(measurer, &report.lane), self.now);
-        // Of two measurers with one round, only its holder can give it up.
+        run.settle_trials(report, self.fleet.trust_in(measurer, &report.lane), self.now);
+        // If the broker delivered a round twice, either measurer can finish it, but only the lease's holder can hand it
+        // back.
         if let Some(end) = &report.end
             && run.campaign.rounds.contains_key(&report.round)
             && (*end == RoundEnd::Done || self.leases.held_by(measurer).contains(&report.round))
@@ -77,21 +78,21 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn close(&mut self, lapses: Vec<Lapse>) {
-        for Lapse { campaign, round, lost } in lapses {
+    pub(super) fn close(&mut self, ended: Vec<EndedLease>) {
+        for EndedLease { campaign, round, lost } in ended {
             if let Some(run) = self.runs.get_mut(&campaign) {
                 run.close_round(round, lost);
             }
         }
     }
 
-    fn obey(&mut self, command: Command) -> Result<Done, CommandError> {
+    fn apply_command(&mut self, command: Command) -> Result<CommandOutcome, CommandError> {
         let name = command.campaign().to_owned();
         let Some(run) = self.runs.get_mut(&name) else {
-            let Command::Submit(spec) = command else { return self.run(&name).map(|_| Done::Unchanged) };
+            let Command::Submit(spec) = command else { return self.run(&name).map(|_| CommandOutcome::Unchanged) };
             let run = Run::create(spec, self.next_serial());
             self.runs.insert(name, run);
-            return Ok(Done::Created);
+            return Ok(CommandOutcome::Created);
         };
         match command {
             Command::Submit(spec) => Ok(run.amend(spec)),
@@ -100,7 +101,7 @@ impl Scheduler {
             Command::Cancel { .. } => Ok(run.cancel()),
             Command::Retire { task, .. } => run.retire(&task),
             Command::Revive { task, .. } => run.revive(&task),
-            Command::Answer { task, answer, .. } => run.take_answer(&task, answer, self.now),
+            Command::Answer { task, answer, .. } => run.accept_candidates(&task, answer, self.now),
             Command::Delete { .. } if run.is_running() => {
                 Err(CommandError::Refused(format!("campaign `{name}` is running; cancel it first")))
             }
@@ -112,7 +113,7 @@ impl Scheduler {
                 }
                 self.runs.remove(&campaign);
                 self.outbox.change(Change::Delete { campaign });
-                Ok(Done::Changed)
+                Ok(CommandOutcome::Changed)
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The state machine that a driver turns: `handle_*` in, `poll_*` out.
+//! The state machine that a driver runs: `handle_*` in, `poll_*` out.
 
 mod dispatch;
 mod inputs;
@@ -15,8 +15,9 @@ use crate::run::Run;
 use crate::state::{Campaign, Campaigns};
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
-/// When no time is reported for this long, the process was frozen or blocked. That is downtime.
-const LONGEST_GAP: Duration = Duration::from_secs(4);
+/// If the driver reports no time for this long, the process was frozen or blocked. That time is charged to no campaign,
+/// and expires no lease.
+const MAX_CLOCK_GAP: Duration = Duration::from_secs(4);
 
 /// Every campaign of one state folder or one Redis, and the measurers that serve them.
 ///
@@ -29,6 +30,7 @@ pub struct Scheduler {
     pub(crate) leases: Leases,
     shares: BTreeMap<DeviceClass, FairShare>,
     outbox: Outbox,
+    /// The only campaign to run, if [`Self::focus_on`] has named one.
     focus: Option<String>,
     pub(crate) link_is_up: bool,
     /// False where a journal is only being read, so that nothing is known about measurers.
@@ -58,7 +60,7 @@ impl Scheduler {
         };
         for (name, campaign) in campaigns.0 {
             for (&id, round) in &campaign.rounds {
-                if let Some(lane) = &campaign.tasks[round.task].lane {
+                if let Some(lane) = &campaign.tasks[round.task_index()].lane {
                     scheduler.leases.queue(now, id, &name, lane);
                 }
             }
@@ -68,8 +70,9 @@ impl Scheduler {
         scheduler
     }
 
-    /// Takes back every open round. For measurers that are known to have ended with the last scheduler.
-    pub fn recall_rounds(&mut self) {
+    /// Closes every open round, so that its work is issued again at once. Call it when the measurers are known to have
+    /// ended with the last scheduler, rather than wait for their leases.
+    pub fn close_open_rounds(&mut self) {
         self.leases = Leases::default();
         self.runs.values_mut().for_each(|run| run.close_rounds(|_, _| true));
     }
@@ -98,8 +101,8 @@ impl Scheduler {
             self.next_sweep = self.now + SWEEP_INTERVAL;
             if self.link_is_up {
                 self.fleet.drop_silent(self.now);
-                let lapses = self.leases.sweep(self.now, &self.fleet.supply);
-                self.close(lapses);
+                let ended = self.leases.sweep(self.now, &self.fleet.capacity);
+                self.close(ended);
             }
         }
         self.fleet.refresh();
@@ -110,6 +113,7 @@ impl Scheduler {
         self.link_is_up
     }
 
+    /// The latest time at which to call [`Self::advance`] again.
     pub fn deadline(&self) -> Duration {
         self.next_sweep
     }
@@ -137,21 +141,21 @@ impl Scheduler {
     fn pass_time(&mut self, now: Duration) {
         let elapsed = now.saturating_sub(self.now);
         self.now += elapsed;
-        if elapsed > LONGEST_GAP {
-            self.forgive_silence();
+        if elapsed > MAX_CLOCK_GAP {
+            self.restart_timeouts();
         } else if self.link_is_up && !elapsed.is_zero() {
-            let is_served = |run: &Run| run.lanes.keys().any(|lane| self.fleet.supply.contains_key(lane));
+            let is_served = |run: &Run| run.lanes.keys().any(|lane| self.fleet.capacity.contains_key(lane));
             for run in self.runs.values_mut().filter(|run| is_live(&self.focus, run) && is_served(run)) {
-                if !run.is_deserted(self.now) {
+                if !run.waits_only_for_silent_clients(self.now) {
                     run.charge_running_time(elapsed.as_secs_f64());
                 }
             }
         }
     }
 
-    fn forgive_silence(&mut self) {
-        self.fleet.forgive(self.now);
-        self.leases.forgive(self.now);
+    fn restart_timeouts(&mut self) {
+        self.fleet.restart_timeouts(self.now);
+        self.leases.restart_timeouts(self.now);
     }
 
     fn next_serial(&mut self) -> u64 {

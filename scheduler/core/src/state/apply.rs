@@ -8,7 +8,7 @@ use tunefleet_common::round::{Lane, Purpose};
 use tunefleet_common::spec::CampaignSpec;
 use tunefleet_common::value::Config;
 
-use super::{Best, Campaign, OpenRound, Task};
+use super::{Best, Campaign, OpenRound, RoundTotals, Task, TaskIndex, TimedTrial, TrialIndex};
 use crate::fact::{Fact, ReusedResult};
 
 /// A fact that cannot follow from those before it, so the journal is damaged.
@@ -53,25 +53,25 @@ impl Campaign {
         Ok(())
     }
 
-    fn known(&self, id: TaskId) -> Result<usize, BadFact> {
-        self.position(id).ok_or(BadFact("it names an unknown task"))
+    fn require_task(&self, id: TaskId) -> Result<TaskIndex, BadFact> {
+        self.index_of(id).ok_or(BadFact("it names an unknown task"))
     }
 
     fn task_mut(&mut self, id: TaskId) -> Result<&mut Task, BadFact> {
-        let position = self.known(id)?;
-        Ok(&mut self.tasks[position])
+        let index = self.require_task(id)?;
+        Ok(&mut self.tasks[index])
     }
 
     pub(super) fn define(&mut self, spec: Arc<CampaignSpec>) {
         self.tasks.iter_mut().for_each(|task| task.current = false);
         self.current.clear();
         for task_spec in &spec.tasks {
-            let position = *self.positions.entry(task_spec.id).or_insert(self.tasks.len());
-            match self.tasks.get_mut(position) {
+            let index = *self.indices.entry(task_spec.id).or_insert(TaskIndex(self.tasks.len()));
+            match self.tasks.get_mut(index.0) {
                 Some(task) => (task.spec, task.current) = (task_spec.clone(), true),
                 None => self.tasks.push(Task::new(task_spec.clone())),
             }
-            self.current.push(position);
+            self.current.push(index.0);
         }
         self.trials = self.current_tasks().map(Task::trials).sum();
         self.spec = spec;
@@ -79,7 +79,7 @@ impl Campaign {
 
     fn reuse(&mut self, task: TaskId, from: String, results: Vec<ReusedResult>) -> Result<(), BadFact> {
         let task = self.task_mut(task)?;
-        if !task.history.is_empty() || !results.iter().all(|result| task.has(&result.config)) {
+        if !task.history.is_empty() || !results.iter().all(|result| task.has_config(&result.config)) {
             return Err(BadFact("it reuses results that are not the task's"));
         }
         for ReusedResult { config, verdict, gain } in results {
@@ -92,15 +92,15 @@ impl Campaign {
     }
 
     fn issue(&mut self, round: RoundId, task: TaskId, purpose: Purpose, configs: Vec<Config>) -> Result<(), BadFact> {
-        let position = self.known(task)?;
-        let task = &mut self.tasks[position];
+        let index = self.require_task(task)?;
+        let task = &mut self.tasks[index];
         if task.lane.is_none() || self.rounds.contains_key(&round) {
             return Err(BadFact("it issues a round twice, or for a task with no device"));
         }
         if purpose == Purpose::Trials {
             for config in &configs {
                 let losses = task.waiting.remove(config).unwrap_or(0);
-                if !task.has(config) || task.open.insert(config.clone(), losses).is_some() {
+                if !task.has_config(config) || task.open.insert(config.clone(), losses).is_some() {
                     return Err(BadFact("it issues a configuration that is open, or not the task's"));
                 }
             }
@@ -110,19 +110,19 @@ impl Campaign {
             task.spot_checks.last_at = task.history.len();
         }
         task.open_rounds += 1;
-        self.rounds.insert(round, OpenRound { task: position, purpose, configs });
+        self.rounds.insert(round, OpenRound { task: index.0, purpose, configs });
         Ok(())
     }
 
     fn settle(&mut self, task: TaskId, config: Config, measurement: Measurement, gain: bool) -> Result<(), BadFact> {
-        let position = self.known(task)?;
-        let task = &mut self.tasks[position];
+        let index = self.require_task(task)?;
+        let task = &mut self.tasks[index];
         if task.open.remove(&config).is_some() {
             self.open_trials -= 1;
         } else if task.waiting.remove(&config).is_none() {
             return Err(BadFact("it settles a trial that was not issued, or was settled before"));
         }
-        self.log.push((position as u32, task.history.len() as u32));
+        self.log.push((index.0 as u32, task.history.len() as u32));
         self.trials += u64::from(task.current);
         self.gpu_seconds += measurement.device_seconds;
         task.device_seconds += measurement.device_seconds;
@@ -134,7 +134,7 @@ impl Campaign {
 
     fn close(&mut self, round: RoundId, lost: bool) -> Result<(), BadFact> {
         let round = self.rounds.remove(&round).ok_or(BadFact("it closes a round that is not open"))?;
-        let task = &mut self.tasks[round.task];
+        let task = &mut self.tasks[round.task_index()];
         task.open_rounds -= 1;
         if round.purpose != Purpose::Trials {
             task.lost_finals += u32::from(lost && round.purpose == Purpose::Finals);
@@ -149,26 +149,26 @@ impl Campaign {
         }
         self.open_trials -= unsettled;
         self.reissued_rounds += u64::from(unsettled > 0);
-        if task.trials() > task.round_ends.last().map_or(0, |&(trials, _)| trials) {
+        if task.trials() > task.round_totals(0).map_or(0, |RoundTotals { trials, .. }| trials) {
             task.round_ends.push((task.trials(), task.best_ms()));
         }
         Ok(())
     }
 
     fn spot_check(&mut self, task: TaskId, trial: usize, measurement: &Measurement) -> Result<(), BadFact> {
-        let position = self.known(task)?;
-        let task = &mut self.tasks[position];
+        let index = self.require_task(task)?;
+        let task = &mut self.tasks[index];
         let first = task.history.get(trial).ok_or(BadFact("it remeasures a trial that does not exist"))?;
         if let (Some(first), Some(again)) = (first.timing(), measurement.verdict.timing()) {
             task.spot_checks.add(first.time_ms, again.time_ms);
         }
-        self.count_remeasurement(position, measurement);
+        self.count_remeasurement(index, measurement);
         Ok(())
     }
 
-    fn count_remeasurement(&mut self, position: usize, measurement: &Measurement) {
-        self.tasks[position].remeasurements += 1;
-        self.tasks[position].device_seconds += measurement.device_seconds;
+    fn count_remeasurement(&mut self, index: TaskIndex, measurement: &Measurement) {
+        self.tasks[index].remeasurements += 1;
+        self.tasks[index].device_seconds += measurement.device_seconds;
         self.gpu_seconds += measurement.device_seconds;
     }
 
@@ -178,21 +178,22 @@ impl Campaign {
         results: Vec<(usize, Measurement)>,
         winner: Option<usize>,
     ) -> Result<(), BadFact> {
-        let position = self.known(task)?;
-        let trials = self.tasks[position].history.len();
+        let index = self.require_task(task)?;
+        let trials = self.tasks[index].history.len();
         if results.iter().map(|(trial, _)| *trial).chain(winner).any(|trial| trial >= trials) {
             return Err(BadFact("it remeasures a trial that does not exist"));
         }
         for (trial, measurement) in results {
-            self.tasks[position].remeasured.insert(trial, measurement.verdict.timing());
-            self.count_remeasurement(position, &measurement);
+            self.tasks[index].remeasured.insert(trial, measurement.verdict.timing());
+            self.count_remeasurement(index, &measurement);
         }
-        let task = &mut self.tasks[position];
-        let leader = match winner {
-            Some(trial) => task.latest_timing(trial).map(|timing| (trial, timing)),
-            None => task.ranking().first().copied(),
+        let task = &mut self.tasks[index];
+        let best = match winner.map(TrialIndex) {
+            Some(trial) => task.latest_timing_of(trial).map(|timing| TimedTrial { trial, timing }),
+            None => task.ranked_trials().first().copied(),
         };
-        task.best = leader.map(|(trial, timing)| Best { trial, timing, after_finals: winner.is_some() });
+        task.best =
+            best.map(|TimedTrial { trial, timing }| Best { trial: trial.0, timing, after_finals: winner.is_some() });
         task.anchor = task.best.map(|best| best.timing);
         task.last_winner = winner;
         task.lost_finals = 0;

@@ -10,11 +10,12 @@ use super::{BadFact, Task};
 
 #[derive(Clone, Debug, Default)]
 pub struct Proposals {
-    /// An open-ended task's candidates. Each one's [`Config`] is its position here.
+    /// The candidates of an open-ended task, which is one that lists no parameters. Each one's [`Config`] is its place
+    /// here.
     candidates: Vec<ClientCandidate>,
     fingerprints: HashSet<blake3::Hash>,
     files: HashSet<FileHash>,
-    /// The points of any other task's space.
+    /// The proposed configurations of a task that lists its parameters.
     points: HashSet<Config>,
     /// Whether the client has said that no more will come.
     pub finished: bool,
@@ -45,7 +46,7 @@ pub(crate) fn fingerprint(config: &Values) -> blake3::Hash {
 
 impl Task {
     /// Whether a configuration is one of the task's.
-    pub(super) fn has(&self, config: &Config) -> bool {
+    pub(super) fn has_config(&self, config: &Config) -> bool {
         config.fits(&self.spec.space.parameters) || self.proposals.candidate(config).is_some()
     }
 
@@ -59,7 +60,7 @@ impl Task {
         self.proposals.candidate(config).map_or_else(|| self.values(config), ClientCandidate::pack)
     }
 
-    /// Proposals wait as the configurations of a lost round do: they hold no budget, and go into the next round.
+    /// Adds a client's proposals to `waiting`, where they hold no budget until they go into a round.
     pub(super) fn propose(
         &mut self,
         candidates: Vec<ClientCandidate>,

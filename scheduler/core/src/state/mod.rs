@@ -3,9 +3,11 @@
 
 mod apply;
 mod client;
+mod index;
 mod spot_checks;
 mod task;
-mod times;
+mod time_stats;
+mod typed;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -18,14 +20,16 @@ use tunefleet_common::value::Config;
 pub use apply::BadFact;
 pub use client::Proposals;
 pub(crate) use client::fingerprint;
+pub(crate) use index::{PerTask, TaskIndex, TrialIndex};
 pub use task::{Best, Task, Trial};
+pub(crate) use typed::{LogEntry, RoundTotals, TimedTrial};
 
 use crate::fact::{Fact, Phase};
 
 /// A round that was issued and not yet closed.
 #[derive(Clone, Debug)]
 pub struct OpenRound {
-    /// A position in [`Campaign::tasks`].
+    /// The task's place in [`Campaign::tasks`].
     pub task: usize,
     pub purpose: Purpose,
     pub configs: Vec<Config>,
@@ -38,22 +42,25 @@ pub struct Campaign {
     pub phase: Phase,
     /// Every task that it ever named, in the order first seen.
     pub tasks: Vec<Task>,
-    /// The positions of the tasks that it names now, in the file's order.
+    /// The places in `tasks` of those that the campaign names now, in the file's order.
     pub current: Vec<usize>,
+    /// The open rounds.
     pub rounds: BTreeMap<RoundId, OpenRound>,
-    /// The task and history position of each trial, in the order settled.
+    /// Each settled trial, in order: its task's place in `tasks`, and its own in that task's history.
     pub log: Vec<(u32, u32)>,
     /// Trials of the current tasks, which is what the trial budget limits.
     pub trials: u64,
+    /// Trials that are in open rounds and have no result yet.
     pub open_trials: u64,
     pub gpu_seconds: f64,
     pub wall_seconds: f64,
     /// Rounds that closed with work left to issue again.
     pub reissued_rounds: u64,
-    /// The objective at its last real gain.
+    /// The objective at its last real gain, which the next one must beat.
     pub anchor: Option<f64>,
+    /// The length of `log` when `anchor` was set.
     log_at_anchor: usize,
-    positions: HashMap<TaskId, usize>,
+    indices: HashMap<TaskId, TaskIndex>,
 }
 
 impl Campaign {
@@ -72,18 +79,23 @@ impl Campaign {
             reissued_rounds: 0,
             anchor: None,
             log_at_anchor: 0,
-            positions: HashMap::new(),
+            indices: HashMap::new(),
         };
         campaign.define(spec);
         campaign
     }
 
-    pub fn position(&self, id: TaskId) -> Option<usize> {
-        self.positions.get(&id).copied()
+    pub(crate) fn index_of(&self, id: TaskId) -> Option<TaskIndex> {
+        self.indices.get(&id).copied()
+    }
+
+    /// The task with this id, whether or not the campaign still names it.
+    pub fn task(&self, id: TaskId) -> Option<&Task> {
+        self.index_of(id).map(|index| &self.tasks[index])
     }
 
     pub fn current_tasks(&self) -> impl Iterator<Item = &Task> {
-        self.current.iter().map(|&position| &self.tasks[position])
+        self.current_indices().map(|index| &self.tasks[index])
     }
 
     pub fn trials_since_gain(&self) -> u64 {
@@ -92,11 +104,11 @@ impl Campaign {
 
     /// The current tasks' trials, in the order settled.
     pub fn settled(&self) -> impl Iterator<Item = (&Task, &Trial)> {
-        let entry = |&(task, trial): &(u32, u32)| {
-            let task = &self.tasks[task as usize];
-            task.current.then(|| (task, &task.history[trial as usize]))
+        let entry = |LogEntry { task, trial }| {
+            let task = &self.tasks[task];
+            task.current.then(|| (task, &task.history[trial]))
         };
-        self.log.iter().filter_map(entry)
+        self.log_entries().filter_map(entry)
     }
 }
 

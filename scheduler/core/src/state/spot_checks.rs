@@ -7,13 +7,13 @@ use tunefleet_common::value::Config;
 /// Older gaps are forgotten, since a machine may calm down.
 const GAPS_KEPT: usize = 7;
 /// Fewer gaps than this are filled up with zeros, so that one disturbance or one fluke is no drift.
-const FEWEST_GAPS: usize = 3;
+const MIN_GAPS: usize = 3;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SpotChecks {
-    /// Those that were sent out, whatever came of it.
+    /// The configurations that were sent for a spot check, whether or not a result came back.
     pub(crate) issued: BTreeSet<Config>,
-    /// The history's length when the last was sent out.
+    /// The history's length when the latest spot check was sent.
     pub(crate) last_at: usize,
     /// How far each new time lay from the first, as a difference of logarithms. The latest is last.
     gaps: VecDeque<f64>,
@@ -27,16 +27,16 @@ impl SpotChecks {
         }
         self.gaps.push_back((again_ms.ln() - first_ms.ln()).abs());
         let mut gaps = Vec::from(self.gaps.clone());
-        gaps.resize(gaps.len().max(FEWEST_GAPS), 0.0);
+        gaps.resize(gaps.len().max(MIN_GAPS), 0.0);
         gaps.sort_by(f64::total_cmp);
         self.drift = gaps[(gaps.len() - 1) / 2];
     }
 
-    pub(crate) fn widest_gap(&self) -> f64 {
+    pub(crate) fn max_gap(&self) -> f64 {
         self.gaps.iter().copied().fold(0.0, f64::max)
     }
 
-    /// The median gap: the part of a fast time that tends to be luck.
+    /// The median gap: the fraction by which a fast time typically changes when it is measured again.
     pub(crate) fn drift(&self) -> f64 {
         self.drift
     }

@@ -1,4 +1,4 @@
-//! One task's history and ledger.
+//! One task's history, and what it adds up to.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use tunefleet_common::round::Lane;
 use tunefleet_common::spec::{BackendKind, TaskSpec};
 use tunefleet_common::value::{Config, Values};
 
-use super::Proposals;
 use super::spot_checks::SpotChecks;
-use super::times::Times;
+use super::time_stats::TimeStats;
+use super::{Proposals, TimedTrial, TrialIndex};
 use crate::fact::TaskState;
 
 /// An entry in a cost history.
@@ -42,60 +42,66 @@ impl Trial {
     }
 }
 
-/// The leading configuration.
+/// A task's fastest configuration so far.
 #[derive(Clone, Copy, Debug)]
 pub struct Best {
-    /// Its position in the history.
+    /// The trial's place in its task's history.
     pub trial: usize,
     pub timing: Timing,
-    /// Whether finals were held since it took the lead.
+    /// Whether finals were held since this configuration became the best.
     pub after_finals: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct Task {
     pub spec: TaskSpec,
-    /// False once an amendment leaves it out.
+    /// Whether the campaign still names this task. An amendment may leave it out.
     pub current: bool,
     pub state: TaskState,
+    /// The queue that the task's rounds go to. `None` until the task is bound to a device class.
     pub lane: Option<Lane>,
     /// Reused results, then trials in the order settled.
     pub history: Vec<Trial>,
+    /// How many entries at the start of `history` were copied from an identical task.
     pub reused: usize,
+    /// The campaign that those entries came from.
     pub reused_from: Option<String>,
     pub best: Option<Best>,
     /// The best time at the last real gain. Gains are counted from here, so that small ones add up.
     pub anchor: Option<Timing>,
     /// The history's length at the last real gain or revival.
     pub anchored_at: usize,
-    /// The history's length and the best time at each improvement, real or not.
+    /// At each new best time, real gain or not: the history's length, and that time in milliseconds.
     pub progress: Vec<(usize, f64)>,
     /// The search's latest estimate of the gain from one more trial.
     pub forecast: Option<f64>,
-    /// The trial count and the best time at the end of each round.
+    /// At the end of each round that settled a trial: the task's trials so far, and its best time in milliseconds.
     pub round_ends: Vec<(u64, Option<f64>)>,
-    /// The latest finals of each position in the history; `None` where it failed them.
+    /// The latest finals' timing of each finalist, by its place in the history; `None` where it failed in the finals.
     pub remeasured: BTreeMap<usize, Option<Timing>>,
     pub remeasurements: u64,
-    /// The position of the last finals' winner.
+    /// The place in the history of the latest finals' winner.
     pub last_winner: Option<usize>,
+    /// The place in the history of the default configuration, once it is settled.
     pub default_trial: Option<usize>,
-    /// Trials by outcome, in the order of [`Outcome::ALL`].
+    /// How many trials had each outcome, in the order of [`Outcome::ALL`].
     pub outcomes: [u64; 6],
     pub device_seconds: f64,
     pub compile_seconds: f64,
-    /// Each toolchain, with the position in the history from which it was used.
+    /// Each toolchain that was used, after the place in the history of its first result.
     pub toolchains: Vec<(usize, String)>,
     /// Issued and unsettled configurations, with how often a measurer vanished while holding them.
     pub open: BTreeMap<Config, u32>,
-    /// The same for those whose round closed. They hold no budget.
+    /// Configurations that wait for a round, with the same count: those whose round closed without their result, and a
+    /// client's new candidates. They hold no budget.
     pub waiting: BTreeMap<Config, u32>,
     pub proposals: Proposals,
     pub open_rounds: usize,
+    /// How many finals in a row gave no usable result.
     pub lost_finals: u32,
-    /// The most that one of its configurations adds to a round's message.
+    /// The most bytes that one of the task's configurations adds to a round's message.
     pub(crate) widest_bytes: usize,
-    pub(crate) times: Times,
+    pub(crate) time_stats: TimeStats,
     pub(crate) spot_checks: SpotChecks,
     spread_sum: f64,
     spread_count: u32,
@@ -134,7 +140,7 @@ impl Task {
             proposals: Proposals::default(),
             open_rounds: 0,
             lost_finals: 0,
-            times: Times::default(),
+            time_stats: TimeStats::default(),
             spot_checks: SpotChecks::default(),
             spread_sum: 0.0,
             spread_count: 0,
@@ -154,6 +160,11 @@ impl Task {
         self.best.map(|best| best.timing.time_ms)
     }
 
+    /// Whether a trial with this timing would become the task's best, by however little.
+    pub(crate) fn is_new_best(&self, timing: Timing) -> bool {
+        self.best_ms().is_none_or(|best_ms| timing.time_ms < best_ms)
+    }
+
     /// Whether the best time comes from the finals.
     pub fn is_confirmed(&self) -> bool {
         self.best.is_some_and(|best| best.after_finals && self.remeasured.contains_key(&best.trial))
@@ -165,13 +176,13 @@ impl Task {
         Some(self.progress[steps.checked_sub(1)?].1)
     }
 
-    /// The most recent figure for an entry of the history.
-    pub fn latest_timing(&self, trial: usize) -> Option<Timing> {
-        self.remeasured.get(&trial).copied().unwrap_or_else(|| self.history[trial].timing())
+    /// A trial's timing from the latest finals that it was in, or else its first.
+    pub(crate) fn latest_timing_of(&self, trial: TrialIndex) -> Option<Timing> {
+        self.remeasured.get(&trial.0).copied().unwrap_or_else(|| self.history[trial].timing())
     }
 
     pub fn default_ms(&self) -> Option<f64> {
-        Some(self.latest_timing(self.default_trial?)?.time_ms)
+        Some(self.latest_timing_of(self.default_index()?)?.time_ms)
     }
 
     /// The mean relative spread of the results that had several samples.
@@ -185,19 +196,19 @@ impl Task {
     }
 
     /// The toolchain behind an entry of the history.
-    pub fn toolchain(&self, trial: usize) -> Option<&str> {
-        let known = self.toolchains.partition_point(|(from, _)| *from <= trial);
+    pub(crate) fn toolchain_of(&self, trial: TrialIndex) -> Option<&str> {
+        let known = self.toolchains.partition_point(|(from, _)| *from <= trial.0);
         Some(&self.toolchains[known.checked_sub(1)?].1)
     }
 
     pub(super) fn append(&mut self, config: Config, measurement: Measurement, gain: bool) {
-        let position = self.history.len();
+        let trial = TrialIndex(self.history.len());
         if self.spec.default.as_ref() == Some(&config) {
-            self.default_trial = Some(position);
+            self.default_trial = Some(trial.0);
         }
         let result = match measurement.verdict {
             Verdict::Timed(timing) => {
-                self.note_timing(position, timing, gain);
+                self.note_timing(trial, timing, gain);
                 Ok(timing)
             }
             Verdict::Failed(failure) => Err((failure.outcome, self.intern(&failure.error))),
@@ -206,23 +217,23 @@ impl Task {
         self.history.push(Trial { config, result, device_seconds, compile_seconds, gain });
     }
 
-    fn note_timing(&mut self, position: usize, timing: Timing, gain: bool) {
-        self.times.add(timing.time_ms);
+    fn note_timing(&mut self, trial: TrialIndex, timing: Timing, gain: bool) {
+        self.time_stats.add(timing.time_ms);
         if timing.samples > 1 {
             self.spread_sum += timing.spread;
             self.spread_count += 1;
         }
-        if self.best_ms().is_none_or(|best_ms| timing.time_ms < best_ms) {
-            self.best = Some(Best { trial: position, timing, after_finals: false });
-            self.progress.push((position + 1, timing.time_ms));
+        if self.is_new_best(timing) {
+            self.best = Some(Best { trial: trial.0, timing, after_finals: false });
+            self.progress.push((trial.0 + 1, timing.time_ms));
         }
         if gain {
             self.anchor = Some(timing);
-            self.anchored_at = position + 1;
+            self.anchored_at = trial.0 + 1;
         }
     }
 
-    /// Thousands of trials often fail with one text.
+    /// Shares one copy of each error text, since thousands of trials often fail with the same.
     fn intern(&mut self, error: &str) -> Arc<str> {
         if let Some(known) = self.errors.get(error) {
             return Arc::clone(known);
@@ -232,11 +243,11 @@ impl Task {
         error
     }
 
-    /// The valid entries by their latest figures, fastest first; the earlier one wins a tie.
-    pub fn ranking(&self) -> Vec<(usize, Timing)> {
-        let timed = |trial: usize| Some((trial, self.latest_timing(trial)?));
-        let mut ranking: Vec<(usize, Timing)> = (0..self.history.len()).filter_map(timed).collect();
-        ranking.sort_by(|a, b| a.1.time_ms.total_cmp(&b.1.time_ms));
+    /// The valid trials by their latest timings, fastest first; the earlier one wins a tie.
+    pub(crate) fn ranked_trials(&self) -> Vec<TimedTrial> {
+        let timed = |trial| Some(TimedTrial { trial, timing: self.latest_timing_of(trial)? });
+        let mut ranking: Vec<TimedTrial> = self.trial_indices().filter_map(timed).collect();
+        ranking.sort_by(|a, b| a.timing.time_ms.total_cmp(&b.timing.time_ms));
         ranking
     }
 }

@@ -4,18 +4,19 @@ use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::TaskId;
 use tunefleet_common::spec::{AllocatorKind, Patience};
 
+use super::format::{count, percent, time};
 use super::results::{FailureGroup, failure_groups};
 use super::status::{CampaignState, TaskPhase, TaskStatus};
-use super::words::{count, percent, time};
 use crate::command::CommandError;
 use crate::fact::{Phase, RetireReason, StopReason, TaskState};
-use crate::policy::allocate::{Allocator, Bid};
-use crate::policy::budget::{self, Resource};
-use crate::policy::{noise, stall};
+use crate::policy::allocate::Allocator;
+use crate::policy::cost::Resource;
+use crate::policy::{budget, noise, patience};
 use crate::run::{Run, find_task};
 use crate::scheduler::Scheduler;
+use crate::state::TaskIndex;
 
-const MOST_FAILURE_GROUPS: usize = 3;
+const MAX_FAILURE_GROUPS: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Explanation {
@@ -23,7 +24,7 @@ pub struct Explanation {
     pub state: CampaignState,
     pub stop_reason: Option<StopReason>,
     pub why: String,
-    /// The cut in latency, as a fraction of it, that a trial must promise under `auto` patience.
+    /// The cut in latency, as a fraction of it, that a trial must be expected to make under `auto` patience.
     pub least_gain_per_trial: f64,
     pub tasks: Vec<TaskExplanation>,
 }
@@ -35,16 +36,17 @@ pub struct TaskExplanation {
     pub state: TaskPhase,
     pub reason: Option<RetireReason>,
     pub why: String,
-    /// Its part of the latency that is still to be cut.
+    /// The task's fraction of the latency that is still to be cut.
     pub latency_share: f64,
+    /// The task's fraction of the campaign's trials.
     pub trial_share: f64,
     pub trials_since_gain: u64,
     pub patience: Option<u64>,
     /// The cut in latency, as a fraction of it, that its next trial is expected to make.
     pub expected_gain_per_trial: Option<f64>,
-    /// Its place in line for the next round, from 1.
+    /// The task's rank for the next round, from 1. `None` if it wants no trials now.
     pub rank: Option<usize>,
-    /// Its commonest causes of failure.
+    /// The task's commonest causes of failure.
     pub failures: Vec<FailureGroup>,
 }
 
@@ -53,33 +55,36 @@ impl Scheduler {
         let run = self.run(campaign)?;
         let only = task.map(|task| find_task(&run.campaign, task)).transpose()?;
         let status = self.status_of(run);
-        let line = line_for_trials(run);
-        let tasks = run.campaign.current.iter().zip(&status.tasks);
-        let tasks = tasks.filter(|(position, _)| only.is_none_or(|only| only == **position));
+        let ranking = tasks_by_priority(run);
+        let tasks = run.campaign.current_indices().zip(&status.tasks);
+        let tasks = tasks.filter(|(index, _)| only.is_none_or(|only| only == *index));
         Ok(Explanation {
-            why: campaign_why(run, &status.obstacles),
-            least_gain_per_trial: stall::price(&run.campaign.spec),
-            tasks: tasks.map(|(&position, status)| self.explain_task(run, position, status, &line)).collect(),
+            why: explain_campaign(run, &status.obstacles),
+            least_gain_per_trial: patience::min_useful_gain(&run.campaign.spec),
+            tasks: tasks.map(|(index, status)| self.explain_task(run, index, status, &ranking)).collect(),
             campaign: status.campaign,
             state: status.state,
             stop_reason: status.stop_reason,
         })
     }
 
-    fn explain_task(&self, run: &Run, position: usize, status: &TaskStatus, line: &[usize]) -> TaskExplanation {
-        let task = &run.campaign.tasks[position];
-        let rank = line.iter().position(|&waiting| waiting == position).map(|place| place + 1);
+    fn explain_task(&self, run: &Run, index: TaskIndex, status: &TaskStatus, ranking: &[TaskIndex]) -> TaskExplanation {
+        let task = &run.campaign.tasks[index];
+        let rank = ranking.iter().position(|&waiting| waiting == index).map(|place| place + 1);
         let mut why = match task.state {
-            TaskState::Retired(reason) => retirement_why(run, position, reason),
+            TaskState::Retired(reason) => explain_retirement(run, index, reason),
             TaskState::Draining(reason) => {
-                format!("{} It waits for its open rounds and its finals.", retirement_why(run, position, reason))
+                format!("{} It waits for its open rounds and its finals.", explain_retirement(run, index, reason))
             }
             TaskState::Active if !run.is_running() || run.stopping.is_some() => {
-                format!("It had not retired when the campaign stopped issuing trials. {}", prospects(run, position))
+                format!(
+                    "It had not retired when the campaign stopped issuing trials. {}",
+                    describe_gain_estimate(run, index)
+                )
             }
-            TaskState::Active => match self.obstacle(run, position) {
+            TaskState::Active => match self.obstacle(run, index) {
                 Some(obstacle) => format!("It gets no trials: {obstacle}."),
-                None => format!("{} {}", place_in_line(run, rank, line.len()), prospects(run, position)),
+                None => format!("{} {}", describe_rank(run, rank, ranking.len()), describe_gain_estimate(run, index)),
             },
         };
         let drift = noise::drift(task);
@@ -102,29 +107,26 @@ impl Scheduler {
             state: status.state,
             reason: status.reason,
             why,
-            latency_share: run.standing.shares[position],
+            latency_share: run.objective.shares[index],
             trial_share: status.trials as f64 / run.campaign.trials.max(1) as f64,
             trials_since_gain: status.trials_since_gain,
             patience: status.patience,
-            expected_gain_per_trial: task.best.map(|_| run.promise(position)),
+            expected_gain_per_trial: task.best.map(|_| run.expected_objective_gain(index)),
             rank,
-            failures: failure_groups(task).into_iter().take(MOST_FAILURE_GROUPS).collect(),
+            failures: failure_groups(task).into_iter().take(MAX_FAILURE_GROUPS).collect(),
         }
     }
 }
 
 /// The tasks that could take a round, in the allocator's order.
-fn line_for_trials(run: &Run) -> Vec<usize> {
+fn tasks_by_priority(run: &Run) -> Vec<TaskIndex> {
     let allocator = Allocator::new(&run.campaign, 1);
-    let positions = run.lanes.values().flatten().chain(&run.unbound).copied();
-    let wanting = positions.filter(|&position| run.is_running() && run.wants_trials(position));
-    let mut bids: Vec<(Bid, usize)> =
-        wanting.map(|position| (allocator.bid(&run.bidder(position)), position)).collect();
-    bids.sort_by(|a, b| b.0.order(a.0));
-    bids.into_iter().map(|(_, position)| position).collect()
+    let indices = run.lanes.values().flatten().chain(&run.unbound).copied();
+    let wanting = indices.filter(|&index| run.is_running() && run.wants_trials(index));
+    run.rank(&allocator, wanting).into_iter().map(|ranked| ranked.task).collect()
 }
 
-fn place_in_line(run: &Run, rank: Option<usize>, waiting: usize) -> String {
+fn describe_rank(run: &Run, rank: Option<usize>, waiting: usize) -> String {
     let rule = match run.campaign.spec.policy.allocator {
         AllocatorKind::Auto => "by expected gain for the cost",
         AllocatorKind::Gradient => "by Ansor's gradient",
@@ -136,29 +138,29 @@ fn place_in_line(run: &Run, rank: Option<usize>, waiting: usize) -> String {
     }
 }
 
-fn prospects(run: &Run, position: usize) -> String {
-    let task = &run.campaign.tasks[position];
-    let patience = run.task_patience(position).map_or("off".to_owned(), |trials| trials.to_string());
+fn describe_gain_estimate(run: &Run, index: TaskIndex) -> String {
+    let task = &run.campaign.tasks[index];
+    let patience = run.task_patience(index).map_or("off".to_owned(), |trials| trials.to_string());
     match task.best {
         None if task.history.is_empty() => "It has had no trial yet.".to_owned(),
         None => format!("It has no valid result after {} of {patience} tries.", task.trials_since_gain()),
         Some(_) => format!(
             "It makes up {} of the latency, which its next trial is expected to cut by {}. \
              It has had {} since a real gain; its patience is {patience}.",
-            percent(run.standing.shares[position]),
-            percent(run.promise(position)),
+            percent(run.objective.shares[index]),
+            percent(run.expected_objective_gain(index)),
             count(task.trials_since_gain(), "trial"),
         ),
     }
 }
 
-fn retirement_why(run: &Run, position: usize, reason: RetireReason) -> String {
-    let task = &run.campaign.tasks[position];
+fn explain_retirement(run: &Run, index: TaskIndex, reason: RetireReason) -> String {
+    let task = &run.campaign.tasks[index];
     let rules = &run.campaign.spec.stop;
     let since_gain = count(task.trials_since_gain(), "trial");
     match reason {
         RetireReason::Stalled
-            if rules.task_patience == Patience::Auto && stall::is_dead_end(task, &run.campaign.spec) =>
+            if rules.task_patience == Patience::Auto && patience::is_dead_end(task, &run.campaign.spec) =>
         {
             format!(
                 "It stalled as a dead end: its configurations take nearly the same time, and {since_gain} brought no real \
@@ -168,8 +170,8 @@ fn retirement_why(run: &Run, position: usize, reason: RetireReason) -> String {
         RetireReason::Stalled if rules.task_patience == Patience::Auto => format!(
             "It stalled: after {since_gain} without a real gain, another is expected to cut the latency by {}, \
              and a trial pays from {}. It comes back if it comes to matter more.",
-            percent(run.promise(position)),
-            percent(stall::price(&run.campaign.spec)),
+            percent(run.expected_objective_gain(index)),
+            percent(patience::min_useful_gain(&run.campaign.spec)),
         ),
         RetireReason::Stalled => format!(
             "It stalled: {since_gain} brought no gain above {} and the noise. \
@@ -179,12 +181,12 @@ fn retirement_why(run: &Run, position: usize, reason: RetireReason) -> String {
         RetireReason::Exhausted => {
             format!("Its space is used up: {} measured.", count(task.history.len() as u64, "configuration"))
         }
-        RetireReason::NoValidConfig if stall::lacks_baseline(task) => {
+        RetireReason::NoValidConfig if patience::default_failed(task) => {
             "Its default configuration failed, so there is no right output to check others against. \
              Fix it, choose another `default`, or give a `reference`."
                 .to_owned()
         }
-        RetireReason::NoValidConfig => match &run.desks[position].trouble {
+        RetireReason::NoValidConfig => match &run.runtimes[index].last_error {
             Some(error) => format!("It could not be run: {error}"),
             None => format!("It has no valid result after {}.", count(task.history.len() as u64, "configuration")),
         },
@@ -196,15 +198,15 @@ fn retirement_why(run: &Run, position: usize, reason: RetireReason) -> String {
     }
 }
 
-fn campaign_why(run: &Run, obstacles: &[String]) -> String {
+fn explain_campaign(run: &Run, obstacles: &[String]) -> String {
     let campaign = &run.campaign;
     match (campaign.phase, run.stopping) {
         (Phase::Paused, _) => "An operator paused it. `resume` continues it.".to_owned(),
         (Phase::Cancelled, _) => "An operator cancelled it. `resume` continues it.".to_owned(),
-        (Phase::Finished(reason), _) => ending_why(run, reason),
+        (Phase::Finished(reason), _) => explain_stop(run, reason),
         (Phase::Running, _) if !obstacles.is_empty() => format!("It is held up: {}.", obstacles.join("; ")),
         (Phase::Running, Some(reason)) => {
-            format!("{} It waits for its open rounds and its finals.", ending_why(run, reason))
+            format!("{} It waits for its open rounds and its finals.", explain_stop(run, reason))
         }
         (Phase::Running, None) => format!(
             "It has had {}, {} of them since the latency's last real gain; its patience is {}.",
@@ -215,13 +217,13 @@ fn campaign_why(run: &Run, obstacles: &[String]) -> String {
     }
 }
 
-fn ending_why(run: &Run, reason: StopReason) -> String {
+fn explain_stop(run: &Run, reason: StopReason) -> String {
     let campaign = &run.campaign;
     let has_retired_for = |reason| campaign.current_tasks().any(|task| task.state.reason() == Some(reason));
     let limit = |seconds: Option<f64>| time(1e3 * seconds.unwrap_or(0.0));
     match reason {
         StopReason::Budget => {
-            let spent = match budget::binding(campaign).map(|(resource, _)| resource) {
+            let spent = match budget::most_spent(campaign).map(|spent| spent.resource) {
                 Some(Resource::GpuTime) => format!("{} of GPU time", limit(campaign.spec.budget.gpu_seconds)),
                 Some(Resource::WallTime) => format!("{} of running time", limit(campaign.spec.budget.wall_seconds)),
                 _ => count(campaign.spec.budget.trials.unwrap_or(0), "trial"),

@@ -8,10 +8,10 @@ use tunefleet_common::round::{Lane, Offer};
 use tunefleet_common::spec::BackendKind;
 use tunefleet_common::wire::Health;
 
-use crate::fleet::Member;
-use crate::run::Run;
+use crate::fleet::LiveMeasurer;
+use crate::run::{Run, RunnableRounds};
 use crate::scheduler::Scheduler;
-use crate::state::Task;
+use crate::state::{Task, TaskIndex};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MeasurerView {
@@ -20,7 +20,7 @@ pub struct MeasurerView {
     pub slot: u32,
     /// `idle`, `busy` or `set_aside`.
     pub state: String,
-    /// Why it is set aside.
+    /// Why the measurer is set aside, if it is.
     pub error: Option<String>,
     pub offers: Vec<Offer>,
     pub rounds: Vec<RoundId>,
@@ -46,7 +46,7 @@ pub struct Demand {
 
 impl Scheduler {
     pub fn measurers(&self) -> Vec<MeasurerView> {
-        let view = |(id, Member { presence, .. }): (&MeasurerId, &Member)| {
+        let view = |(id, LiveMeasurer { presence, .. }): (&MeasurerId, &LiveMeasurer)| {
             let rounds = self.leases.held_by(*id);
             let (state, error) = match &presence.health {
                 Health::SetAside { error } => ("set_aside", Some(error.clone())),
@@ -70,10 +70,10 @@ impl Scheduler {
 
     pub fn demand(&self) -> Vec<Demand> {
         let mut rounds: BTreeMap<(BackendKind, Option<DeviceClass>), u64> =
-            self.fleet.supply.keys().map(|lane| ((lane.backend, Some(lane.device.clone())), 0)).collect();
+            self.fleet.capacity.keys().map(|lane| ((lane.backend, Some(lane.device.clone())), 0)).collect();
         for run in self.runs.values().filter(|run| run.is_running()) {
-            for (position, runnable) in run.runnable_rounds() {
-                let task = &run.campaign.tasks[position];
+            for RunnableRounds { task: index, rounds: runnable } in run.runnable_rounds() {
+                let task = &run.campaign.tasks[index];
                 let device = task.lane.as_ref().map(|lane| lane.device.clone());
                 *rounds.entry((task.spec.job.backend(), device)).or_default() += runnable;
             }
@@ -81,8 +81,13 @@ impl Scheduler {
         let demand = |((backend, device), rounds): ((BackendKind, Option<DeviceClass>), u64)| {
             let serves =
                 |lane: &Lane| lane.backend == backend && device.as_ref().is_none_or(|class| *class == lane.device);
-            let measurers =
-                self.fleet.supply.iter().filter(|(lane, _)| serves(lane)).map(|(_, supply)| supply.measurers).sum();
+            let measurers = self
+                .fleet
+                .capacity
+                .iter()
+                .filter(|(lane, _)| serves(lane))
+                .map(|(_, capacity)| capacity.measurers)
+                .sum();
             Demand { backend, device, rounds, measurers }
         };
         rounds.into_iter().map(demand).collect()
@@ -92,32 +97,33 @@ impl Scheduler {
     pub fn is_blocked(&self, campaign: &str) -> bool {
         self.runs.get(campaign).is_some_and(|run| {
             let is_blocked =
-                |&position: &usize| run.desks[position].is_stuck() || self.obstacle_in_fleet(run, position).is_some();
-            let mut unfinished = run.campaign.current.iter().filter(|&&position| run.has_work(position)).peekable();
+                |index: TaskIndex| run.runtimes[index].is_stuck() || self.obstacle_in_fleet(run, index).is_some();
+            let mut unfinished = run.campaign.current_indices().filter(|&index| run.has_work(index)).peekable();
             run.is_running() && unfinished.peek().is_some() && unfinished.all(is_blocked)
         })
     }
 
     pub(super) fn obstacles(&self, run: &Run) -> Vec<String> {
-        let unfinished = run.campaign.current.iter().filter(|&&position| run.is_running() && run.has_work(position));
-        let obstacles: BTreeSet<String> = unfinished.filter_map(|&position| self.obstacle(run, position)).collect();
+        let unfinished = run.campaign.current_indices().filter(|&index| run.is_running() && run.has_work(index));
+        let obstacles: BTreeSet<String> = unfinished.filter_map(|index| self.obstacle(run, index)).collect();
         obstacles.into_iter().collect()
     }
 
-    pub(super) fn obstacle(&self, run: &Run, position: usize) -> Option<String> {
-        let name = &run.campaign.tasks[position].spec.name;
-        let trouble = || run.desks[position].trouble.as_ref().map(|error| format!("task `{name}` cannot run: {error}"));
-        let client = || run.waits_for_client(position).then(|| "it waits for candidates from its client".to_owned());
-        self.obstacle_in_fleet(run, position).or_else(trouble).or_else(client)
+    pub(super) fn obstacle(&self, run: &Run, index: TaskIndex) -> Option<String> {
+        let name = &run.campaign.tasks[index].spec.name;
+        let last_error =
+            || run.runtimes[index].last_error.as_ref().map(|error| format!("task `{name}` cannot run: {error}"));
+        let client = || run.waits_for_client(index).then(|| "it waits for candidates from its client".to_owned());
+        self.obstacle_in_fleet(run, index).or_else(last_error).or_else(client)
     }
 
-    fn obstacle_in_fleet(&self, run: &Run, position: usize) -> Option<String> {
-        let task: &Task = &run.campaign.tasks[position];
+    fn obstacle_in_fleet(&self, run: &Run, index: TaskIndex) -> Option<String> {
+        let task: &Task = &run.campaign.tasks[index];
         let backend = task.spec.job.backend();
         let serves =
             |offer: &Offer| offer.lane.backend == backend && task.lane.as_ref().is_none_or(|lane| *lane == offer.lane);
         if !self.has_been_linked
-            || task.lane.as_ref().is_some_and(|lane| self.fleet.supply.contains_key(lane)) && self.link_is_up
+            || task.lane.as_ref().is_some_and(|lane| self.fleet.capacity.contains_key(lane)) && self.link_is_up
         {
             return None;
         }
@@ -129,7 +135,7 @@ impl Scheduler {
             _ => format!("`{backend}`"),
         };
         let mut able = self.fleet.members.values().filter(|member| member.presence.offers.iter().any(serves));
-        let classes = self.fleet.supply.keys().filter(|lane| lane.backend == backend);
+        let classes = self.fleet.capacity.keys().filter(|lane| lane.backend == backend);
         let classes: Vec<String> = classes.map(|lane| format!("`{}`", lane.device)).collect();
         Some(match able.next().map(|member| &member.presence.health) {
             Some(Health::Ready) => return None,

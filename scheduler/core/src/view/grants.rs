@@ -5,6 +5,7 @@ use tunefleet_common::ids::TaskId;
 
 use super::status::CampaignState;
 use crate::command::CommandError;
+use crate::run::ClientGrant;
 use crate::scheduler::Scheduler;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,13 +28,13 @@ pub struct Grant {
 impl Scheduler {
     pub fn grants(&self, campaign: &str) -> Result<Grants, CommandError> {
         let run = self.run(campaign)?;
-        let mut line: Vec<_> =
-            self.fleet.supply.iter().flat_map(|(lane, supply)| run.client_grants(lane, supply)).collect();
-        line.sort_by(|a, b| b.0.order(a.0));
-        let grant = |(_, position, count): (_, usize, u64)| {
-            let task = &run.campaign.tasks[position];
+        let mut grants: Vec<_> =
+            self.fleet.capacity.iter().flat_map(|(lane, capacity)| run.client_grants(lane, capacity)).collect();
+        grants.sort_by(|a, b| a.ranked.highest_first(&b.ranked));
+        let grant = |ClientGrant { ranked, count }| {
+            let task = &run.campaign.tasks[ranked.task];
             Grant { task: task.spec.name.clone(), id: task.spec.id, count, results: task.history.len() }
         };
-        Ok(Grants { state: run.campaign.phase.into(), grants: line.into_iter().map(grant).collect() })
+        Ok(Grants { state: run.campaign.phase.into(), grants: grants.into_iter().map(grant).collect() })
     }
 }

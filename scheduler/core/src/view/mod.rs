@@ -2,15 +2,18 @@
 
 mod explain;
 mod fleet;
+pub mod format;
 mod grants;
 mod report;
 mod results;
 mod status;
-pub mod words;
 
 pub use explain::{Explanation, TaskExplanation};
 pub use fleet::{Demand, MeasurerView};
 pub use grants::{Grant, Grants};
-pub use report::{Cause, LatencyPoint, Report};
+pub use report::{CampaignReport, FailureCause, LatencyPoint};
 pub use results::{BestRecord, FailureGroup, HistoryEntry, TrialLine, Winner};
 pub use status::{CampaignState, ModelStatus, Status, TaskPhase, TaskStatus};
+
+#[doc(hidden)]
+pub use crate::compat::view::*;

@@ -8,22 +8,24 @@ use crate::command::CommandError;
 use crate::scheduler::Scheduler;
 use crate::state::{Campaign, Task};
 
-const MOST_POINTS: usize = 400;
-const MOST_CAUSES: usize = 50;
+const MAX_POINTS: usize = 400;
+const MAX_CAUSES: usize = 50;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Report {
+pub struct CampaignReport {
     pub status: Status,
     pub explanation: Explanation,
-    /// One for each of the status's models.
+    /// The latency curve of each model, in the order of `status.models`.
     pub latency: Vec<Vec<LatencyPoint>>,
-    /// One for each of the status's tasks: its history's length and its best time, at each improvement.
+    /// The curve of each task, in the order of `status.tasks`: its history's length and its best time, at each
+    /// improvement.
     pub curves: Vec<Vec<(usize, f64)>>,
-    /// The commonest first.
-    pub failures: Vec<Cause>,
+    /// The causes of failure over all tasks, the commonest first.
+    pub failures: Vec<FailureCause>,
 }
 
-/// A model's latency by first measurements, from when each of its tasks that has a result had one.
+/// A point on a model's latency curve. The curve uses first measurements, not finals, and starts once every task that
+/// ever gets a valid result has one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LatencyPoint {
     pub trials: u64,
@@ -33,20 +35,20 @@ pub struct LatencyPoint {
 
 /// Failures with one cause, over all tasks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cause {
+pub struct FailureCause {
     #[serde(flatten)]
     pub group: FailureGroup,
     pub tasks: Vec<String>,
 }
 
 impl Scheduler {
-    pub fn report(&self, name: &str) -> Result<Report, CommandError> {
+    pub fn report(&self, name: &str) -> Result<CampaignReport, CommandError> {
         let campaign = self.campaign(name)?;
-        Ok(Report {
+        Ok(CampaignReport {
             status: self.status(name)?,
             explanation: self.explain(name, None)?,
             latency: latency_curves(campaign),
-            curves: campaign.current_tasks().map(|task| thinned(&task.progress)).collect(),
+            curves: campaign.current_tasks().map(|task| downsample(&task.progress)).collect(),
             failures: causes(campaign),
         })
     }
@@ -79,10 +81,10 @@ fn latency_curves(campaign: &Campaign) -> Vec<Vec<LatencyPoint>> {
     };
     let mut curves: Vec<Vec<LatencyPoint>> = latency_ms.iter().zip(&unknown).map(start).collect();
     let mut gpu_seconds = 0.0;
-    let log = campaign.log.iter().map(|&(task, trial)| (&campaign.tasks[task as usize], trial as usize));
+    let log = campaign.log_entries().map(|entry| (&campaign.tasks[entry.task], entry.trial));
     for (trials, (task, trial)) in (1..).zip(log.filter(|(task, _)| task.current)) {
         gpu_seconds += task.history[trial].device_seconds;
-        let (before, after) = (task.best_ms_after(trial), task.best_ms_after(trial + 1));
+        let (before, after) = (task.best_ms_after(trial.get()), task.best_ms_after(trial.get() + 1));
         let Some(best_ms) = after.filter(|_| after != before) else { continue };
         for (model, weight) in weights(task) {
             latency_ms[model] += weight * (best_ms - before.unwrap_or(0.0));
@@ -92,12 +94,12 @@ fn latency_curves(campaign: &Campaign) -> Vec<Vec<LatencyPoint>> {
             }
         }
     }
-    curves.iter().map(|curve| thinned(curve)).collect()
+    curves.iter().map(|curve| downsample(curve)).collect()
 }
 
 /// Evenly chosen points, with the first and the last.
-fn thinned<T: Copy>(points: &[T]) -> Vec<T> {
-    let step = points.len().div_ceil(MOST_POINTS).max(1);
+fn downsample<T: Copy>(points: &[T]) -> Vec<T> {
+    let step = points.len().div_ceil(MAX_POINTS).max(1);
     points
         .iter()
         .enumerate()
@@ -106,18 +108,18 @@ fn thinned<T: Copy>(points: &[T]) -> Vec<T> {
         .collect()
 }
 
-fn causes(campaign: &Campaign) -> Vec<Cause> {
+fn causes(campaign: &Campaign) -> Vec<FailureCause> {
     let mut causes = std::collections::BTreeMap::new();
     for task in campaign.current_tasks() {
         for group in failure_groups(task) {
-            let none_yet = || Cause { group: FailureGroup { count: 0, ..group.clone() }, tasks: Vec::new() };
-            let known: &mut Cause = causes.entry(cause(group.outcome, &group.error)).or_insert_with(none_yet);
+            let none_yet = || FailureCause { group: FailureGroup { count: 0, ..group.clone() }, tasks: Vec::new() };
+            let known: &mut FailureCause = causes.entry(cause(group.outcome, &group.error)).or_insert_with(none_yet);
             known.group.count += group.count;
             known.tasks.push(task.spec.name.clone());
         }
     }
-    let mut causes: Vec<Cause> = causes.into_values().collect();
+    let mut causes: Vec<FailureCause> = causes.into_values().collect();
     causes.sort_by_key(|cause| std::cmp::Reverse(cause.group.count));
-    causes.truncate(MOST_CAUSES);
+    causes.truncate(MAX_CAUSES);
     causes
 }

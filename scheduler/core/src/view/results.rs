@@ -57,7 +57,7 @@ pub struct HistoryEntry {
     pub index: usize,
     #[serde(flatten)]
     pub trial: TrialLine,
-    /// The least first measurement so far.
+    /// The fastest first measurement up to this entry. Finals do not change it.
     pub best_ms: Option<f64>,
     pub gain: bool,
     pub reused: bool,
@@ -97,7 +97,7 @@ pub struct Winner {
     pub aliases: Vec<String>,
     pub id: TaskId,
     pub backend: BackendKind,
-    /// Of its source, headers and data together.
+    /// One hash of the task's source, headers and data files.
     pub source_hash: FileHash,
     pub sizes: Values,
     pub device: Option<DeviceClass>,
@@ -138,9 +138,9 @@ impl Winner {
             source_hash: task.spec.job.source_hash(),
             sizes: task.spec.sizes.clone(),
             device: task.lane.as_ref().map(|lane| lane.device.clone()),
-            toolchain: task.toolchain(best.trial).map(str::to_owned),
-            config: task.values(&task.history[best.trial].config),
-            files: task.files(&task.history[best.trial].config),
+            toolchain: task.toolchain_of(best.trial_index()).map(str::to_owned),
+            config: task.values(&task.history[best.trial_index()].config),
+            files: task.files(&task.history[best.trial_index()].config),
             time_ms: best.timing.time_ms,
             spread: best.timing.spread,
             confirmed: task.is_confirmed(),
@@ -155,7 +155,7 @@ impl Winner {
 pub struct FailureGroup {
     pub outcome: Outcome,
     pub count: u64,
-    /// The text of the first of them.
+    /// The error text of the first of these failures.
     pub error: String,
 }
 

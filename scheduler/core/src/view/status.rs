@@ -13,7 +13,7 @@ use crate::fact::{Phase, RetireReason, StopReason, TaskState};
 use crate::policy::budget;
 use crate::run::Run;
 use crate::scheduler::Scheduler;
-use crate::state::Task;
+use crate::state::{Task, TaskIndex};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Status {
@@ -26,11 +26,13 @@ pub struct Status {
     pub wall_seconds: f64,
     /// The sum of weight × best time, over the tasks that have one.
     pub latency_ms: f64,
-    /// The same with the defaults, where each of those tasks has a default that ran.
+    /// The latency with each task's default configuration. `None` unless each task with a best time has a default that
+    /// ran.
     pub default_latency_ms: Option<f64>,
+    /// False when `latency_ms` leaves out a task with no valid result.
     pub complete: bool,
     pub budget: Budget,
-    /// The spent part of the budget that is nearest its end.
+    /// How much is spent of the budget that is nearest to running out, from 0 to 1.
     pub progress: Option<f64>,
     pub share: f64,
     pub trials_since_gain: u64,
@@ -140,7 +142,7 @@ pub struct TaskStatus {
     /// The files of its `history`, whose times guide its search and are none of its results.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub seeded_from: Vec<String>,
-    /// Its commonest error, while it has no valid result.
+    /// The task's commonest error, while it has no valid result.
     pub error: Option<String>,
 }
 
@@ -172,7 +174,7 @@ impl Scheduler {
             Phase::Finished(reason) => Some(reason),
             Phase::Cancelled => Some(StopReason::Operator),
         };
-        let models = run.standing.models.iter().map(|(name, model)| ModelStatus {
+        let models = run.objective.models.iter().map(|(name, model)| ModelStatus {
             name: name.clone(),
             latency_ms: model.latency_ms,
             complete: model.complete,
@@ -194,7 +196,7 @@ impl Scheduler {
             default_latency_ms: default_latency_ms.filter(|&latency_ms| latency_ms > 0.0),
             complete: timed().count() == campaign.current.len(),
             budget: campaign.spec.budget.clone(),
-            progress: budget::binding(campaign).map(|(_, part)| part.min(1.0)),
+            progress: budget::most_spent(campaign).map(|spent| spent.fraction.min(1.0)),
             share: campaign.spec.share,
             trials_since_gain: campaign.trials_since_gain(),
             patience: run.campaign_patience(),
@@ -203,13 +205,13 @@ impl Scheduler {
             superseded_trials: campaign.log.len() as u64 - campaign.trials,
             obstacles: self.obstacles(run),
             models,
-            tasks: campaign.current.iter().map(|&position| task_status(run, position)).collect(),
+            tasks: campaign.current_indices().map(|index| task_status(run, index)).collect(),
         }
     }
 }
 
-fn task_status(run: &Run, position: usize) -> TaskStatus {
-    let task: &Task = &run.campaign.tasks[position];
+fn task_status(run: &Run, index: TaskIndex) -> TaskStatus {
+    let task: &Task = &run.campaign.tasks[index];
     let commonest_error = || super::results::failure_groups(task).into_iter().next().map(|group| group.error);
     TaskStatus {
         id: task.spec.id,
@@ -228,21 +230,21 @@ fn task_status(run: &Run, position: usize) -> TaskStatus {
         trials: task.trials(),
         outcomes: Outcome::ALL.into_iter().zip(task.outcomes).filter(|&(_, count)| count > 0).collect(),
         best_ms: task.best_ms(),
-        best_config: task.best.map(|best| task.values(&task.history[best.trial].config)),
+        best_config: task.best.map(|best| task.values(&task.history[best.trial_index()].config)),
         confirmed: task.is_confirmed(),
         default_ms: task.default_ms(),
         gflops: task.spec.flop.zip(task.best_ms()).map(|(flop, best_ms)| flop / best_ms / 1e6),
         trials_since_gain: task.trials_since_gain(),
-        patience: run.task_patience(position),
+        patience: run.task_patience(index),
         remeasurements: task.remeasurements,
         gpu_seconds: task.device_seconds,
         reused: task.reused as u64,
         reused_from: task.reused_from.clone(),
-        waits_for_client: run.waits_for_client(position),
-        seeded_from: crate::memory::seeds(&run.campaign.spec.policy, &task.spec)
+        waits_for_client: run.waits_for_client(index),
+        seeded_from: crate::transfer::seeds(&run.campaign.spec.policy, &task.spec)
             .iter()
             .map(|seed| seed.file.clone())
             .collect(),
-        error: if task.best.is_some() { None } else { commonest_error().or(run.desks[position].trouble.clone()) },
+        error: if task.best.is_some() { None } else { commonest_error().or(run.runtimes[index].last_error.clone()) },
     }
 }

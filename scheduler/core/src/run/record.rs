@@ -1,0 +1,118 @@
+//! [`Run::record`]: the only way in which a campaign changes, and so the place where what is derived from it is
+//! invalidated.
+//!
+//! | Derived value | Invalidated by |
+//! | --- | --- |
+//! | The lists of tasks by lane | A new spec, a task's binding to a class, reused results. These invalidate all the rest too. |
+//! | The objective's summary | A new best time, a spot check, finals |
+//! | The shortlist | A new phase, a task that becomes active. A task that stops being active ages it. |
+//! | The last review | A closed round, a late result, a new phase, a client's candidates, an operator's `retire`, running time under a time budget |
+
+use super::Run;
+use crate::fact::{Fact, RetireReason, TaskState};
+use crate::policy::objective::ObjectiveSummary;
+use crate::state::TaskIndex;
+
+/// The derived values that facts have made out of date.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Stale {
+    task_lists: bool,
+    objective: bool,
+    shortlist: bool,
+    review: bool,
+}
+
+impl Stale {
+    pub(super) const ALL: Self = Self { task_lists: true, objective: true, shortlist: true, review: true };
+}
+
+impl Run {
+    /// Applies a fact, keeps it for the next commit, and brings the derived values up to date.
+    pub(crate) fn record(&mut self, fact: Fact) {
+        self.record_all([fact]);
+    }
+
+    /// Records several facts and updates the derived values once, so that binding 1,000 tasks sorts them only once.
+    pub(crate) fn record_all(&mut self, facts: impl IntoIterator<Item = Fact>) {
+        let mut stale = Stale::default();
+        for fact in facts {
+            self.invalidate(&fact, &mut stale);
+            self.facts.push(fact.clone());
+            self.campaign.apply(fact).expect("a new fact follows from the state");
+        }
+        self.refresh(stale);
+    }
+
+    /// Asks for a review where no fact does, as when a search turns out to have nothing left to propose.
+    pub(super) fn request_review(&mut self) {
+        self.needs_review = true;
+    }
+
+    /// Notes what `fact` is about to make out of date. It has no catch-all arm, so a new fact must be considered here.
+    fn invalidate(&mut self, fact: &Fact, stale: &mut Stale) {
+        let index_of = |id| self.campaign.index_of(id).expect("a new fact names a known task");
+        match fact {
+            Fact::Defined(_) | Fact::Bound { .. } => *stale = Stale::ALL,
+            Fact::Reused { task, .. } => {
+                *stale = Stale::ALL;
+                // The search may already have proposed configurations that are among the reused results.
+                let index = index_of(*task);
+                self.runtimes[index].close_search();
+            }
+            Fact::Phase(_) => (stale.shortlist, stale.review) = (true, true),
+            Fact::Ran { .. } => stale.review |= self.campaign.spec.budget.wall_seconds.is_some(),
+            Fact::Proposed { .. } | Fact::Closed { .. } => stale.review = true,
+            Fact::Settled { task, config, measurement, .. } => {
+                let task = &self.campaign.tasks[index_of(*task)];
+                stale.objective |= measurement.verdict.timing().is_some_and(|timing| task.is_new_best(timing));
+                // A result is reviewed when its round closes, but a late result's round has closed already.
+                stale.review |= task.waiting.contains_key(config);
+            }
+            Fact::Confirmed { .. } | Fact::SpotChecked { .. } => stale.objective = true,
+            Fact::Task { state: TaskState::Active, .. } => stale.shortlist = true,
+            Fact::Task { task, state } => {
+                let index = index_of(*task);
+                // Any other reason comes from a review, which need not run again.
+                let is_by_operator = |state: TaskState| state.reason() == Some(RetireReason::Operator);
+                stale.review |= is_by_operator(*state) && !is_by_operator(self.campaign.tasks[index].state);
+                self.age_shortlist(index);
+            }
+            Fact::Anchored { .. }
+            | Fact::Toolchain { .. }
+            | Fact::Forecast { .. }
+            | Fact::Issued { .. }
+            | Fact::Revived { .. } => {}
+        }
+    }
+
+    /// The shortlist and the review are only marked here: the next dispatch redoes them.
+    pub(super) fn refresh(&mut self, stale: Stale) {
+        if stale.task_lists {
+            self.rebuild_task_lists();
+        }
+        if stale.objective {
+            self.objective = ObjectiveSummary::of(&self.campaign);
+        }
+        if stale.shortlist {
+            self.shortlist = None;
+        }
+        self.needs_review |= stale.review;
+    }
+
+    fn rebuild_task_lists(&mut self) {
+        let tasks = &self.campaign.tasks;
+        self.runtimes.grow_to(tasks);
+        let mut by_name: Vec<TaskIndex> = self.campaign.current_indices().collect();
+        by_name.sort_by_key(|&index| &tasks[index].spec.name);
+        let is_new = |&index: &TaskIndex| tasks[index].history.is_empty() && self.pending_rounds(index) == 0;
+        self.reuse_unchecked = by_name.iter().copied().filter(is_new).collect();
+        self.lanes.clear();
+        self.unbound.clear();
+        for index in by_name {
+            match &tasks[index].lane {
+                Some(lane) => self.lanes.entry(lane.clone()).or_default().push(index),
+                None => self.unbound.push(index),
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What a scheduler keeps for a task in memory only. All of it can be lost without losing work.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tunefleet_common::value::Config;
+use tunefleet_search::{Observation, Relative, Search};
+
+use crate::state::{Task, Trial};
+
+/// After measurers have refused this many of a task's rounds in a row, the fault is taken to be the task's. Its rounds
+/// then carry no known-good configuration, so that its failures count.
+const MAX_REFUSALS_BLAMED_ON_MEASURERS: u32 = 3;
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const MAX_BACKOFF: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(super) enum SearchSlot {
+    #[default]
+    Closed,
+    Idle(Box<dyn Search>),
+    /// The search is on another thread, in the job with this serial.
+    Running(u64),
+}
+
+/// A failure that only one host has reported, and that host has never timed anything.
+pub(super) struct UnconfirmedFailure {
+    pub(super) host: String,
+    /// How often that host has reported it.
+    pub(super) reports: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct TaskRuntime {
+    pub(super) search: SearchSlot,
+    /// How many entries of the task's history the search has been told.
+    pub(super) results_told: usize,
+    /// Configurations that the search has proposed, and that are in no round yet.
+    pub(super) proposed: VecDeque<Config>,
+    /// Whether the search has nothing more to propose.
+    pub(super) exhausted: bool,
+    /// The size of each round that was granted and waits for its configurations.
+    pub(super) grants: VecDeque<u64>,
+    /// Rounds in a row that measurers gave back as impossible to run.
+    pub(crate) refusals: u32,
+    /// Why the task last failed to run at all.
+    pub(crate) last_error: Option<String>,
+    /// The task gets no round before this time, while it backs off after a refusal or an unconfirmed failure.
+    pub(crate) not_before: Duration,
+    /// Until this time the task competes for rounds, although its client has sent no candidates.
+    pub(super) turn_held_until: Duration,
+    /// Failures that count only once another host reports them too.
+    pub(super) unconfirmed_failures: BTreeMap<Config, UnconfirmedFailure>,
+    /// The task's history as other tasks' searches last saw it, with the model that was fitted to it.
+    relative: Option<Relative>,
+    /// Other tuners' measurements, from the task's `history` key, with the models that were fitted to them.
+    pub(crate) seeds: Vec<Relative>,
+}
+
+impl TaskRuntime {
+    pub(super) fn granted_trials(&self) -> u64 {
+        self.grants.iter().sum()
+    }
+
+    /// Frees the search's memory. It is rebuilt from the history if it is needed again.
+    pub(super) fn close_search(&mut self) {
+        self.search = SearchSlot::Closed;
+        self.results_told = 0;
+        self.proposed.clear();
+        self.seeds.clear();
+        self.exhausted = false;
+    }
+
+    pub(super) fn has_no_candidates_left(&self, task: &Task) -> bool {
+        (self.exhausted || task.proposals.finished) && self.proposed.is_empty() && task.waiting.is_empty()
+    }
+
+    /// Holds the task back for a time that doubles with each attempt.
+    pub(super) fn back_off(&mut self, now: Duration, attempts: u32) {
+        self.not_before = now + FIRST_BACKOFF.saturating_mul(1 << attempts.min(16)).min(MAX_BACKOFF);
+    }
+
+    /// Whether the task's rounds should name a known-good configuration, with which a measurer can test its machine.
+    pub(super) fn trusts_known_good(&self) -> bool {
+        self.refusals < MAX_REFUSALS_BLAMED_ON_MEASURERS
+    }
+
+    /// Whether measurers go on refusing the task even with no known-good configuration, so that waiting is unlikely to
+    /// help.
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.refusals > MAX_REFUSALS_BLAMED_ON_MEASURERS + 1
+    }
+
+    /// The task's history, for related tasks' searches. Renewing it costs a model fit, so that happens only when the
+    /// history has grown by much or has a new best. The total cost then stays linear in the trials.
+    pub(crate) fn as_relative(&mut self, key: u64, task: &Task) -> Relative {
+        let history = || task.history.iter().map(observation).collect();
+        let has_new_best =
+            |old: &Relative| task.improving_trials().next_back().is_some_and(|best| best.get() >= old.trials());
+        let relative = match self.relative.take() {
+            None => Relative::new(key, Arc::clone(&task.spec.space), history()),
+            Some(old) if old.is_outgrown_by(task.history.len()) || has_new_best(&old) => old.renewed(history()),
+            Some(old) => old,
+        };
+        self.relative.insert(relative).clone()
+    }
+}
+
+pub(super) fn observation(trial: &Trial) -> Observation {
+    Observation { config: trial.config.clone(), time_ms: trial.timing().map(|timing| timing.time_ms) }
+}
