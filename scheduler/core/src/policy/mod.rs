@@ -48,3 +48,5 @@ pub(crate) mod patience;
 pub(crate) mod round_size;
 pub(crate) mod spot_check;
 pub(crate) mod stop;
+#[cfg(test)]
+mod tests;
