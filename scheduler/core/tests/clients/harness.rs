@@ -14,9 +14,9 @@ use tunefleet_common::spec::BackendKind;
 use tunefleet_common::wire::{FromMeasurer, Health, News, Presence, Report};
 use tunefleet_core::state::Campaigns;
 use tunefleet_core::view::Status;
-use tunefleet_core::{Change, Command, CommandError, Done, Effect, Receipt, Scheduler};
+use tunefleet_core::{Change, Command, CommandError, CommandOutcome, Effect, Receipt, Scheduler};
 
-pub(crate) struct Rig {
+pub(crate) struct ClientHarness {
     pub(crate) scheduler: Scheduler,
     pub(crate) queue: VecDeque<Round>,
     pub(crate) measured: Vec<Round>,
@@ -26,13 +26,13 @@ pub(crate) struct Rig {
     serial: u64,
 }
 
-impl Rig {
+impl ClientHarness {
     pub(crate) fn new() -> Self {
         let scheduler = Scheduler::new(Campaigns::default(), 0, Duration::ZERO);
         let (queue, measured, journal) = Default::default();
-        let mut rig = Self { scheduler, queue, measured, journal, now: Duration::ZERO, serial: 0 };
-        rig.restart();
-        rig
+        let mut harness = Self { scheduler, queue, measured, journal, now: Duration::ZERO, serial: 0 };
+        harness.restart();
+        harness
     }
 
     /// A new scheduler on the same journal. The queued rounds are lost.
@@ -43,11 +43,12 @@ impl Rig {
         }
         self.queue.clear();
         self.scheduler = Scheduler::new(campaigns, self.serial, self.now);
-        self.scheduler.recall_rounds();
+        self.scheduler.close_open_rounds();
         self.scheduler.handle_link(self.now, true);
         self.heartbeat();
     }
 
+    #[expect(clippy::disallowed_methods, reason = "the test writes a campaign file; the core reads none")]
     pub(crate) fn submit(&mut self, text: &str) {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("campaign.toml");
@@ -55,12 +56,17 @@ impl Rig {
         self.command(Command::Submit(Arc::new(campaign::load(&path).unwrap().spec))).unwrap();
     }
 
-    pub(crate) fn answer(&mut self, campaign: &str, task: &str, answer: Json) -> Result<Done, CommandError> {
+    pub(crate) fn answer(&mut self, campaign: &str, task: &str, answer: Json) -> Result<CommandOutcome, CommandError> {
         let answer = serde_json::from_value(answer).unwrap();
         self.command(Command::Answer { campaign: campaign.to_owned(), task: task.to_owned(), answer })
     }
 
-    pub(crate) fn propose(&mut self, campaign: &str, task: &str, values: impl IntoIterator<Item = u64>) -> Done {
+    pub(crate) fn propose(
+        &mut self,
+        campaign: &str,
+        task: &str,
+        values: impl IntoIterator<Item = u64>,
+    ) -> CommandOutcome {
         let candidates: Vec<Json> = values.into_iter().map(|x| json!({"config": {"X": x}})).collect();
         self.answer(campaign, task, json!({ "candidates": candidates })).unwrap()
     }
@@ -73,9 +79,9 @@ impl Rig {
         self.scheduler.status(campaign).unwrap()
     }
 
-    pub(crate) fn command(&mut self, command: Command) -> Result<Done, CommandError> {
+    pub(crate) fn command(&mut self, command: Command) -> Result<CommandOutcome, CommandError> {
         self.scheduler.handle_command(self.now, command, Receipt(0));
-        self.turn().unwrap()
+        self.run_until_idle().unwrap()
     }
 
     /// Measures whatever is issued, with no time passing.
@@ -125,10 +131,10 @@ impl Rig {
         self.serial += 1;
         let measurer = serde_json::from_value(json!("00000000-0000-0000-0000-000000000001")).unwrap();
         self.scheduler.handle_message(self.now, FromMeasurer { measurer, serial: self.serial, news }, Receipt(0));
-        self.turn();
+        self.run_until_idle();
     }
 
-    fn turn(&mut self) -> Option<Result<Done, CommandError>> {
+    fn run_until_idle(&mut self) -> Option<Result<CommandOutcome, CommandError>> {
         let (mut reply, mut has_searched) = (None, true);
         while std::mem::take(&mut has_searched) {
             self.scheduler.advance(self.now);
