@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 use tunefleet_common::ids::FileHash;
 use tunefleet_measurer::{FileSource, Stop, worker};
 
-use crate::access::inbox;
-use crate::driver::{Driver, Handle, Parts};
+use crate::driver::{Driver, DriverParts, SchedulerHandle};
 use crate::error::Error;
+use crate::inbox;
 use crate::journal::{FileJournal, FileStore, Journal, StateFolder};
 use crate::link::LocalBroker;
-use crate::workshop::{Workshop, host_name};
+use crate::measurer_host::{MeasurerHost, host_name};
 
 /// Long enough for a `retire` or a `status` to let go of the lock.
 const LOCK_WAIT: Duration = Duration::from_secs(1);
@@ -49,7 +49,7 @@ impl Embedded {
         let mut journal = FileJournal::new(folder.clone());
         let Some(campaigns) = journal.lead()? else { return Ok(None) };
         let broker = LocalBroker::default();
-        let parts = Parts {
+        let parts = DriverParts {
             journal: Box::new(journal),
             files: Arc::new(folder.clone()),
             connector: Box::new(broker.clone()),
@@ -62,13 +62,13 @@ impl Embedded {
         Ok(Some(Self { driver, broker, stop, threads: vec![inbox] }))
     }
 
-    pub(crate) fn start_measurers(&mut self, workshop: Workshop, slots: usize) {
+    pub(crate) fn start_measurers(&mut self, measurer_host: MeasurerHost, slots: usize) {
         let (broker, stop) = (self.broker.clone(), self.stop.clone());
         self.threads
-            .push(thread::spawn(move || worker::serve(workshop.machine(), slots, &host_name(), &broker, &stop)));
+            .push(thread::spawn(move || worker::serve(measurer_host.machine(), slots, &host_name(), &broker, &stop)));
     }
 
-    pub(crate) fn handle(&self) -> &Handle {
+    pub(crate) fn handle(&self) -> &SchedulerHandle {
         self.driver.handle()
     }
 

@@ -35,7 +35,7 @@ impl ProcessMetrics {
         Self(handle)
     }
 
-    /// These, and whatever `record` records.
+    /// Renders the process's metrics, and those that `record` records for this one scrape.
     pub(crate) fn render_with(&self, record: impl FnOnce()) -> String {
         let recorder = PrometheusBuilder::new().build_recorder();
         metrics::with_local_recorder(&recorder, record);
@@ -43,14 +43,15 @@ impl ProcessMetrics {
     }
 }
 
-/// Taken on the scheduler's thread, and rendered off it.
-pub(crate) struct Snapshot {
+/// The state behind one scrape. It is copied on the scheduler's thread and rendered on another, to keep that thread
+/// free.
+pub(crate) struct MetricsSnapshot {
     campaigns: Vec<Status>,
     measurers: Vec<MeasurerView>,
     demand: Vec<Demand>,
 }
 
-impl Snapshot {
+impl MetricsSnapshot {
     pub(crate) fn of(scheduler: &Scheduler) -> Self {
         Self { campaigns: scheduler.statuses(), measurers: scheduler.measurers(), demand: scheduler.demand() }
     }

@@ -8,7 +8,7 @@ use std::str::FromStr;
 pub struct Namespace(String);
 
 impl Namespace {
-    const MOST_BYTES: usize = 40;
+    const MAX_BYTES: usize = 40;
 }
 
 impl FromStr for Namespace {
@@ -17,10 +17,10 @@ impl FromStr for Namespace {
     fn from_str(text: &str) -> Result<Self, String> {
         let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         // RabbitMQ keeps names that start with `amq.` for itself.
-        if is_plain && (1..=Self::MOST_BYTES).contains(&text.len()) && text != "amq" {
+        if is_plain && (1..=Self::MAX_BYTES).contains(&text.len()) && text != "amq" {
             Ok(Self(text.to_owned()))
         } else {
-            Err(format!("use 1 to {} letters, digits, `-` or `_`, other than `amq`", Self::MOST_BYTES))
+            Err(format!("use 1 to {} letters, digits, `-` or `_`, other than `amq`", Self::MAX_BYTES))
         }
     }
 }

@@ -9,18 +9,18 @@ use tempfile::TempDir;
 
 const PREFIX: &str = "tunefleet-scratch-";
 const MARK: &str = "in-use";
-/// A younger folder's maker may not have locked it yet.
-const LEAST_AGE: Duration = Duration::from_secs(60);
+/// A folder younger than this is never swept, since the process that made it may not have locked it yet.
+const MIN_AGE: Duration = Duration::from_secs(60);
 
-pub(crate) struct Scratch {
+pub(crate) struct ProcessScratch {
     folder: TempDir,
     /// Locked for as long as this process lives.
     _mark: File,
 }
 
-impl Scratch {
+impl ProcessScratch {
     pub(crate) fn create() -> io::Result<Self> {
-        sweep(&std::env::temp_dir(), LEAST_AGE);
+        sweep(&std::env::temp_dir(), MIN_AGE);
         Self::create_in(&std::env::temp_dir())
     }
 
@@ -36,10 +36,10 @@ impl Scratch {
     }
 }
 
-fn sweep(parent: &Path, least_age: Duration) {
+fn sweep(parent: &Path, min_age: Duration) {
     let is_abandoned = |folder: &Path| -> io::Result<bool> {
         let mark = File::open(folder.join(MARK))?;
-        Ok(mark.metadata()?.modified()?.elapsed().unwrap_or_default() >= least_age && mark.try_lock().is_ok())
+        Ok(mark.metadata()?.modified()?.elapsed().unwrap_or_default() >= min_age && mark.try_lock().is_ok())
     };
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         if entry.file_name().to_string_lossy().starts_with(PREFIX) && is_abandoned(&entry.path()).unwrap_or(false) {
@@ -55,8 +55,8 @@ mod tests {
     #[test]
     fn only_a_dead_process_loses_its_folder() {
         let parent = tempfile::tempdir().unwrap();
-        let live = Scratch::create_in(parent.path()).unwrap();
-        let dead = Scratch::create_in(parent.path()).unwrap().folder.keep();
+        let live = ProcessScratch::create_in(parent.path()).unwrap();
+        let dead = ProcessScratch::create_in(parent.path()).unwrap().folder.keep();
         sweep(parent.path(), Duration::ZERO);
         assert!(live.path().exists() && !dead.exists());
     }

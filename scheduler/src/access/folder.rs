@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use tunefleet_core::{Command, Done, Scheduler};
+use tunefleet_core::{Command, CommandOutcome, Scheduler};
 
-use super::{Access, Query, inbox};
+use super::CampaignAccess;
+use crate::api::Query;
 use crate::embedded::Embedded;
 use crate::error::Error;
+use crate::inbox;
 use crate::journal::{FileJournal, StateFolder};
 
 pub(crate) struct FolderAccess {
     folder: StateFolder,
-    /// As it was when opened, so that the pages of one export agree.
+    /// The campaigns as they were when the folder was opened, so that the pages of one export agree.
     snapshot: Scheduler,
 }
 
@@ -27,7 +29,7 @@ impl FolderAccess {
     }
 }
 
-impl Access for FolderAccess {
+impl CampaignAccess for FolderAccess {
     fn answer(&self, query: &Query) -> Result<String, Error> {
         if matches!(query, Query::Measurers) {
             return Err(Error::BadInput("only a running scheduler knows its measurers; give its --server".to_owned()));
@@ -35,7 +37,7 @@ impl Access for FolderAccess {
         Ok(query.answer(&self.snapshot)?)
     }
 
-    fn command(&self, command: Command) -> Result<Done, Error> {
+    fn command(&self, command: Command) -> Result<CommandOutcome, Error> {
         loop {
             if let Some(embedded) = Embedded::try_open(&self.folder, Some(command.campaign().to_owned()))? {
                 let done = embedded.handle().command(command);

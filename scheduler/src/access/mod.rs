@@ -1,38 +1,31 @@
 //! One way to ask about campaigns and command them, wherever they are kept.
 
 mod folder;
-pub(crate) mod inbox;
-mod query;
+
 mod server;
 
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use tunefleet_core::{Command, Done};
+
+use tunefleet_core::{Command, CommandOutcome};
 
 pub(crate) use folder::FolderAccess;
-pub(crate) use query::{CampaignList, MeasurerList, Page, Paged, Query};
+
 pub(crate) use server::ServerAccess;
 
+use crate::api::{CampaignList, Query};
 use crate::error::Error;
 
-/// The answer to a command.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Receipt {
-    pub(crate) campaign: String,
-    pub(crate) result: Done,
-}
-
-pub(crate) trait Access {
+pub(crate) trait CampaignAccess {
     /// The answer as JSON, exactly as the HTTP API gives it.
     fn answer(&self, query: &Query) -> Result<String, Error>;
 
-    fn command(&self, command: Command) -> Result<Done, Error>;
+    fn command(&self, command: Command) -> Result<CommandOutcome, Error>;
 
     /// Whether a scheduler is at work on these campaigns.
     fn is_live(&self) -> bool;
 }
 
-impl dyn Access {
+impl dyn CampaignAccess {
     pub(crate) fn ask<T: DeserializeOwned>(&self, query: &Query) -> Result<T, Error> {
         parse(&self.answer(query)?)
     }

@@ -6,28 +6,34 @@ use std::time::Duration;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tunefleet_common::campaign::Loaded;
-use tunefleet_core::{Command, Done};
+use tunefleet_core::{Command, CommandOutcome};
 use ureq::Agent;
 use ureq::http::{Method, Request, StatusCode, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::{Access, Page, Query, Receipt, parse};
+use super::{CampaignAccess, parse};
+use crate::api::{ApiError, CommandResponse, MAX_SPEC_BYTES, Page, Query, VALIDATION_TIMEOUT};
 use crate::error::Error;
-use crate::http::{CHECK_TIME, MOST_SPEC_BYTES, Problem};
 use crate::tls;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// A frozen scheduler takes connections and never answers.
+/// Needed besides the connection's timeout, since a frozen scheduler accepts connections and never answers.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
-const MOST_ANSWER_BYTES: u64 = 1 << 30;
+const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
 pub(crate) struct ServerAccess {
     agent: Agent,
-    /// A scheduler and its standbys.
+    /// The base URLs of a scheduler and its standbys.
     servers: Vec<String>,
+    /// The place in `servers` of the one to ask first: the last that answered.
     leader: Cell<usize>,
     token: Option<String>,
+}
+
+struct HttpAnswer {
+    status: StatusCode,
+    body: String,
 }
 
 impl ServerAccess {
@@ -46,46 +52,46 @@ impl ServerAccess {
     }
 
     /// Submits a campaign, with whichever of its files the server lacks.
-    pub(crate) fn submit(&self, loaded: &Loaded) -> Result<Done, Error> {
+    pub(crate) fn submit(&self, loaded: &Loaded) -> Result<CommandOutcome, Error> {
         let (method, path, body) = route(&Command::Submit(Arc::new(loaded.spec.clone())));
-        if body.len() > MOST_SPEC_BYTES {
+        if body.len() > MAX_SPEC_BYTES {
             return Err(Error::BadInput(format!(
                 "the campaign takes over {} MiB as JSON; split it",
-                MOST_SPEC_BYTES >> 20
+                MAX_SPEC_BYTES >> 20
             )));
         }
         let mut answer = self.exchange(&method, &path, &body)?;
         let missing =
-            serde_json::from_str::<Problem>(&answer.1).map(|problem| problem.missing_files).unwrap_or_default();
+            serde_json::from_str::<ApiError>(&answer.body).map(|problem| problem.missing_files).unwrap_or_default();
         if !missing.is_empty() {
             for (hash, content) in missing.iter().filter_map(|hash| loaded.files.get_key_value(hash)) {
                 success(self.exchange(&Method::PUT, &format!("/v1/files/{hash}"), content)?)?;
             }
             answer = self.exchange(&method, &path, &body)?;
         }
-        Ok(parse::<Receipt>(&success(answer)?)?.result)
+        Ok(parse::<CommandResponse>(&success(answer)?)?.result)
     }
 
     /// Asks each server in turn until one answers as the leader. Every request can be repeated.
-    fn exchange(&self, method: &Method, path: &str, body: &[u8]) -> Result<(StatusCode, String), Error> {
-        let mut troubles = Vec::new();
+    fn exchange(&self, method: &Method, path: &str, body: &[u8]) -> Result<HttpAnswer, Error> {
+        let mut errors = Vec::new();
         for _ in &self.servers {
             let server = &self.servers[self.leader.get()];
             match self.send(method, &format!("{server}{path}"), body) {
-                Ok((status, text)) if status.is_server_error() => {
-                    troubles.push(format!("{server}: {}", message(status, &text)))
+                Ok(HttpAnswer { status, body: text }) if status.is_server_error() => {
+                    errors.push(format!("{server}: {}", message(status, &text)))
                 }
                 Ok(answer) => return Ok(answer),
                 Err(error) => {
-                    troubles.push(format!("cannot reach {server}: {error}; is `tunefleet serve` running there?"))
+                    errors.push(format!("cannot reach {server}: {error}; is `tunefleet serve` running there?"))
                 }
             }
             self.leader.set((self.leader.get() + 1) % self.servers.len());
         }
-        Err(Error::Unavailable(troubles.join("\n")))
+        Err(Error::Unavailable(errors.join("\n")))
     }
 
-    fn send(&self, method: &Method, url: &str, body: &[u8]) -> Result<(StatusCode, String), ureq::Error> {
+    fn send(&self, method: &Method, url: &str, body: &[u8]) -> Result<HttpAnswer, ureq::Error> {
         let mut request = Request::builder().method(method).uri(url);
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));
@@ -94,14 +100,15 @@ impl ServerAccess {
             self.agent.run(request.body(())?)
         } else {
             // A campaign is checked, and a file stored, before the answer comes.
-            let limit = if body.is_empty() { ANSWER_TIMEOUT } else { ANSWER_TIMEOUT + CHECK_TIME };
+            let limit = if body.is_empty() { ANSWER_TIMEOUT } else { ANSWER_TIMEOUT + VALIDATION_TIMEOUT };
             self.agent.run(self.agent.configure_request(request.body(body)?).timeout_recv_response(Some(limit)).build())
         }?;
-        Ok((response.status(), response.body_mut().with_config().limit(MOST_ANSWER_BYTES).read_to_string()?))
+        let status = response.status();
+        Ok(HttpAnswer { status, body: response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string()? })
     }
 }
 
-impl Access for ServerAccess {
+impl CampaignAccess for ServerAccess {
     fn answer(&self, query: &Query) -> Result<String, Error> {
         let filter =
             |task: &Option<String>| task.as_ref().map_or(String::new(), |task| format!("task={}", encode(task)));
@@ -125,9 +132,9 @@ impl Access for ServerAccess {
         success(self.exchange(&Method::GET, &path, &[])?)
     }
 
-    fn command(&self, command: Command) -> Result<Done, Error> {
+    fn command(&self, command: Command) -> Result<CommandOutcome, Error> {
         let (method, path, body) = route(&command);
-        Ok(parse::<Receipt>(&success(self.exchange(&method, &path, &body)?)?)?.result)
+        Ok(parse::<CommandResponse>(&success(self.exchange(&method, &path, &body)?)?)?.result)
     }
 
     fn is_live(&self) -> bool {
@@ -173,11 +180,11 @@ fn base_url(url: &str) -> Result<String, Error> {
     Err(Error::BadInput("--server must look like http://HOST:PORT; a token goes in TUNEFLEET_TOKEN".to_owned()))
 }
 
-fn success((status, text): (StatusCode, String)) -> Result<String, Error> {
+fn success(HttpAnswer { status, body: text }: HttpAnswer) -> Result<String, Error> {
     if status.is_success() { Ok(text) } else { Err(Error::BadInput(message(status, &text))) }
 }
 
 fn message(status: StatusCode, text: &str) -> String {
-    serde_json::from_str::<Problem>(text)
+    serde_json::from_str::<ApiError>(text)
         .map_or_else(|_| format!("the answer was {status}; is this a tunefleet server?"), |problem| problem.error)
 }

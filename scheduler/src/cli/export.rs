@@ -4,10 +4,11 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tunefleet_core::view::{BestRecord, Status};
 
+use super::location::CampaignLocation;
 use super::operate::TaskName;
 use super::output::{note, print, print_json};
-use super::place::Place;
-use crate::access::{Access, Page, Paged, Query};
+use crate::access::CampaignAccess;
+use crate::api::{Page, Paged, Query};
 use crate::error::Error;
 use crate::export::{csv, header, t4};
 
@@ -38,14 +39,14 @@ pub(super) struct Export {
     #[arg(long, env = "TUNEFLEET_TASK", value_name = "NAME")]
     task: Option<String>,
     #[command(flatten)]
-    place: Place,
+    location: CampaignLocation,
 }
 
-type Source<'a> = &'a (dyn Access + 'static);
+type Source<'a> = &'a (dyn CampaignAccess + 'static);
 
 impl Export {
     pub(super) fn run(self) -> Result<(), Error> {
-        let access = &*self.place.open()?;
+        let access = &*self.location.open()?;
         let (campaign, task) = (access.campaign(self.campaign)?, self.task);
         let trials = |page| Query::Trials { campaign: campaign.clone(), task: task.clone(), page };
         match self.format {
@@ -86,16 +87,16 @@ fn only_task(access: Source<'_>, campaign: &str) -> Result<String, Error> {
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tunefleet history resnet conv1")]
-pub(super) struct History {
+pub(super) struct HistoryCommand {
     #[command(flatten)]
     name: TaskName,
     #[command(flatten)]
-    place: Place,
+    location: CampaignLocation,
 }
 
-impl History {
+impl HistoryCommand {
     pub(super) fn run(self) -> Result<(), Error> {
-        let access = &*self.place.open()?;
+        let access = &*self.location.open()?;
         let (campaign, task) = self.name.resolve(access)?;
         print_pages(access, |page| Query::History { campaign: campaign.clone(), task: task.clone(), page })
     }

@@ -15,14 +15,14 @@ const SETTINGS: &str = include_str!("../../starters/settings.toml");
 pub(super) struct Init {
     /// What to tune
     #[arg(value_enum, default_value = "c")]
-    kind: Kind,
+    kind: StarterKind,
     /// Where to write the files; it is made if need be
     #[arg(default_value = ".")]
     folder: PathBuf,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Kind {
+enum StarterKind {
     /// A C or C++ kernel, on the CPU
     #[value(alias = "kernel")]
     C,
@@ -32,7 +32,7 @@ enum Kind {
     Command,
 }
 
-impl Kind {
+impl StarterKind {
     /// Each file's name and content.
     fn files(self) -> [(&'static str, String); 2] {
         let (task, name, code) = match self {

@@ -1,12 +1,12 @@
 //! `status`, `explain` and `list`.
 
-use tunefleet_core::view::words::{count, time};
+use tunefleet_core::view::format::{count, time};
 use tunefleet_core::view::{Explanation, Status};
 
+use super::location::CampaignLocation;
 use super::output::{Format, print_json};
-use super::place::Place;
 use super::tables;
-use crate::access::{CampaignList, MeasurerList, Query};
+use crate::api::{CampaignList, MeasurerList, Query};
 use crate::error::Error;
 
 /// The most lines of one error that `explain` shows people. Its JSON has the whole text.
@@ -18,21 +18,21 @@ pub(super) struct ShowStatus {
     /// May be left out where there is one campaign
     campaign: Option<String>,
     #[command(flatten)]
-    place: Place,
+    location: CampaignLocation,
     #[command(flatten)]
     format: Format,
 }
 
 impl ShowStatus {
     pub(super) fn run(self) -> Result<(), Error> {
-        let access = self.place.open()?;
+        let access = self.location.open()?;
         let campaign = access.campaign(self.campaign)?;
         let status: Status = access.ask(&Query::Status { campaign: campaign.clone() })?;
         if self.format.json {
             return print_json(&status);
         }
         let why = access.ask::<Explanation>(&Query::Explain { campaign, task: None })?.why;
-        let summary = if access.is_live() { tables::summary } else { tables::summary_at_rest };
+        let summary = if access.is_live() { tables::summary } else { tables::summary_when_idle };
         self.format.print(&status, |status| summary(status, &why))
     }
 }
@@ -47,14 +47,14 @@ pub(super) struct Explain {
     #[arg(long, env = "TUNEFLEET_TASK", value_name = "NAME")]
     task: Option<String>,
     #[command(flatten)]
-    place: Place,
+    location: CampaignLocation,
     #[command(flatten)]
     format: Format,
 }
 
 impl Explain {
     pub(super) fn run(self) -> Result<(), Error> {
-        let access = self.place.open()?;
+        let access = self.location.open()?;
         let mut names = self.names.into_iter();
         let (first, task) = (names.next(), names.next().or(self.task));
         // A lone name that is not the only campaign's can only be one of its tasks'.
@@ -85,14 +85,14 @@ fn explanation(explanation: &Explanation) -> String {
 #[command(after_help = "Example:\n  tunefleet list --state .tunefleet")]
 pub(super) struct List {
     #[command(flatten)]
-    place: Place,
+    location: CampaignLocation,
     #[command(flatten)]
     format: Format,
 }
 
 impl List {
     pub(super) fn run(self) -> Result<(), Error> {
-        self.format.print(&self.place.open()?.ask(&Query::Campaigns)?, |list: &CampaignList| {
+        self.format.print(&self.location.open()?.ask(&Query::Campaigns)?, |list: &CampaignList| {
             let rows = list.campaigns.iter().map(|summary| {
                 let reason = summary.stop_reason.map_or(String::new(), |reason| format!(" ({})", reason.as_str()));
                 vec![
@@ -113,14 +113,14 @@ impl List {
 #[command(after_help = "Example:\n  tunefleet measurers --server http://localhost:7460")]
 pub(super) struct Measurers {
     #[command(flatten)]
-    place: Place,
+    location: CampaignLocation,
     #[command(flatten)]
     format: Format,
 }
 
 impl Measurers {
     pub(super) fn run(self) -> Result<(), Error> {
-        self.format.print(&self.place.open()?.ask(&Query::Measurers)?, |list: &MeasurerList| {
+        self.format.print(&self.location.open()?.ask(&Query::Measurers)?, |list: &MeasurerList| {
             if list.measurers.is_empty() {
                 return "No measurer is live; `tunefleet measurer --amqp URL` starts one.".to_owned();
             }

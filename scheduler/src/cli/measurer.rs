@@ -9,14 +9,14 @@ use tunefleet_measurer::worker::{self, Uplink};
 
 use super::service::{self, ServiceOptions};
 use crate::error::Error;
-use crate::http::{self, Vitals};
+use crate::http::{self, Probes};
 use crate::link::{AmqpFiles, AmqpUplink};
+use crate::measurer_host::{MeasurerHost, host_name};
 use crate::metrics::ProcessMetrics;
-use crate::workshop::{Workshop, host_name};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tunefleet measurer --amqp amqp://localhost --allow command")]
-pub(super) struct Measurer {
+pub(super) struct MeasurerCommand {
     /// RabbitMQ's URL, amqp:// or amqps://
     #[arg(long, env = "TUNEFLEET_AMQP", value_name = "URL", hide_env_values = true)]
     amqp: String,
@@ -33,19 +33,19 @@ pub(super) struct Measurer {
     options: ServiceOptions,
 }
 
-impl Measurer {
+impl MeasurerCommand {
     pub(super) fn run(self) -> Result<(), Error> {
         let (service, metrics) = self.options.start()?;
         let (broker, stop) = (self.options.broker(&self.amqp, &service)?, Stop::default());
         let files = Arc::new(AmqpFiles::new(broker.clone(), stop.clone()));
-        let workshop =
-            Workshop::open(&self.options.workshop, self.options.allowed(), files)?.require(self.options.required())?;
+        let measurer_host = MeasurerHost::open(&self.options.measurer_host, self.options.allowed(), files)?
+            .require(self.options.required())?;
         let uplink = Arc::new(AmqpUplink::new(broker));
         if let Some(address) = self.listen {
-            let vitals = http::vitals(Arc::new(MeasurerVitals { uplink: Arc::clone(&uplink), metrics }));
+            let probes = http::probes(Arc::new(MeasurerProbes { uplink: Arc::clone(&uplink), metrics }));
             let is_inherited = std::env::var("TUNEFLEET_LISTEN").is_ok_and(|set| service::address(&set) == Ok(address));
             match http::bind(address) {
-                Ok(listener) => http::serve(service.runtime.handle(), listener, vitals),
+                Ok(listener) => http::serve(service.runtime.handle(), listener, probes),
                 // The variable may have been set for a scheduler on this machine.
                 Err(error) if is_inherited => tracing::warn!(%error, "measuring with no probes or metrics"),
                 Err(error) => return Err(error),
@@ -53,25 +53,26 @@ impl Measurer {
         }
         let host = self.host.unwrap_or_else(host_name);
         let ended = thread::scope(|scope| {
-            let workers =
-                scope.spawn(|| worker::serve(workshop.machine(), workshop.slots(self.slots), &host, &*uplink, &stop));
+            let workers = scope.spawn(|| {
+                worker::serve(measurer_host.machine(), measurer_host.slots(self.slots), &host, &*uplink, &stop)
+            });
             service.wait(|| workers.is_finished());
             stop.request();
             workers.join()
         });
         ended.map_err(|_| Error::Failed("a measurer failed; this is a bug, and nothing is lost".to_owned()))?;
-        drop((workshop, uplink));
+        drop((measurer_host, uplink));
         service.end()
     }
 }
 
-struct MeasurerVitals {
+struct MeasurerProbes {
     uplink: Arc<AmqpUplink>,
     metrics: ProcessMetrics,
 }
 
-impl Vitals for MeasurerVitals {
-    fn unready(&self) -> Option<&'static str> {
+impl Probes for MeasurerProbes {
+    fn why_unready(&self) -> Option<&'static str> {
         (!self.uplink.is_connected()).then_some("no broker")
     }
 

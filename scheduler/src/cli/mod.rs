@@ -6,11 +6,11 @@ mod export;
 mod import;
 mod init;
 mod inspect;
+mod location;
 mod logging;
 mod measurer;
 mod operate;
 mod output;
-mod place;
 mod progress;
 mod report;
 mod schema;
@@ -54,7 +54,7 @@ enum Action {
     /// Run a scheduler with an HTTP API, on RabbitMQ and Redis or on a state folder
     Serve(serve::Serve),
     /// Measure rounds for a scheduler, through RabbitMQ
-    Measurer(measurer::Measurer),
+    Measurer(measurer::MeasurerCommand),
     /// Send a campaign to a scheduler, or amend one that it has
     Submit(submit::Submit),
     /// Show where a campaign stands
@@ -66,7 +66,7 @@ enum Action {
     /// Write a campaign's report as one HTML file
     Report(report::WriteReport),
     /// Print a task's cost history, one JSON line for each result
-    History(export::History),
+    History(export::HistoryCommand),
     /// List the campaigns
     List(inspect::List),
     /// List a scheduler's live measurers
@@ -142,7 +142,7 @@ fn completions(shell: clap_complete::Shell) -> Result<(), Error> {
     output::print(&String::from_utf8_lossy(&script)).map(drop)
 }
 
-/// Each measurer has threads and a channel of its own.
+/// Parses a number of measurers. It is capped because each has threads and a broker channel of its own.
 fn slot_count() -> clap::builder::RangedI64ValueParser<u16> {
     clap::value_parser!(u16).range(1..=1024)
 }

@@ -1,11 +1,12 @@
 //! The commands that change a campaign: `pause`, `resume`, `cancel`, `retire`, `revive` and `delete`.
 
 use tunefleet_core::view::{CampaignState, Status};
-use tunefleet_core::{Command, Done};
+use tunefleet_core::{Command, CommandOutcome};
 
+use super::location::CampaignLocation;
 use super::output::{Format, note};
-use super::place::Place;
-use crate::access::{Access, Query, Receipt};
+use crate::access::CampaignAccess;
+use crate::api::{CommandResponse, Query};
 use crate::error::Error;
 
 #[derive(clap::Args)]
@@ -16,16 +17,16 @@ pub(super) struct OnCampaign {
     /// May be left out where there is one campaign
     campaign: Option<String>,
     #[command(flatten)]
-    place: Place,
+    location: CampaignLocation,
     #[command(flatten)]
     format: Format,
 }
 
 impl OnCampaign {
     pub(super) fn run(self, verb: &str, command: fn(String) -> Command) -> Result<(), Error> {
-        let access = self.place.open()?;
+        let access = self.location.open()?;
         let campaign = access.campaign(self.campaign)?;
-        carry_out(&*access, command(campaign.clone()), &format!("Campaign `{campaign}`"), verb, self.format)
+        send_and_report(&*access, command(campaign.clone()), &format!("Campaign `{campaign}`"), verb, self.format)
     }
 }
 
@@ -41,7 +42,7 @@ pub(super) struct TaskName {
 }
 
 impl TaskName {
-    pub(super) fn resolve(mut self, access: &(dyn Access + 'static)) -> Result<(String, String), Error> {
+    pub(super) fn resolve(mut self, access: &(dyn CampaignAccess + 'static)) -> Result<(String, String), Error> {
         let task = self.task.filter(|_| self.names.len() < 2).or_else(|| self.names.pop());
         let task = task.ok_or_else(|| Error::BadInput("name a task; `tunefleet status` lists them".to_owned()))?;
         Ok((access.campaign(self.names.pop())?, task))
@@ -54,20 +55,20 @@ pub(super) struct OnTask {
     #[command(flatten)]
     name: TaskName,
     #[command(flatten)]
-    place: Place,
+    location: CampaignLocation,
     #[command(flatten)]
     format: Format,
 }
 
 impl OnTask {
     pub(super) fn run(self, verb: &str, command: fn(String, String) -> Command) -> Result<(), Error> {
-        let access = self.place.clone().open()?;
+        let access = self.location.clone().open()?;
         let (campaign, task) = self.name.resolve(&*access)?;
         let command = command(campaign.clone(), task.clone());
         let is_revival = matches!(command, Command::Revive { .. });
-        carry_out(&*access, command, &format!("Task `{task}`"), verb, self.format)?;
+        send_and_report(&*access, command, &format!("Task `{task}`"), verb, self.format)?;
         if is_revival {
-            let access = self.place.open()?;
+            let access = self.location.open()?;
             match access.ask::<Status>(&Query::Status { campaign })?.state {
                 CampaignState::Finished => {
                     note("The campaign has still ended; `tunefleet explain` says what would continue it.")
@@ -86,7 +87,7 @@ pub(super) struct Delete {
     /// The campaign, which must not be running
     campaign: String,
     #[command(flatten)]
-    place: Place,
+    location: CampaignLocation,
     #[command(flatten)]
     format: Format,
 }
@@ -94,14 +95,26 @@ pub(super) struct Delete {
 impl Delete {
     pub(super) fn run(self) -> Result<(), Error> {
         let subject = format!("Campaign `{}`", self.campaign);
-        carry_out(&*self.place.open()?, Command::Delete { campaign: self.campaign }, &subject, "deleted", self.format)
+        send_and_report(
+            &*self.location.open()?,
+            Command::Delete { campaign: self.campaign },
+            &subject,
+            "deleted",
+            self.format,
+        )
     }
 }
 
-fn carry_out(access: &dyn Access, command: Command, subject: &str, verb: &str, format: Format) -> Result<(), Error> {
-    let receipt = Receipt { campaign: command.campaign().to_owned(), result: access.command(command)? };
+fn send_and_report(
+    access: &dyn CampaignAccess,
+    command: Command,
+    subject: &str,
+    verb: &str,
+    format: Format,
+) -> Result<(), Error> {
+    let receipt = CommandResponse { campaign: command.campaign().to_owned(), result: access.command(command)? };
     format.print(&receipt, |receipt| match receipt.result {
-        Done::Unchanged => format!("{subject} did not need to be {verb}; nothing changed."),
-        Done::Created | Done::Changed => format!("{subject} is {verb}."),
+        CommandOutcome::Unchanged => format!("{subject} did not need to be {verb}; nothing changed."),
+        CommandOutcome::Created | CommandOutcome::Changed => format!("{subject} is {verb}."),
     })
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use console::Term;
 use tunefleet_common::ids::TaskId;
-use tunefleet_core::view::words::{count, time};
+use tunefleet_core::view::format::{count, time};
 use tunefleet_core::view::{Status, TaskPhase};
 
 use super::output::{note, plain};
@@ -59,7 +59,7 @@ impl Progress {
 
     pub(super) fn show(&mut self, status: &Status) {
         self.shown_at = Instant::now();
-        let Some(terminal) = &self.terminal else { return self.print_news(status) };
+        let Some(terminal) = &self.terminal else { return self.print_changes(status) };
         let (rows, columns) = terminal.size();
         let lines = frame(status, usize::from(rows).saturating_sub(1), usize::from(columns).saturating_sub(1));
         let text: String = lines.iter().flat_map(|line| [line, ERASE_REST_OF_LINE, "\n"]).collect();
@@ -69,7 +69,7 @@ impl Progress {
         drop(stderr.write_all(format!("\r{text}{ERASE_BELOW}\x1b[{}A", lines.len()).as_bytes()));
     }
 
-    fn print_news(&mut self, status: &Status) {
+    fn print_changes(&mut self, status: &Status) {
         for task in &status.tasks {
             let was = self.phases.insert(task.id, task.state);
             if task.state == TaskPhase::Retired && was.is_some_and(|was| was != task.state) {
@@ -83,7 +83,7 @@ impl Progress {
         self.obstacles.clone_from(&status.obstacles);
         if self.total_at.elapsed() >= TOTAL_LINE {
             self.total_at = Instant::now();
-            note(&format!("{}; {}", effort(status), tables::latency(status)));
+            note(&format!("{}; {}", trials_and_time(status), tables::latency(status)));
         }
     }
 }
@@ -97,9 +97,9 @@ impl Drop for Progress {
 /// The live display's lines: at least one, and otherwise within `rows` and `columns`.
 fn frame(status: &Status, rows: usize, columns: usize) -> Vec<String> {
     let obstacles = &status.obstacles[..status.obstacles.len().min(rows / 4)];
-    let most_tasks = rows.saturating_sub(FRAME_ROWS + obstacles.len()).max(1);
-    let table = tables::tasks(status, most_tasks, columns);
-    let mut text = format!("{table}\n\n{} {}\n{}", bar(status), effort(status), tables::latency(status));
+    let max_tasks = rows.saturating_sub(FRAME_ROWS + obstacles.len()).max(1);
+    let table = tables::tasks(status, max_tasks, columns);
+    let mut text = format!("{table}\n\n{} {}\n{}", bar(status), trials_and_time(status), tables::latency(status));
     obstacles.iter().for_each(|obstacle| text += &format!("\nWaiting: {}", tables::first_line(obstacle)));
     let text = plain(&text).replace('\t', " ");
     let hidden = text.lines().count().saturating_sub(rows.max(1));
@@ -114,7 +114,7 @@ fn bar(status: &Status) -> String {
     format!("{}{}", "█".repeat(filled), "░".repeat(BAR_CELLS - filled))
 }
 
-fn effort(status: &Status) -> String {
+fn trials_and_time(status: &Status) -> String {
     let paused = if status.state == tunefleet_core::view::CampaignState::Paused { "paused; " } else { "" };
     format!("{paused}{}, {}", tables::trials(status), time(1e3 * status.wall_seconds))
 }

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
+use super::location::CampaignLocation;
 use super::output::note;
-use super::place::Place;
-use crate::access::Query;
+use crate::api::Query;
 use crate::error::Error;
-use crate::report::{self, Setting};
+use crate::report::{self, PageMode};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tunefleet report --output report.html")]
@@ -17,14 +17,14 @@ pub(super) struct WriteReport {
     #[arg(long, short, env = "TUNEFLEET_OUTPUT", value_name = "FILE.html")]
     output: PathBuf,
     #[command(flatten)]
-    place: Place,
+    location: CampaignLocation,
 }
 
 impl WriteReport {
     pub(super) fn run(self) -> Result<(), Error> {
-        let access = self.place.open()?;
+        let access = self.location.open()?;
         let campaign = access.campaign(self.campaign)?;
-        let page = report::campaign(&access.ask(&Query::Report { campaign })?, Setting::File);
+        let page = report::campaign(&access.ask(&Query::Report { campaign })?, PageMode::File);
         let output = self.output.display();
         std::fs::write(&self.output, page).map_err(|error| Error::Failed(format!("cannot write {output}: {error}")))?;
         note(&format!("Wrote {output}."));

@@ -4,16 +4,16 @@ use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::place::{DEFAULT_STATE, Token, is_inherited};
+use super::location::{DEFAULT_STATE, TokenOption, is_inherited};
 use super::service::{self, Service, ServiceOptions};
-use crate::driver::{Driver, Handle, Parts};
+use crate::driver::{Driver, DriverParts, SchedulerHandle};
 use crate::embedded::Embedded;
 use crate::error::Error;
-use crate::http::{self, Api, Relay, Vitals};
+use crate::http::{self, ApiState, Probes, Relay};
 use crate::journal::{FileStore, RedisJournal, RedisServer, StateFolder};
 use crate::link::AmqpConnector;
-use crate::metrics::{self, ProcessMetrics, Snapshot};
-use crate::workshop::Workshop;
+use crate::measurer_host::MeasurerHost;
+use crate::metrics::{self, MetricsSnapshot, ProcessMetrics};
 
 #[derive(clap::Args)]
 #[command(
@@ -43,7 +43,7 @@ pub(super) struct Serve {
     #[arg(long, env = "TUNEFLEET_UNTIL_STDIN_CLOSES", value_parser = super::switch())]
     until_stdin_closes: bool,
     #[command(flatten)]
-    token: Token,
+    token: TokenOption,
     #[command(flatten)]
     options: ServiceOptions,
 }
@@ -62,7 +62,7 @@ impl Serve {
         if self.until_stdin_closes {
             service.stop_when_stdin_closes();
         }
-        let front = Front { listener: http::bind(self.listen)?, token, metrics };
+        let front = HttpFrontend { listener: http::bind(self.listen)?, token, metrics };
         match servers {
             Some((amqp, redis)) => self.run_fleet(amqp, redis, front, &service)?,
             None => self.run_embedded(front, &service)?,
@@ -88,12 +88,12 @@ impl Serve {
         Err(Error::BadInput(problem.to_owned()))
     }
 
-    fn run_fleet(&self, amqp: &str, redis: &str, front: Front, service: &Service) -> Result<(), Error> {
+    fn run_fleet(&self, amqp: &str, redis: &str, front: HttpFrontend, service: &Service) -> Result<(), Error> {
         let redis = RedisServer::new(redis, self.options.namespace.clone()).map_err(Error::BadInput)?;
         let port = front.listener.local_addr().map_or(self.listen.port(), |bound| bound.port());
         let address = self.advertise.map(|ip| SocketAddr::new(ip, port).to_string());
-        // Each has its own connection, so that an upload holds up no commit.
-        let parts = Parts {
+        // Each clone of `redis` has its own connection, so that an upload holds up no commit.
+        let parts = DriverParts {
             journal: Box::new(RedisJournal::new(redis.clone()).advertising(address.clone())),
             files: Arc::new(redis.clone()),
             connector: Box::new(AmqpConnector {
@@ -113,50 +113,51 @@ impl Serve {
         Ok(driver.stop()?)
     }
 
-    fn run_embedded(&self, front: Front, service: &Service) -> Result<(), Error> {
+    fn run_embedded(&self, front: HttpFrontend, service: &Service) -> Result<(), Error> {
         let folder = StateFolder::new(self.state.clone().unwrap_or_else(|| DEFAULT_STATE.into()));
-        let workshop = Workshop::open(&self.options.workshop, self.options.allowed(), Arc::new(folder.clone()))?;
-        let workshop = workshop.require(self.options.required())?;
+        let measurer_host =
+            MeasurerHost::open(&self.options.measurer_host, self.options.allowed(), Arc::new(folder.clone()))?;
+        let measurer_host = measurer_host.require(self.options.required())?;
         let mut embedded = Embedded::open(&folder, None)?;
-        let slots = workshop.slots(self.measurers);
-        embedded.start_measurers(workshop, slots);
+        let slots = measurer_host.slots(self.measurers);
+        embedded.start_measurers(measurer_host, slots);
         front.open(service, embedded.handle(), Arc::new(folder), None);
         service.wait(|| embedded.has_failed());
         embedded.close()
     }
 }
 
-/// What the outside sees.
-struct Front {
+/// The HTTP side of `serve`: the API, the pages, the probes and the metrics.
+struct HttpFrontend {
     listener: TcpListener,
     token: Option<String>,
     metrics: ProcessMetrics,
 }
 
-impl Front {
-    fn open(self, service: &Service, scheduler: &Handle, files: Arc<dyn FileStore>, relay: Option<Relay>) {
-        let api = Api { scheduler: scheduler.clone(), files }.routes(self.token.as_deref(), relay.clone());
-        let vitals =
-            http::vitals(Arc::new(SchedulerVitals { scheduler: scheduler.clone(), relay, metrics: self.metrics }));
-        http::serve(service.runtime.handle(), self.listener, api.merge(vitals));
+impl HttpFrontend {
+    fn open(self, service: &Service, scheduler: &SchedulerHandle, files: Arc<dyn FileStore>, relay: Option<Relay>) {
+        let api = http::routes(ApiState { scheduler: scheduler.clone(), files }, self.token.as_deref(), relay.clone());
+        let probes =
+            http::probes(Arc::new(SchedulerProbes { scheduler: scheduler.clone(), relay, metrics: self.metrics }));
+        http::serve(service.runtime.handle(), self.listener, api.merge(probes));
     }
 }
 
-struct SchedulerVitals {
-    scheduler: Handle,
+struct SchedulerProbes {
+    scheduler: SchedulerHandle,
     relay: Option<Relay>,
     metrics: ProcessMetrics,
 }
 
-impl Vitals for SchedulerVitals {
-    fn unready(&self) -> Option<&'static str> {
+impl Probes for SchedulerProbes {
+    fn why_unready(&self) -> Option<&'static str> {
         let can_answer = self.scheduler.is_leading() || self.relay.as_ref().is_some_and(Relay::knows_a_leader);
         (!can_answer).then_some("not leading")
     }
 
     /// A standby has no campaign series, so sums over all schedulers count nothing twice.
     fn metrics(&self) -> String {
-        let seen = self.scheduler.inspect(|scheduler| Ok((Snapshot::of(scheduler), scheduler.is_linked()))).ok();
+        let seen = self.scheduler.inspect(|scheduler| Ok((MetricsSnapshot::of(scheduler), scheduler.is_linked()))).ok();
         self.metrics.render_with(|| {
             metrics::record_leadership(seen.is_some());
             if let Some((snapshot, is_linked)) = &seen {

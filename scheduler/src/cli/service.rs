@@ -11,9 +11,9 @@ use super::logging::LogOptions;
 use super::signals::Signals;
 use crate::Namespace;
 use crate::error::Error;
-use crate::link::Broker;
+use crate::link::AmqpBroker;
+use crate::measurer_host::HostOptions;
 use crate::metrics::ProcessMetrics;
-use crate::workshop::WorkshopOptions;
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -27,12 +27,12 @@ pub(super) struct ServiceOptions {
     #[arg(long, env = "TUNEFLEET_ALLOW", value_name = "BACKEND,...", value_delimiter = ',', value_parser = backend)]
     allow: Vec<BackendKind>,
     #[command(flatten)]
-    pub(super) workshop: WorkshopOptions,
+    pub(super) measurer_host: HostOptions,
     #[command(flatten)]
     log: LogOptions,
 }
 
-/// A long-running process's footing.
+/// The async runtime and the signal handlers of a long-running process.
 pub(super) struct Service {
     pub(super) runtime: Runtime,
     signals: Signals,
@@ -47,8 +47,8 @@ impl ServiceOptions {
         Ok((Service { runtime, signals: Signals::watch()? }, metrics))
     }
 
-    pub(super) fn broker(&self, url: &str, service: &Service) -> Result<Broker, Error> {
-        Broker::new(url, self.namespace.clone(), service.runtime.handle().clone()).map_err(Error::BadInput)
+    pub(super) fn broker(&self, url: &str, service: &Service) -> Result<AmqpBroker, Error> {
+        AmqpBroker::new(url, self.namespace.clone(), service.runtime.handle().clone()).map_err(Error::BadInput)
     }
 
     /// Naming only `command` adds it to the usual ones. Naming any other gives the whole list. Replays are always served.

@@ -4,15 +4,16 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tunefleet_core::Done;
+use tunefleet_core::CommandOutcome;
 use tunefleet_core::view::{Explanation, Status};
 
+use super::location::TokenOption;
 use super::output::{Format, note};
-use super::place::Token;
 use super::progress::Progress;
 use super::signals::Signals;
 use super::{check, tables, tune};
-use crate::access::{Access, Query, ServerAccess};
+use crate::access::{CampaignAccess, ServerAccess};
+use crate::api::Query;
 use crate::error::Error;
 
 const POLL: Duration = Duration::from_millis(250);
@@ -31,7 +32,7 @@ pub(super) struct Submit {
     #[arg(long, env = "TUNEFLEET_WAIT", value_parser = super::switch())]
     wait: bool,
     #[command(flatten)]
-    token: Token,
+    token: TokenOption,
     #[command(flatten)]
     format: Format,
 }
@@ -40,11 +41,11 @@ impl Submit {
     pub(super) fn run(self) -> Result<(), Error> {
         let server = ServerAccess::new(&self.server, self.token.read()?)?;
         let loaded = check::load(&self.file)?;
-        let (campaign, access): (&str, &(dyn Access + 'static)) = (&loaded.spec.name, &server);
+        let (campaign, access): (&str, &(dyn CampaignAccess + 'static)) = (&loaded.spec.name, &server);
         let said = match server.submit(&loaded)? {
-            Done::Created => format!("Submitted `{campaign}`."),
-            Done::Changed => format!("Amended `{campaign}`."),
-            Done::Unchanged => format!("`{campaign}` is already there, unchanged."),
+            CommandOutcome::Created => format!("Submitted `{campaign}`."),
+            CommandOutcome::Changed => format!("Amended `{campaign}`."),
+            CommandOutcome::Unchanged => format!("`{campaign}` is already there, unchanged."),
         };
         if !self.wait {
             let status: Status = access.ask(&Query::Status { campaign: campaign.to_owned() })?;
@@ -64,7 +65,7 @@ impl Submit {
 }
 
 /// Shows progress until the campaign ends, and rides out a fail-over.
-fn watch(access: &(dyn Access + 'static), campaign: &str) -> Result<Status, Error> {
+fn watch(access: &(dyn CampaignAccess + 'static), campaign: &str) -> Result<Status, Error> {
     let (signals, mut progress) = (Signals::watch()?, Progress::new());
     let mut last: Option<Status> = None;
     let mut answered_at = Instant::now();

@@ -1,10 +1,10 @@
 //! A campaign's status, laid out for people.
 
 use comfy_table::{CellAlignment, Table, presets};
-use tunefleet_core::view::words::{count, number, settings, time};
+use tunefleet_core::view::format::{count, number, settings, time};
 use tunefleet_core::view::{CampaignState, Status, TaskStatus};
 
-const LONGEST_NAME: usize = 40;
+const MAX_NAME: usize = 40;
 const NOTHING: &str = "-";
 
 /// Columns with no borders. A heading that starts with `>` is that of a column of numbers.
@@ -23,23 +23,24 @@ pub(super) fn columns(headings: &[&str], rows: impl IntoIterator<Item = Vec<Stri
     table.trim_fmt()
 }
 
-/// The tasks in the file's order, or the `most` that weigh most. Lesser columns go where `width` is short.
-pub(super) fn tasks(status: &Status, most: usize, width: usize) -> String {
+/// The tasks in the file's order, or the `max_tasks` that weigh most. Optional columns are dropped until the table fits
+/// `width`.
+pub(super) fn tasks(status: &Status, max_tasks: usize, width: usize) -> String {
     let mut shown: Vec<&TaskStatus> = status.tasks.iter().collect();
     let mut rest = String::new();
-    if shown.len() > most {
+    if shown.len() > max_tasks {
         let cost = |task: &TaskStatus| task.weight * task.best_ms.unwrap_or(f64::MAX);
         shown.sort_by(|a, b| cost(b).total_cmp(&cost(a)));
-        rest = format!("\n… and {} that weigh less", count(shown.split_off(most).len() as u64, "task"));
+        rest = format!("\n… and {} that weigh less", count(shown.split_off(max_tasks).len() as u64, "task"));
     }
     let mut headings = vec!["task", ">weight", ">best", ">speed-up", ">GFLOPS", ">trials", ">since gain", "state"];
-    let longest_name = LONGEST_NAME.min(width / 3).max(2);
+    let longest_name = MAX_NAME.min(width / 3).max(2);
     let mut rows: Vec<Vec<String>> = shown.into_iter().map(|task| row(task, longest_name)).collect();
     let mut table = columns(&headings, rows.clone());
-    for lesser in [">GFLOPS", ">weight", ">since gain", ">speed-up"] {
-        let is_empty = lesser == ">GFLOPS" && status.tasks.iter().all(|task| task.gflops.is_none());
+    for optional in [">GFLOPS", ">weight", ">since gain", ">speed-up"] {
+        let is_empty = optional == ">GFLOPS" && status.tasks.iter().all(|task| task.gflops.is_none());
         let is_too_wide = table.lines().any(|line| console::measure_text_width(line) > width);
-        if let Some(column) = headings.iter().position(|heading| *heading == lesser && (is_empty || is_too_wide)) {
+        if let Some(column) = headings.iter().position(|heading| *heading == optional && (is_empty || is_too_wide)) {
             headings.remove(column);
             rows.iter_mut().for_each(|row| drop(row.remove(column)));
             table = columns(&headings, rows.clone());
@@ -104,8 +105,8 @@ pub(super) fn summary(status: &Status, why: &str) -> String {
     summary_in_state(status, status.state.as_str(), why)
 }
 
-/// The same for a campaign that nothing is tuning, which is not to be called running.
-pub(super) fn summary_at_rest(status: &Status, why: &str) -> String {
+/// The summary of a campaign that no process is tuning. It says "unfinished" rather than "running".
+pub(super) fn summary_when_idle(status: &Status, why: &str) -> String {
     match status.state {
         CampaignState::Running => summary_in_state(status, "unfinished", "`tunefleet tune` resumes it."),
         _ => summary(status, why),

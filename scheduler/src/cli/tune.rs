@@ -11,17 +11,17 @@ use tunefleet_common::campaign::Loaded;
 use tunefleet_common::spec::{BackendKind, CampaignSpec, Job};
 use tunefleet_core::fact::Phase;
 use tunefleet_core::view::{CampaignState, Status};
-use tunefleet_core::{Command, Done};
+use tunefleet_core::{Command, CommandOutcome};
 
+use super::location::DEFAULT_STATE;
 use super::output::{Format, note};
-use super::place::DEFAULT_STATE;
 use super::progress::Progress;
 use super::signals::Signals;
 use super::{check, tables};
 use crate::embedded::Embedded;
 use crate::error::Error;
 use crate::journal::{FileStore, StateFolder};
-use crate::workshop::{Workshop, WorkshopOptions};
+use crate::measurer_host::{HostOptions, MeasurerHost};
 
 const POLL: Duration = Duration::from_millis(20);
 /// No other measurer can come to help here, so a campaign that is blocked for this long has failed.
@@ -40,7 +40,7 @@ pub(super) struct Tune {
     #[arg(long, env = "TUNEFLEET_MEASURERS", value_name = "N", value_parser = super::slot_count())]
     measurers: Option<u16>,
     #[command(flatten)]
-    workshop: WorkshopOptions,
+    measurer_host: HostOptions,
     #[command(flatten)]
     format: Format,
 }
@@ -67,11 +67,11 @@ impl Tune {
         let last = embedded
             .handle()
             .inspect(move |scheduler| Ok((scheduler.status(&name)?, scheduler.explain(&name, None)?.why)));
-        // The scheduler's own error is the cause of any other.
+        // Report the scheduler's error first, since it would have caused any of the others.
         embedded.close().and(stopped)?;
         let (ending, (mut status, why)) = (watched?, last?);
         status.obstacles.clear();
-        self.format.print(&status, |status| tables::summary_at_rest(status, &why))?;
+        self.format.print(&status, |status| tables::summary_when_idle(status, &why))?;
         if status.state.has_ended() { require_a_result(&status) } else { ending }
     }
 
@@ -94,8 +94,9 @@ impl Tune {
 
     fn start(&self, embedded: &mut Embedded, folder: &StateFolder, loaded: Loaded) -> Result<(), Error> {
         let backends: BTreeSet<BackendKind> = loaded.spec.tasks.iter().map(|task| task.job.backend()).collect();
-        let workshop = Workshop::open(&self.workshop, backends.into_iter().collect(), Arc::new(folder.clone()))?
-            .require(&BackendKind::ALL)?;
+        let measurer_host =
+            MeasurerHost::open(&self.measurer_host, backends.into_iter().collect(), Arc::new(folder.clone()))?
+                .require(&BackendKind::ALL)?;
         loaded.files.iter().try_for_each(|(hash, content)| folder.put(*hash, content))?;
 
         let campaign = loaded.spec.name.clone();
@@ -105,25 +106,26 @@ impl Tune {
             embedded.handle().command(Command::Resume { campaign: campaign.clone() })?;
         }
         let (tasks, stored) =
-            (tunefleet_core::view::words::count(status.tasks.len() as u64, "task"), self.state.display());
+            (tunefleet_core::view::format::count(status.tasks.len() as u64, "task"), self.state.display());
         note(&match done {
             _ if status.state.has_ended() => return Ok(()),
-            Done::Created => format!("Tuning `{campaign}`: {tasks}, stored in {stored}."),
-            Done::Changed => {
+            CommandOutcome::Created => format!("Tuning `{campaign}`: {tasks}, stored in {stored}."),
+            CommandOutcome::Changed => {
                 format!(
                     "Continuing `{campaign}` with the file's changes, after {} trials.",
                     status.trials + status.superseded_trials
                 )
             }
-            Done::Unchanged => format!("Resuming `{campaign}` after {} trials.", status.trials),
+            CommandOutcome::Unchanged => format!("Resuming `{campaign}` after {} trials.", status.trials),
         });
-        let slots = workshop.slots(self.measurers);
-        embedded.start_measurers(workshop, slots);
+        let slots = measurer_host.slots(self.measurers);
+        embedded.start_measurers(measurer_host, slots);
         Ok(())
     }
 }
 
-/// False where only a run can tell: for a name with a placeholder, or a path within the task's own folder.
+/// Whether the program is known to be missing. False where only a run can tell: for a name with a placeholder, or a
+/// path within the task's own folder.
 fn is_absent(program: &str) -> bool {
     if program.contains(['{', '/']) {
         return program.starts_with('/') && !program.contains('{') && !Path::new(program).is_file();

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use tunefleet_common::limits;
 use tunefleet_common::spec::{AllocatorKind, Patience, StopRules};
-use tunefleet_core::view::words::{count, percent, time};
+use tunefleet_core::view::format::{count, percent, time};
 
 use super::output::{Format, note};
 use super::tables;
 use crate::error::Error;
-use crate::whatif::{self, Settings, Study};
+use crate::whatif::{self, ReplaySettings, WhatIfReport};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tunefleet what-if ansor.json --weights 1,3,2 --task-patience 256")]
@@ -49,7 +49,7 @@ impl WhatIf {
         let mut log = whatif::read(&self.log).map_err(Error::BadInput)?;
         log.choose_target(self.target.as_deref())
             .and_then(|()| log.choose_run(self.run))
-            .and_then(|()| log.weigh(self.weights.as_deref()))
+            .and_then(|()| log.apply_weights(self.weights.as_deref()))
             .map_err(|why| Error::BadInput(format!("{}: {why}", self.log.display())))?;
         log.notices.iter().for_each(|notice| note(notice));
         let stop = StopRules {
@@ -57,16 +57,16 @@ impl WhatIf {
             campaign_patience: self.campaign_patience,
             min_gain: self.min_gain,
         };
-        let settings = Settings {
+        let settings = ReplaySettings {
             allocator: self.allocator,
             round_size: self.round_size.unwrap_or_else(|| log.round_size()),
             stop,
         };
-        self.format.print(&Study::of(&log, &settings), report)
+        self.format.print(&WhatIfReport::of(&log, &settings), report)
     }
 }
 
-fn report(study: &Study) -> String {
+fn report(study: &WhatIfReport) -> String {
     let (log, replay) = (&study.log, &study.status);
     let part = |trials: u64| percent(trials as f64 / log.trials as f64);
     let tasks = log.tasks.iter().zip(&replay.tasks).map(|(logged, task)| {
@@ -84,16 +84,16 @@ fn report(study: &Study) -> String {
         percent(latency_lost)
             + &if tasks_lost > 0 { format!(" and {}", count(tasks_lost, "task")) } else { String::new() }
     };
-    let trades = study.patience_sweep.iter().map(|trade| {
+    let sweep = study.patience_sweep.iter().map(|compare| {
         vec![
-            trade.task_patience.map_or("auto".to_owned(), |trials| trials.to_string()),
-            trade.trials.to_string(),
-            format!("{} ({})", trade.trials_saved, part(trade.trials_saved)),
-            lost(trade.latency_lost, trade.tasks_lost),
+            compare.task_patience.map_or("auto".to_owned(), |trials| trials.to_string()),
+            compare.trials.to_string(),
+            format!("{} ({})", compare.trials_saved, part(compare.trials_saved)),
+            lost(compare.latency_lost, compare.tasks_lost),
         ]
     });
     let idle: u64 = log.tasks.iter().map(|task| task.trials_after_last_gain).sum();
-    let asked = log.trade(None, replay);
+    let asked = log.compare(None, replay);
     let totals = format!(
         "The log has {} of {} and ends at {}. {idle} trials ({}) came after their task's last real gain.\n\
          This replay, in rounds of {}, saves {} ({}) and loses {} of the latency.\n{}",
@@ -112,7 +112,7 @@ fn report(study: &Study) -> String {
             &["task", ">of latency", ">logged trials", ">after last gain", ">replayed", "in the replay"],
             tasks,
         ),
-        tables::columns(&[">task patience", ">trials", ">trials saved", ">latency lost"], trades),
+        tables::columns(&[">task patience", ">trials", ">trials saved", ">latency lost"], sweep),
         totals,
     ]
     .join("\n\n")

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Sender};
 
 use tunefleet_common::ids::FileHash;
-use tunefleet_core::{Command, CommandError, Done, Scheduler};
+use tunefleet_core::{Command, CommandError, CommandOutcome, Scheduler};
 
-use super::Event;
+use super::LoopEvent;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ServiceError {
@@ -15,20 +15,20 @@ pub enum ServiceError {
     Command(#[from] CommandError),
     #[error("{} of the campaign's files are not stored; upload them and submit again", .0.len())]
     MissingFiles(Vec<FileHash>),
-    /// A command that ends so may or may not have been carried out. Repeating it is harmless.
+    /// After this error, a command may or may not have been carried out. Repeating it is harmless.
     #[error("this scheduler is not leading: it is a standby, or it cannot reach its journal")]
     Unavailable,
 }
 
-/// Each call blocks until the scheduler's thread has answered.
+/// A way to a running scheduler from any thread. Each call blocks until the scheduler's thread has answered.
 #[derive(Clone)]
-pub struct Handle {
-    events: Sender<Event>,
+pub struct SchedulerHandle {
+    events: Sender<LoopEvent>,
     is_leading: Arc<AtomicBool>,
 }
 
-impl Handle {
-    pub(super) fn new(events: Sender<Event>, is_leading: bool) -> Self {
+impl SchedulerHandle {
+    pub(super) fn new(events: Sender<LoopEvent>, is_leading: bool) -> Self {
         Self { events, is_leading: Arc::new(AtomicBool::new(is_leading)) }
     }
 
@@ -37,8 +37,8 @@ impl Handle {
     }
 
     /// Returns once the command's facts are stored.
-    pub fn command(&self, command: Command) -> Result<Done, ServiceError> {
-        self.ask(|reply| Event::Command(command, reply))
+    pub fn command(&self, command: Command) -> Result<CommandOutcome, ServiceError> {
+        self.ask(|reply| LoopEvent::Command(command, reply))
     }
 
     /// Looks at the stored state, between two commits.
@@ -47,11 +47,11 @@ impl Handle {
         look: impl FnOnce(&Scheduler) -> Result<T, CommandError> + Send + 'static,
     ) -> Result<T, ServiceError> {
         self.ask(|reply| {
-            Event::Inspect(Box::new(move |scheduler| drop(reply.send(look(scheduler).map_err(ServiceError::from)))))
+            LoopEvent::Inspect(Box::new(move |scheduler| drop(reply.send(look(scheduler).map_err(ServiceError::from)))))
         })
     }
 
-    fn ask<T>(&self, event: impl FnOnce(Sender<Result<T, ServiceError>>) -> Event) -> Result<T, ServiceError> {
+    fn ask<T>(&self, event: impl FnOnce(Sender<Result<T, ServiceError>>) -> LoopEvent) -> Result<T, ServiceError> {
         if !self.is_leading() {
             return Err(ServiceError::Unavailable);
         }
@@ -60,8 +60,8 @@ impl Handle {
         answer.recv().unwrap_or(Err(ServiceError::Unavailable))
     }
 
-    /// A scheduler that has ended drops the event, and with it the reply's sender.
-    pub(super) fn send(&self, event: Event) {
+    /// If the scheduler has ended, the event is dropped with its reply channel, which the caller sees as `Unavailable`.
+    pub(super) fn send(&self, event: LoopEvent) {
         drop(self.events.send(event));
     }
 

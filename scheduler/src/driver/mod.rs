@@ -1,7 +1,7 @@
-//! Turns the core: feeds it events and the time, stores its commits and carries out its effects.
+//! Runs the core on a thread: feeds it events and the time, stores its commits and carries out its effects.
 
 mod handle;
-mod searches;
+mod search_pool;
 mod term;
 
 use std::sync::Arc;
@@ -10,23 +10,25 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use tunefleet_core::state::Campaigns;
-use tunefleet_core::{Command, Done, Scheduler, SearchResult};
+use tunefleet_core::{Command, CommandOutcome, Scheduler, SearchResult};
 
-pub use handle::{Handle, ServiceError};
+#[doc(hidden)]
+pub use crate::compat::driver::*;
+pub use handle::{SchedulerHandle, ServiceError};
 
 use crate::journal::{FileStore, Journal, JournalError};
 use crate::link::{Connector, LinkEvent};
-use searches::Searches;
-use term::Term;
+use search_pool::SearchPool;
+use term::LeadershipTerm;
 
 /// How often a standby asks whether it may lead.
-const CANDIDACY_INTERVAL: Duration = Duration::from_millis(500);
+const ELECTION_INTERVAL: Duration = Duration::from_millis(500);
 
-type Reply = Sender<Result<Done, ServiceError>>;
+type ReplySender = Sender<Result<CommandOutcome, ServiceError>>;
 type Inspection = Box<dyn FnOnce(&Scheduler) + Send>;
 
-enum Event {
-    /// `term` tells the present link's events from those of one that was dropped.
+enum LoopEvent {
+    /// `term` numbers the term of leadership, so that events from an earlier term's link can be ignored.
     Link {
         term: u64,
         event: LinkEvent,
@@ -36,13 +38,13 @@ enum Event {
         term: u64,
         result: Option<SearchResult>,
     },
-    Command(Command, Reply),
+    Command(Command, ReplySender),
     Inspect(Inspection),
     Stop,
 }
 
-/// What a scheduler runs on.
-pub struct Parts {
+/// The journal, file store and link that a scheduler runs on.
+pub struct DriverParts {
     pub journal: Box<dyn Journal>,
     pub files: Arc<dyn FileStore>,
     pub connector: Box<dyn Connector>,
@@ -54,54 +56,59 @@ pub struct Parts {
 
 /// A scheduler on its own thread.
 pub struct Driver {
-    handle: Handle,
+    handle: SchedulerHandle,
     thread: JoinHandle<Result<(), JournalError>>,
 }
 
 impl Driver {
-    /// `led` is what [`Journal::lead`] gave, where the caller has already won the journal.
-    pub fn start(parts: Parts, led: Option<Campaigns>) -> Self {
+    /// `loaded` is what [`Journal::lead`] gave, if the caller already leads. With `None`, the driver starts as a
+    /// standby.
+    pub fn start(parts: DriverParts, loaded: Option<Campaigns>) -> Self {
         let (sender, events) = mpsc::channel();
-        let handle = Handle::new(sender.clone(), led.is_some());
-        let searches = Searches::start(&sender);
-        let mut turner = Turner { parts, events, sender, searches, handle: handle.clone(), started: Instant::now() };
-        Self { handle, thread: thread::spawn(move || turner.run(led)) }
+        let handle = SchedulerHandle::new(sender.clone(), loaded.is_some());
+        let searches = SearchPool::start(&sender);
+        let mut event_loop =
+            EventLoop { parts, events, sender, searches, handle: handle.clone(), started: Instant::now() };
+        Self { handle, thread: thread::spawn(move || event_loop.run(loaded)) }
     }
 
-    pub fn handle(&self) -> &Handle {
+    pub fn handle(&self) -> &SchedulerHandle {
         &self.handle
     }
 
-    /// Whether it has ended by itself, which only an error does.
+    /// Whether the scheduler's thread has ended without being stopped, which only an error causes.
     pub fn has_failed(&self) -> bool {
         self.thread.is_finished()
     }
 
     /// Stores what has arrived so far, and gives up the journal.
     pub fn stop(self) -> Result<(), JournalError> {
-        self.handle.send(Event::Stop);
+        self.handle.send(LoopEvent::Stop);
         self.thread
             .join()
             .unwrap_or_else(|_| Err(JournalError::Broken("the scheduler failed; this is a bug".to_owned())))
     }
 }
 
-struct Turner {
-    parts: Parts,
-    events: Receiver<Event>,
-    sender: Sender<Event>,
-    searches: Searches,
-    handle: Handle,
+/// The scheduler's thread. It alternates between standing by and leading for a [`LeadershipTerm`].
+struct EventLoop {
+    parts: DriverParts,
+    events: Receiver<LoopEvent>,
+    sender: Sender<LoopEvent>,
+    searches: SearchPool,
+    handle: SchedulerHandle,
     started: Instant,
 }
 
-impl Turner {
-    fn run(&mut self, mut led: Option<Campaigns>) -> Result<(), JournalError> {
+impl EventLoop {
+    fn run(&mut self, mut loaded: Option<Campaigns>) -> Result<(), JournalError> {
         for number in 1.. {
-            let Some(campaigns) = led.take().map_or_else(|| self.stand_by(), |led| Ok(Some(led)))? else { break };
+            let Some(campaigns) = loaded.take().map_or_else(|| self.stand_by(), |loaded| Ok(Some(loaded)))? else {
+                break;
+            };
             tracing::info!(campaigns = campaigns.0.len(), "leading");
             self.handle.set_leading(true);
-            let ended = Term::open(self, number, campaigns).run();
+            let ended = LeadershipTerm::open(self, number, campaigns).run();
             self.handle.set_leading(false);
             match ended {
                 Ok(()) => break,
@@ -114,7 +121,7 @@ impl Turner {
 
     /// Waits to lead. `None` when it is told to stop first.
     fn stand_by(&mut self) -> Result<Option<Campaigns>, JournalError> {
-        let mut last_said = String::new();
+        let mut last_reason = String::new();
         loop {
             let why = match self.parts.journal.lead() {
                 Ok(Some(campaigns)) => return Ok(Some(campaigns)),
@@ -122,14 +129,14 @@ impl Turner {
                 Err(error @ JournalError::Broken(_)) => return Err(error),
                 Err(error) => error.to_string(),
             };
-            if why != last_said {
+            if why != last_reason {
                 tracing::info!(why, "standing by");
-                last_said = why;
+                last_reason = why;
             }
-            let until = Instant::now() + CANDIDACY_INTERVAL;
+            let until = Instant::now() + ELECTION_INTERVAL;
             loop {
                 match self.events.recv_timeout(until.saturating_duration_since(Instant::now())) {
-                    Ok(Event::Stop) | Err(RecvTimeoutError::Disconnected) => return Ok(None),
+                    Ok(LoopEvent::Stop) | Err(RecvTimeoutError::Disconnected) => return Ok(None),
                     Err(RecvTimeoutError::Timeout) => break,
                     // Dropping a request tells its sender that nobody leads here.
                     Ok(_) => {}

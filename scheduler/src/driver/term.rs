@@ -1,4 +1,4 @@
-//! One spell of leadership, from reading the journal until a commit fails or the driver stops.
+//! One term of leadership, from reading the journal until a commit fails or the driver stops.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -9,56 +9,58 @@ use tunefleet_core::state::{Campaign, Campaigns};
 use tunefleet_core::{Change, Command, Effect, Receipt, Scheduler};
 use uuid::Uuid;
 
-use super::{Event, Inspection, Reply, ServiceError, Turner};
+use super::{EventLoop, Inspection, LoopEvent, ReplySender, ServiceError};
 use crate::journal::JournalError;
-use crate::link::{Delivery, Link, LinkEvent};
+use crate::link::{DeliveryTag, Link, LinkEvent};
 
 /// Whatever has arrived goes into one commit, up to this many events.
-const MOST_EVENTS_A_COMMIT: usize = 1024;
-const MOST_FILES_A_REMOVAL: usize = 4096;
+const MAX_EVENTS_PER_COMMIT: usize = 1024;
+const MAX_FILES_PER_REMOVAL: usize = 4096;
 
-enum Sender {
-    Measurer(Delivery),
-    Operator(Reply),
+/// Who waits for the acknowledgement or reply that a [`Receipt`] stands for.
+enum Requester {
+    Measurer(DeliveryTag),
+    Operator(ReplySender),
 }
 
-pub(super) struct Term<'a> {
-    turner: &'a mut Turner,
+pub(super) struct LeadershipTerm<'a> {
+    event_loop: &'a mut EventLoop,
     number: u64,
     scheduler: Scheduler,
     link: Box<dyn Link>,
-    unanswered: HashMap<Receipt, Sender>,
+    unanswered: HashMap<Receipt, Requester>,
     receipts: u64,
     inspections: Vec<Inspection>,
-    /// The files of campaigns that are being deleted.
-    orphans: BTreeSet<FileHash>,
+    /// Files of deleted campaigns and refused candidates. After the next commit, those that no campaign names are
+    /// removed.
+    maybe_unused_files: BTreeSet<FileHash>,
     is_stopping: bool,
 }
 
-impl<'a> Term<'a> {
-    pub(super) fn open(turner: &'a mut Turner, number: u64, campaigns: Campaigns) -> Self {
-        let mut scheduler = Scheduler::new(campaigns, Uuid::new_v4().as_u64_pair().1, turner.started.elapsed());
-        if turner.parts.owns_measurers {
-            scheduler.recall_rounds();
+impl<'a> LeadershipTerm<'a> {
+    pub(super) fn open(event_loop: &'a mut EventLoop, number: u64, campaigns: Campaigns) -> Self {
+        let mut scheduler = Scheduler::new(campaigns, Uuid::new_v4().as_u64_pair().1, event_loop.started.elapsed());
+        if event_loop.parts.owns_measurers {
+            scheduler.close_open_rounds();
         }
-        if let Some(campaign) = &turner.parts.focus {
+        if let Some(campaign) = &event_loop.parts.focus {
             scheduler.focus_on(campaign);
         }
-        scheduler.handle_link(turner.started.elapsed(), false);
-        let events = turner.sender.clone();
-        let link = turner
+        scheduler.handle_link(event_loop.started.elapsed(), false);
+        let events = event_loop.sender.clone();
+        let link = event_loop
             .parts
             .connector
-            .connect(Arc::new(move |event| drop(events.send(Event::Link { term: number, event }))));
+            .connect(Arc::new(move |event| drop(events.send(LoopEvent::Link { term: number, event }))));
         Self {
-            turner,
+            event_loop,
             number,
             scheduler,
             link,
             unanswered: HashMap::new(),
             receipts: 0,
             inspections: Vec::new(),
-            orphans: BTreeSet::new(),
+            maybe_unused_files: BTreeSet::new(),
             is_stopping: false,
         }
     }
@@ -66,8 +68,8 @@ impl<'a> Term<'a> {
     pub(super) fn run(mut self) -> Result<(), JournalError> {
         while !self.is_stopping {
             let mut wait = self.scheduler.deadline().saturating_sub(self.now());
-            for _ in 0..MOST_EVENTS_A_COMMIT {
-                let Ok(event) = self.turner.events.recv_timeout(wait) else { break };
+            for _ in 0..MAX_EVENTS_PER_COMMIT {
+                let Ok(event) = self.event_loop.events.recv_timeout(wait) else { break };
                 self.take(event)?;
                 wait = Duration::ZERO;
             }
@@ -76,64 +78,64 @@ impl<'a> Term<'a> {
             self.commit()?;
             self.carry_out_effects();
             self.inspections.drain(..).for_each(|inspect| inspect(&self.scheduler));
-            self.turner.parts.journal.maintain()?;
+            self.event_loop.parts.journal.maintain()?;
         }
         Ok(())
     }
 
     fn now(&self) -> Duration {
-        self.turner.started.elapsed()
+        self.event_loop.started.elapsed()
     }
 
-    fn take(&mut self, event: Event) -> Result<(), JournalError> {
+    fn take(&mut self, event: LoopEvent) -> Result<(), JournalError> {
         let now = self.now();
         match event {
-            Event::Link { term, .. } | Event::Search { term, .. } if term != self.number => {}
-            Event::Link { event: LinkEvent::Up, .. } => self.scheduler.handle_link(now, true),
-            Event::Link { event: LinkEvent::Down, .. } => self.scheduler.handle_link(now, false),
-            Event::Link { event: LinkEvent::Message(message, delivery), .. } => {
-                let receipt = self.receipt(Sender::Measurer(delivery));
+            LoopEvent::Link { term, .. } | LoopEvent::Search { term, .. } if term != self.number => {}
+            LoopEvent::Link { event: LinkEvent::Up, .. } => self.scheduler.handle_link(now, true),
+            LoopEvent::Link { event: LinkEvent::Down, .. } => self.scheduler.handle_link(now, false),
+            LoopEvent::Link { event: LinkEvent::Message(message, delivery), .. } => {
+                let receipt = self.receipt(Requester::Measurer(delivery));
                 self.scheduler.handle_message(now, message, receipt);
             }
-            Event::Search { result: Some(result), .. } => self.scheduler.handle_search(result),
-            Event::Search { result: None, .. } => {
+            LoopEvent::Search { result: Some(result), .. } => self.scheduler.handle_search(result),
+            LoopEvent::Search { result: None, .. } => {
                 return Err(JournalError::Broken("a search failed; this is a bug, and nothing is lost".to_owned()));
             }
-            Event::Command(command, reply) => self.take_command(command, reply)?,
-            Event::Inspect(inspect) => self.inspections.push(inspect),
-            Event::Stop => self.is_stopping = true,
+            LoopEvent::Command(command, reply) => self.take_command(command, reply)?,
+            LoopEvent::Inspect(inspect) => self.inspections.push(inspect),
+            LoopEvent::Stop => self.is_stopping = true,
         }
         Ok(())
     }
 
-    fn take_command(&mut self, command: Command, reply: Reply) -> Result<(), JournalError> {
+    fn take_command(&mut self, command: Command, reply: ReplySender) -> Result<(), JournalError> {
         let needed: BTreeSet<FileHash> = match &command {
             Command::Submit(spec) => spec.tasks.iter().flat_map(|task| task.job.file_hashes()).collect(),
             Command::Answer { answer, .. } => answer.file_hashes().collect(),
             _ => BTreeSet::new(),
         };
         // Checked on this thread, where no deletion can come between the check and the commit.
-        let missing = self.turner.parts.files.keep(&Vec::from_iter(needed.iter().copied()))?;
+        let missing = self.event_loop.parts.files.keep(&Vec::from_iter(needed.iter().copied()))?;
         if !missing.is_empty() {
             drop(reply.send(Err(ServiceError::MissingFiles(missing))));
             return Ok(());
         }
         if let Command::Delete { campaign } = &command {
-            self.orphans.extend(self.scheduler.campaign(campaign).into_iter().flat_map(files_of));
+            self.maybe_unused_files.extend(self.scheduler.campaign(campaign).into_iter().flat_map(files_of));
         }
         let answered = matches!(command, Command::Answer { .. }).then(|| command.campaign().to_owned());
-        let receipt = self.receipt(Sender::Operator(reply));
+        let receipt = self.receipt(Requester::Operator(reply));
         self.scheduler.handle_command(self.now(), command, receipt);
         if let Some(campaign) = answered {
             // Repeated and refused candidates leave files that nothing would ever remove.
             let tasks = || self.scheduler.campaign(&campaign).into_iter().flat_map(|campaign| &campaign.tasks);
             let is_kept = |hash: &FileHash| tasks().any(|task| task.proposals.files().contains(hash));
-            self.orphans.extend(needed.into_iter().filter(|hash| !is_kept(hash)));
+            self.maybe_unused_files.extend(needed.into_iter().filter(|hash| !is_kept(hash)));
         }
         Ok(())
     }
 
-    fn receipt(&mut self, sender: Sender) -> Receipt {
+    fn receipt(&mut self, sender: Requester) -> Receipt {
         self.receipts += 1;
         self.unanswered.insert(Receipt(self.receipts), sender);
         Receipt(self.receipts)
@@ -142,26 +144,26 @@ impl<'a> Term<'a> {
     fn commit(&mut self) -> Result<(), JournalError> {
         let Some(commit) = self.scheduler.poll_commit() else { return Ok(()) };
         let started = Instant::now();
-        self.turner.parts.journal.commit(&commit)?;
+        self.event_loop.parts.journal.commit(&commit)?;
         self.scheduler.handle_committed();
         if !commit.0.is_empty() {
             metrics::histogram!("tunefleet_commit_seconds").record(started.elapsed());
         }
         commit.0.iter().for_each(|change| log(change, &self.scheduler));
-        self.remove_orphans()
+        self.remove_unused_files()
     }
 
-    fn remove_orphans(&mut self) -> Result<(), JournalError> {
-        if self.orphans.is_empty() {
+    fn remove_unused_files(&mut self) -> Result<(), JournalError> {
+        if self.maybe_unused_files.is_empty() {
             return Ok(());
         }
         for hash in self.scheduler.campaigns().flat_map(files_of) {
-            self.orphans.remove(&hash);
+            self.maybe_unused_files.remove(&hash);
         }
-        for batch in Vec::from_iter(std::mem::take(&mut self.orphans)).chunks(MOST_FILES_A_REMOVAL) {
-            // Keeps the lease, and stops once it is lost: a successor may need these files again.
-            self.turner.parts.journal.maintain()?;
-            self.turner.parts.files.remove(batch)?;
+        for batch in Vec::from_iter(std::mem::take(&mut self.maybe_unused_files)).chunks(MAX_FILES_PER_REMOVAL) {
+            // Renew the lease between batches, and stop if it is lost: a successor may need these files again.
+            self.event_loop.parts.journal.maintain()?;
+            self.event_loop.parts.files.remove(batch)?;
         }
         Ok(())
     }
@@ -170,14 +172,14 @@ impl<'a> Term<'a> {
         while let Some(effect) = self.scheduler.poll_effect() {
             match effect {
                 Effect::Publish(assignment) => self.link.publish(assignment),
-                Effect::Search(job) => self.turner.searches.run(self.number, job),
+                Effect::Search(job) => self.event_loop.searches.run(self.number, job),
                 Effect::Acknowledge(receipt) => {
-                    if let Some(Sender::Measurer(delivery)) = self.unanswered.remove(&receipt) {
+                    if let Some(Requester::Measurer(delivery)) = self.unanswered.remove(&receipt) {
                         self.link.acknowledge(delivery);
                     }
                 }
                 Effect::Reply(receipt, answer) => {
-                    if let Some(Sender::Operator(reply)) = self.unanswered.remove(&receipt) {
+                    if let Some(Requester::Operator(reply)) = self.unanswered.remove(&receipt) {
                         drop(reply.send(answer.map_err(ServiceError::from)));
                     }
                 }
@@ -202,8 +204,8 @@ fn log(change: &Change, scheduler: &Scheduler) {
             Fact::Defined(spec) => tracing::info!(campaign, tasks = spec.tasks.len(), "campaign defined"),
             Fact::Phase(phase) => tracing::info!(campaign, ?phase, "campaign changed state"),
             Fact::Task { task, state } => {
-                let name = |stored: &Campaign| Some(stored.tasks[stored.position(*task)?].spec.name.clone());
-                let name = scheduler.campaign(campaign).ok().and_then(name);
+                let stored = scheduler.campaign(campaign).ok().and_then(|stored| stored.task(*task));
+                let name = stored.map(|stored| stored.spec.name.as_str());
                 tracing::info!(campaign, task = name, id = %task, ?state, "task changed state");
             }
             Fact::Closed { round, lost: true } => {

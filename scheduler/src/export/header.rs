@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use tunefleet_common::spec::BackendKind;
 use tunefleet_common::value::Value;
-use tunefleet_core::view::words::time;
+use tunefleet_core::view::format::time;
 use tunefleet_core::view::{BestRecord, Winner};
 
 const HOW_TO_USE: &str = "\

@@ -8,24 +8,25 @@ use tunefleet_common::ids::FileHash;
 use tunefleet_common::limits;
 use tunefleet_core::Command;
 
-use super::api::{Answer, blocking, json, read_body};
-use super::{Api, MOST_SPEC_BYTES, Problem};
+use super::state::ApiState;
+use super::support::{ApiResult, blocking, json, read_body};
+use crate::api::{ApiError, MAX_SPEC_BYTES};
 use crate::journal::JournalError;
 
-pub(super) async fn grants(State(api): State<Api>, Path(campaign): Path<String>) -> Answer {
+pub(super) async fn grants(State(api): State<ApiState>, Path(campaign): Path<String>) -> ApiResult {
     let grants = blocking(move || Ok(api.scheduler.inspect(move |scheduler| scheduler.grants(&campaign))?)).await?;
     Ok(json(StatusCode::OK, serde_json::to_string(&grants).expect("views have only text keys")))
 }
 
 pub(super) async fn answer(
-    State(api): State<Api>,
+    State(api): State<ApiState>,
     Path((campaign, task)): Path<(String, String)>,
     request: Request,
-) -> Answer {
-    let body = read_body(request, MOST_SPEC_BYTES).await?;
+) -> ApiResult {
+    let body = read_body(request, MAX_SPEC_BYTES).await?;
     let answer = blocking(move || {
         serde_json::from_slice(&body).map_err(|error| {
-            Problem::bad_request(format!(
+            ApiError::bad_request(format!(
                 "the body is not a list of `candidates`, each with a `config` of numbers, booleans and text: {error}"
             ))
         })
@@ -33,8 +34,8 @@ pub(super) async fn answer(
     api.command(Command::Answer { campaign, task, answer: answer.await? }).await
 }
 
-/// For clients that have no BLAKE3 of their own.
-pub(super) async fn upload(State(api): State<Api>, request: Request) -> Answer {
+/// Stores a file and answers with its hash, for clients that cannot compute BLAKE3 themselves.
+pub(super) async fn upload(State(api): State<ApiState>, request: Request) -> ApiResult {
     let content = read_body(request, limits::FILE_BYTES as usize).await?;
     blocking(move || {
         let hash = FileHash::of(&content);
@@ -44,9 +45,9 @@ pub(super) async fn upload(State(api): State<Api>, request: Request) -> Answer {
     .await
 }
 
-pub(super) async fn download(State(api): State<Api>, Path(hash): Path<FileHash>) -> Answer {
+pub(super) async fn download(State(api): State<ApiState>, Path(hash): Path<FileHash>) -> ApiResult {
     blocking(move || {
-        let missing = || Problem::new(StatusCode::NOT_FOUND, format!("there is no file {hash}"));
+        let missing = || ApiError::new(StatusCode::NOT_FOUND, format!("there is no file {hash}"));
         let length = api.files.length(hash).map_err(unavailable)?.ok_or_else(missing)?;
         let content = api.files.read(hash, 0, length).map_err(unavailable)?;
         let headers = [(CONTENT_TYPE, "application/octet-stream"), (X_CONTENT_TYPE_OPTIONS, "nosniff")];
@@ -55,6 +56,6 @@ pub(super) async fn download(State(api): State<Api>, Path(hash): Path<FileHash>)
     .await
 }
 
-fn unavailable(error: JournalError) -> Problem {
-    Problem::new(StatusCode::SERVICE_UNAVAILABLE, error)
+fn unavailable(error: JournalError) -> ApiError {
+    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error)
 }

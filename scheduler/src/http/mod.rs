@@ -1,11 +1,13 @@
 //! The HTTP side of `serve` and `measurer`.
 
-mod api;
+mod auth;
+mod campaigns;
 mod clients;
-mod guard;
 mod pages;
-mod problem;
 mod relay;
+mod router;
+mod state;
+mod support;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
@@ -16,28 +18,28 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use tokio::runtime::Handle;
 
-pub(crate) use api::{Api, CHECK_TIME, MOST_SPEC_BYTES};
-pub(crate) use problem::Problem;
 pub(crate) use relay::Relay;
+pub(crate) use router::routes;
+pub(crate) use state::ApiState;
 
 use crate::error::Error;
 
 /// What a process says about itself to probes and to Prometheus. None of it needs the token.
-pub(crate) trait Vitals: Send + Sync + 'static {
-    /// Why it should get no traffic, if it should not.
-    fn unready(&self) -> Option<&'static str>;
+pub(crate) trait Probes: Send + Sync + 'static {
+    /// Why the process should get no traffic; `None` when it is ready.
+    fn why_unready(&self) -> Option<&'static str>;
 
-    /// May block.
+    /// The text for `/metrics`. It may block, so it is called off the async threads.
     fn metrics(&self) -> String;
 }
 
-pub(crate) fn vitals(vitals: Arc<dyn Vitals>) -> Router {
-    let probed = Arc::clone(&vitals);
+pub(crate) fn probes(probes: Arc<dyn Probes>) -> Router {
+    let probed = Arc::clone(&probes);
     let ready = move || async move {
-        probed.unready().map_or((StatusCode::OK, "ready"), |why| (StatusCode::SERVICE_UNAVAILABLE, why))
+        probed.why_unready().map_or((StatusCode::OK, "ready"), |why| (StatusCode::SERVICE_UNAVAILABLE, why))
     };
     let metrics = move || async move {
-        let text = tokio::task::spawn_blocking(move || vitals.metrics())
+        let text = tokio::task::spawn_blocking(move || probes.metrics())
             .await
             .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
         Ok::<_, StatusCode>(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))

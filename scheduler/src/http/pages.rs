@@ -5,15 +5,16 @@ use axum::extract::{Path, State};
 use axum::response::Html;
 use axum::routing::get;
 
-use super::api::blocking;
-use super::{Api, Problem};
-use crate::report::{self, Setting};
+use super::state::ApiState;
+use super::support::blocking;
+use crate::api::ApiError;
+use crate::report::{self, PageMode};
 
-pub(super) fn routes() -> Router<Api> {
+pub(super) fn routes() -> Router<ApiState> {
     Router::new().route("/", get(overview)).route("/campaigns/{campaign}", get(campaign))
 }
 
-async fn overview(State(api): State<Api>) -> Result<Html<String>, Problem> {
+async fn overview(State(api): State<ApiState>) -> Result<Html<String>, ApiError> {
     blocking(move || {
         let (campaigns, measurers) =
             api.scheduler.inspect(|scheduler| Ok((scheduler.statuses(), scheduler.measurers())))?;
@@ -22,9 +23,9 @@ async fn overview(State(api): State<Api>) -> Result<Html<String>, Problem> {
     .await
 }
 
-async fn campaign(State(api): State<Api>, Path(name): Path<String>) -> Result<Html<String>, Problem> {
+async fn campaign(State(api): State<ApiState>, Path(name): Path<String>) -> Result<Html<String>, ApiError> {
     blocking(move || {
-        Ok(Html(report::campaign(&api.scheduler.inspect(move |scheduler| scheduler.report(&name))?, Setting::Live)))
+        Ok(Html(report::campaign(&api.scheduler.inspect(move |scheduler| scheduler.report(&name))?, PageMode::Live)))
     })
     .await
 }

@@ -14,30 +14,30 @@ use axum::response::{IntoResponse, Response};
 use tunefleet_common::limits;
 use ureq::Agent;
 
-use super::Problem;
-use super::api::read_body;
-use crate::driver::Handle;
+use super::support::read_body;
+use crate::api::ApiError;
+use crate::driver::SchedulerHandle;
 use crate::lock;
 
-/// Marks a call that has been passed on once, and so never is again.
+/// The header that marks a relayed call. Such a call is never relayed again, so two standbys cannot form a loop.
 const RELAYED: &str = "tunefleet-relayed";
 const LOOKUP_INTERVAL: Duration = Duration::from_millis(250);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
-/// How long a call waits for a leader: longer than a lease, and shorter than a client's patience.
-const PATIENCE: Duration = Duration::from_secs(15);
+/// How long a call waits for a leader: longer than the 10 s lease, and shorter than a client's 20 s timeout.
+const LEADER_WAIT: Duration = Duration::from_secs(15);
 /// An upload, or checking a submitted campaign, may keep a healthy leader busy for longer.
 const PUT_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub(crate) struct Relay {
-    scheduler: Handle,
+    scheduler: SchedulerHandle,
     /// The address of another scheduler that holds the lease.
     leader: Arc<Mutex<Option<String>>>,
 }
 
 impl Relay {
     /// Keeps asking `find_leader`, which may block, while this scheduler stands by.
-    pub(crate) fn start(scheduler: Handle, find_leader: impl Fn() -> Option<String> + Send + 'static) -> Self {
+    pub(crate) fn start(scheduler: SchedulerHandle, find_leader: impl Fn() -> Option<String> + Send + 'static) -> Self {
         let leader = Arc::new(Mutex::new(None));
         let (watched, own) = (Arc::downgrade(&leader), scheduler.clone());
         thread::spawn(move || {
@@ -54,7 +54,7 @@ impl Relay {
         lock(&self.leader).is_some()
     }
 
-    pub(super) async fn pass(State(relay): State<Option<Self>>, request: Request, next: Next) -> Response {
+    pub(super) async fn forward(State(relay): State<Option<Self>>, request: Request, next: Next) -> Response {
         let is_for_another = |relay: &Self| !relay.scheduler.is_leading() && !request.headers().contains_key(RELAYED);
         let Some(relay) = relay.filter(is_for_another) else { return next.run(request).await };
         let (head, body) = request.into_parts();
@@ -65,7 +65,7 @@ impl Relay {
         let call = (head.clone(), body.clone());
         match tokio::task::spawn_blocking(move || relay.ask_leader(&call.0, &call.1)).await {
             Ok(Some(answer)) => answer,
-            // Either it leads by now, or it says that nobody does.
+            // No leader answered, so handle the call here: this scheduler either leads by now, or answers 503.
             _ => next.run(Request::from_parts(head, body.into())).await,
         }
     }
@@ -73,7 +73,7 @@ impl Relay {
     /// Tries until a leader answers, since every call can be repeated.
     fn ask_leader(&self, head: &Parts, body: &Bytes) -> Option<Response> {
         let started = Instant::now();
-        while !self.scheduler.is_leading() && started.elapsed() < PATIENCE {
+        while !self.scheduler.is_leading() && started.elapsed() < LEADER_WAIT {
             let leader = lock(&self.leader).clone();
             match leader.map(|leader| send(&leader, head, body)) {
                 Some(Ok(answer)) if answer.status() != StatusCode::SERVICE_UNAVAILABLE => return Some(answer),
@@ -92,7 +92,7 @@ fn send(leader: &str, head: &Parts, body: &[u8]) -> Result<Response, ureq::Error
         .max_redirects(0)
         .proxy(None)
         .timeout_connect(Some(CONNECT_TIMEOUT))
-        .timeout_global(Some(if head.method == Method::PUT { PUT_TIMEOUT } else { PATIENCE }));
+        .timeout_global(Some(if head.method == Method::PUT { PUT_TIMEOUT } else { LEADER_WAIT }));
     let agent: Agent = config.build().into();
     let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
     let mut request =
@@ -103,7 +103,7 @@ fn send(leader: &str, head: &Parts, body: &[u8]) -> Result<Response, ureq::Error
     let mut answer = if body.is_empty() { agent.run(request.body(())?) } else { agent.run(request.body(body)?) }?;
     if answer.status() == StatusCode::UNAUTHORIZED {
         let why = "the leading scheduler has another token than this one; give them all the same";
-        return Ok(Problem::new(StatusCode::BAD_GATEWAY, why).into_response());
+        return Ok(ApiError::new(StatusCode::BAD_GATEWAY, why).into_response());
     }
     let content = answer.body_mut().with_config().read_to_vec()?;
     let kept = [CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS].into_iter();

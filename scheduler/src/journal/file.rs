@@ -12,17 +12,17 @@ use tunefleet_core::state::Campaigns;
 use tunefleet_core::{Change, Commit};
 
 use super::folder::remove_if_present;
-use super::lines::{self, End};
+use super::lines::{self, ValidEnd};
 use super::{Journal, JournalError, StateFolder};
 
-/// A commit is with the kernel before it returns, which is proof against any end of this process. Syncing
-/// each would make a replay ten times slower, so a power cut may cost this much measuring.
+/// How often writes are synced to disk. A commit reaches the operating system before it returns, so it survives even
+/// `kill -9`. Syncing each would make a replay ten times slower, so a power cut may lose this much.
 const SYNC_INTERVAL: Duration = Duration::from_millis(500);
 
 struct Writer {
     path: PathBuf,
-    end: End,
-    /// Open while it has writes that are not synced.
+    end: ValidEnd,
+    /// The open file, while it has writes that are not synced.
     file: Option<File>,
 }
 
@@ -64,7 +64,7 @@ impl FileJournal {
     }
 
     fn append(&mut self, campaign: &str, facts: &[Fact]) -> Result<(), JournalError> {
-        let new = || Writer { path: self.folder.journal(campaign), end: End::default(), file: None };
+        let new = || Writer { path: self.folder.journal(campaign), end: ValidEnd::default(), file: None };
         let writer = self.writers.entry(campaign.to_owned()).or_insert_with(new);
         let is_new = writer.end.bytes == 0;
         writer.append(campaign, facts).map_err(|error| JournalError::io("write", &writer.path, &error))?;

@@ -73,7 +73,7 @@ impl StateFolder {
 }
 
 /// Writes a file so that readers see all of it or none.
-pub(crate) fn write_whole(path: &Path, content: &[u8]) -> io::Result<()> {
+pub(crate) fn write_atomically(path: &Path, content: &[u8]) -> io::Result<()> {
     let temporary = path.with_extension("partial");
     let written = File::create(&temporary).and_then(|mut file| file.write_all(content).and_then(|()| file.sync_data()));
     written.and_then(|()| fs::rename(&temporary, path)).inspect_err(|_| drop(fs::remove_file(&temporary)))
@@ -88,7 +88,7 @@ impl FileStore for StateFolder {
             return Ok(());
         }
         self.create()?;
-        write_whole(&self.file(hash), content).map_err(|error| JournalError::io("write", &self.file(hash), &error))
+        write_atomically(&self.file(hash), content).map_err(|error| JournalError::io("write", &self.file(hash), &error))
     }
 
     fn length(&self, hash: FileHash) -> Result<Option<u64>, JournalError> {

@@ -20,14 +20,14 @@ struct Header {
     campaign: String,
 }
 
-/// Where a journal's sound part ends.
+/// Where the valid part of a journal file ends, and the running checksum there.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct End {
+pub(super) struct ValidEnd {
     pub(super) bytes: u64,
     checksum: u32,
 }
 
-impl End {
+impl ValidEnd {
     /// The bytes that append these facts, and the end after them.
     pub(super) fn append(self, campaign: &str, facts: &[Fact]) -> (Vec<u8>, Self) {
         let mut text = String::new();
@@ -57,9 +57,9 @@ impl End {
     }
 }
 
-/// Applies a journal's facts, and returns its campaign's name and its end. An unsound last line is a write that
+/// Applies a journal's facts, and returns its campaign's name and its valid end. An invalid last line is a write that
 /// was cut short, or is still going on, and is left out. `None` where not even the first commit is whole.
-pub(super) fn read(path: &Path, campaigns: &mut Campaigns) -> Result<Option<(String, End)>, JournalError> {
+pub(super) fn read(path: &Path, campaigns: &mut Campaigns) -> Result<Option<(String, ValidEnd)>, JournalError> {
     let unreadable = |error| JournalError::io("read", path, &error);
     let damaged = |line: usize, why: &str| {
         JournalError::Broken(format!(
@@ -85,7 +85,7 @@ pub(super) fn read(path: &Path, campaigns: &mut Campaigns) -> Result<Option<(Str
     if campaigns.0.contains_key(&header.campaign) {
         return Err(damaged(1, &format!("another file also holds campaign `{}`", header.campaign)));
     }
-    let mut end = End { bytes: line.len() as u64, checksum: 0 };
+    let mut end = ValidEnd { bytes: line.len() as u64, checksum: 0 };
     for number in 2.. {
         line.clear();
         reader.read_until(b'\n', &mut line).map_err(unreadable)?;

@@ -18,7 +18,7 @@ use tunefleet_core::state::Campaigns;
 pub use self::redis::RedisJournal;
 pub use file::FileJournal;
 pub use folder::StateFolder;
-pub(crate) use folder::write_whole;
+pub(crate) use folder::write_atomically;
 pub use redis_server::RedisServer;
 
 /// The version of what is stored. A release reads every earlier version and refuses a later one.
@@ -28,7 +28,7 @@ pub const FORMAT_VERSION: u32 = 1;
 pub enum JournalError {
     #[error("another scheduler has taken over, or the journal is not as this one left it")]
     Deposed,
-    /// The store may come back. The outcome of a commit that ends so is unknown.
+    /// The store did not answer, and may come back. After this error, a commit may or may not have been stored.
     #[error("{0}")]
     Unreachable(String),
     /// Trying again will not help until a person acts.
@@ -56,8 +56,8 @@ impl JournalError {
 
 /// The facts of every campaign, with one writer at a time.
 pub trait Journal: Send {
-    /// Becomes the writer and reads everything. `None` while another is the writer.
-    /// After any error, this is the only way on.
+    /// Becomes the writer and reads everything. `None` while another is the writer. After an error from any method,
+    /// call this again before the next commit.
     fn lead(&mut self) -> Result<Option<Campaigns>, JournalError>;
 
     /// Stores the changes, if this is still the writer and nothing else has changed the journal.
@@ -83,7 +83,7 @@ pub trait FileStore: Send + Sync {
 
     fn remove(&self, hashes: &[FileHash]) -> Result<(), JournalError>;
 
-    /// Gives those that are not stored. If there are none, all stay until they are removed; a store may drop
-    /// files that were put and never kept.
+    /// Returns the hashes that are not stored. If all are stored, they become permanent until removed. A store may
+    /// expire a file that was put and never kept.
     fn keep(&self, hashes: &[FileHash]) -> Result<Vec<FileHash>, JournalError>;
 }

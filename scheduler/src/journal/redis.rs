@@ -16,7 +16,7 @@ use super::{FORMAT_VERSION, Journal, JournalError, RedisServer, record};
 /// A leader that is silent for this long is replaced.
 const LEASE: Duration = Duration::from_secs(10);
 const RENEWAL: Duration = Duration::from_secs(1);
-const RECORDS_A_READ: isize = 256;
+const RECORDS_PER_READ: isize = 256;
 
 static LEAD: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lead.lua")));
 static COMMIT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("commit.lua")));
@@ -24,12 +24,15 @@ static COMMIT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("com
 pub struct RedisJournal {
     server: RedisServer,
     lease: Duration,
-    /// New for each spell of leadership, so that a commit from an earlier one that is still on its way fails.
+    /// The fencing token. It is new for each term of leadership, so that a delayed commit from an earlier term fails.
     token: String,
+    /// How many commits with changes the journal should hold. A commit fails if it holds another number.
     sequence: u64,
     renewed_at: Instant,
+    /// The warnings about the server's set-up that were last logged.
     risks: Vec<String>,
-    /// Where this scheduler answers the API. It follows the token after a space, so the lease names it.
+    /// Where this scheduler answers the API. It is appended to the token after a space, so standbys can read it from
+    /// the lease.
     address: Option<String>,
 }
 
@@ -88,9 +91,9 @@ impl RedisJournal {
         let names: Vec<String> = self.server.call(|connection| connection.smembers(self.server.key("campaigns")))?;
         for name in names {
             let key = self.journal_key(&name);
-            for from in (0..).step_by(RECORDS_A_READ as usize) {
+            for from in (0..).step_by(RECORDS_PER_READ as usize) {
                 let records: Vec<Vec<u8>> =
-                    self.server.call(|connection| connection.lrange(&key, from, from + RECORDS_A_READ - 1))?;
+                    self.server.call(|connection| connection.lrange(&key, from, from + RECORDS_PER_READ - 1))?;
                 for (index, text) in (from..).zip(&records) {
                     record::apply(text, &name, &mut campaigns).map_err(|why| {
                         JournalError::Broken(format!(
@@ -100,7 +103,7 @@ impl RedisJournal {
                     })?;
                 }
                 self.maintain()?;
-                if records.len() < RECORDS_A_READ as usize {
+                if records.len() < RECORDS_PER_READ as usize {
                     break;
                 }
             }

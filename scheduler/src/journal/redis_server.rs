@@ -26,7 +26,7 @@ impl Clone for RedisServer {
 }
 
 impl RedisServer {
-    /// Reaches nothing yet. The error leaves out the URL, which may hold a password.
+    /// Parses the URL, and does not connect yet. The error leaves out the URL, which may hold a password.
     pub fn new(url: &str, namespace: Namespace) -> Result<Self, String> {
         tls::install();
         let tuned =
@@ -55,8 +55,8 @@ impl RedisServer {
         })
     }
 
-    /// For calls that can be repeated: a connection that has lain idle may have died with a restart.
-    pub(super) fn call_again_if_stale<T>(
+    /// Tries a repeatable call twice, since an idle connection may have died with a restart of the server.
+    pub(super) fn call_with_retry<T>(
         &self,
         call: impl Fn(&mut Connection) -> RedisResult<T>,
     ) -> Result<T, JournalError> {
@@ -70,9 +70,9 @@ impl RedisServer {
         Ok(connection)
     }
 
-    /// `INFO` answers where hosted servers forbid `CONFIG`.
+    /// A section of the server's `INFO`, which hosted servers allow even where they forbid `CONFIG`.
     pub(super) fn info(&self, section: &str) -> Option<InfoDict> {
-        self.call_again_if_stale(|connection| redis::cmd("INFO").arg(section).query(connection)).ok()
+        self.call_with_retry(|connection| redis::cmd("INFO").arg(section).query(connection)).ok()
     }
 
     /// The ways in which the server is set up to lose data.

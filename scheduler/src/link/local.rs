@@ -9,39 +9,39 @@ use tunefleet_common::wire::{Assignment, FromMeasurer};
 use tunefleet_measurer::Stop;
 use tunefleet_measurer::worker::Uplink;
 
-use super::{Connector, Delivery, Link, LinkEvent, LinkEvents};
+use super::{Connector, DeliveryTag, Link, LinkEvent, LinkEvents};
 use crate::lock;
 
 const STOP_POLL: Duration = Duration::from_millis(20);
 
 /// Both ends of the link. Clones share the queues.
 #[derive(Clone, Default)]
-pub struct LocalBroker(Arc<Shared>);
+pub struct LocalBroker(Arc<LocalQueues>);
 
 #[derive(Default)]
-struct Shared {
+struct LocalQueues {
     rounds: Mutex<HashMap<Lane, VecDeque<Assignment>>>,
     arrived: Condvar,
-    mail: Mutex<Mail>,
+    reports: Mutex<ReportQueue>,
 }
 
 #[derive(Default)]
-struct Mail {
+struct ReportQueue {
     unacknowledged: BTreeMap<u64, FromMeasurer>,
     sent: u64,
     scheduler: Option<LinkEvents>,
 }
 
-struct LocalLink(Arc<Shared>);
+struct LocalLink(Arc<LocalQueues>);
 
 impl Connector for LocalBroker {
     fn connect(&self, events: LinkEvents) -> Box<dyn Link> {
-        let mut mail = lock(&self.0.mail);
+        let mut reports = lock(&self.0.reports);
         events(LinkEvent::Up);
-        for (&number, message) in &mail.unacknowledged {
-            events(LinkEvent::Message(message.clone(), Delivery(number)));
+        for (&number, message) in &reports.unacknowledged {
+            events(LinkEvent::Message(message.clone(), DeliveryTag(number)));
         }
-        mail.scheduler = Some(events);
+        reports.scheduler = Some(events);
         Box::new(LocalLink(Arc::clone(&self.0)))
     }
 }
@@ -52,14 +52,14 @@ impl Link for LocalLink {
         self.0.arrived.notify_all();
     }
 
-    fn acknowledge(&mut self, delivery: Delivery) {
-        lock(&self.0.mail).unacknowledged.remove(&delivery.0);
+    fn acknowledge(&mut self, delivery: DeliveryTag) {
+        lock(&self.0.reports).unacknowledged.remove(&delivery.0);
     }
 }
 
 impl Drop for LocalLink {
     fn drop(&mut self) {
-        lock(&self.0.mail).scheduler = None;
+        lock(&self.0.reports).scheduler = None;
     }
 }
 
@@ -76,16 +76,16 @@ impl Uplink for LocalBroker {
     }
 
     fn send(&self, message: FromMeasurer) {
-        let mut mail = lock(&self.0.mail);
-        mail.sent += 1;
-        let number = mail.sent;
-        if let Some(events) = &mail.scheduler {
-            events(LinkEvent::Message(message.clone(), Delivery(number)));
+        let mut reports = lock(&self.0.reports);
+        reports.sent += 1;
+        let number = reports.sent;
+        if let Some(events) = &reports.scheduler {
+            events(LinkEvent::Message(message.clone(), DeliveryTag(number)));
         }
-        mail.unacknowledged.insert(number, message);
+        reports.unacknowledged.insert(number, message);
     }
 
-    /// The scheduler shares this process's fate, so there is nothing to wait for.
+    /// The scheduler is in this process and has the messages already, so there is nothing to wait for.
     fn flush(&self, _limit: Duration) -> bool {
         true
     }

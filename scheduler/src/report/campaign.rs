@@ -2,21 +2,21 @@
 
 use maud::{Markup, html};
 use tunefleet_common::outcome::Outcome;
-use tunefleet_core::view::words::{count, percent, time};
-use tunefleet_core::view::{Cause, LatencyPoint, Report, Status};
+use tunefleet_core::view::format::{count, percent, time};
+use tunefleet_core::view::{CampaignReport, FailureCause, LatencyPoint, Status};
 
 use super::chart::{self, Line};
-use super::{Setting, headings, page, tasks};
+use super::{PageMode, headings, page, tasks};
 
-/// More lines than this cannot be told apart.
-const MOST_MODELS: usize = 6;
+/// The most models in one chart: more lines cannot be told apart.
+const MAX_MODELS: usize = 6;
 const NAMED_TASKS: usize = 5;
 const OPEN_CAUSES: usize = 3;
 
-pub(crate) fn campaign(report: &Report, setting: Setting) -> String {
+pub(crate) fn campaign(report: &CampaignReport, mode: PageMode) -> String {
     let status = &report.status;
     let content = html! {
-        @if setting == Setting::Live { nav { a href="../" { "All campaigns" } } }
+        @if mode == PageMode::Live { nav { a href="../" { "All campaigns" } } }
         h1 { (status.campaign) " " span .badge.(status.state.as_str()) { (status.state.as_str()) } }
         p .why { @for (index, part) in report.explanation.why.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
         (totals(status))
@@ -24,7 +24,7 @@ pub(crate) fn campaign(report: &Report, setting: Setting) -> String {
         (tasks::sections(report))
         (failures(report))
     };
-    page(&status.campaign, setting, &content)
+    page(&status.campaign, mode, &content)
 }
 
 fn totals(status: &Status) -> Markup {
@@ -48,11 +48,11 @@ fn totals(status: &Status) -> Markup {
     }
 }
 
-fn latency(report: &Report) -> Markup {
+fn latency(report: &CampaignReport) -> Markup {
     let status = &report.status;
     let mut models: Vec<_> = status.models.iter().zip(&report.latency).filter(|(_, curve)| !curve.is_empty()).collect();
     models.sort_by(|a, b| b.0.latency_ms.total_cmp(&a.0.latency_ms));
-    models.truncate(MOST_MODELS);
+    models.truncate(MAX_MODELS);
     let lines = |x: fn(&LatencyPoint) -> f64| -> Vec<Line> {
         models.iter().map(|(_, curve)| curve.iter().map(|point| (x(point), point.latency_ms)).collect()).collect()
     };
@@ -85,7 +85,7 @@ fn latency(report: &Report) -> Markup {
     }
 }
 
-fn failures(report: &Report) -> Markup {
+fn failures(report: &CampaignReport) -> Markup {
     let outcomes = report.status.tasks.iter().flat_map(|task| &task.outcomes);
     let failed: u64 = outcomes.filter(|(outcome, _)| **outcome != Outcome::Ok).map(|(_, trials)| trials).sum();
     html! {
@@ -95,7 +95,7 @@ fn failures(report: &Report) -> Markup {
                 (count(failed, "trial")) " failed (" (percent(failed as f64 / report.status.trials as f64)) "). The commonest causes:"
             }
         }
-        @for (index, Cause { group, tasks }) in report.failures.iter().enumerate() {
+        @for (index, FailureCause { group, tasks }) in report.failures.iter().enumerate() {
             details #{ "cause-" (index) } open[index < OPEN_CAUSES] {
                 summary {
                     b { (group.count) " × " (group.outcome) } " in " (tasks[..tasks.len().min(NAMED_TASKS)].join(", "))

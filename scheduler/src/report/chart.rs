@@ -1,7 +1,7 @@
 //! Step charts of a falling time, as SVG. Time is on a logarithmic axis, since first trials can be far slower.
 
 use maud::{Markup, html};
-use tunefleet_core::view::words::{count, time};
+use tunefleet_core::view::format::{count, time};
 
 /// Points of progress and milliseconds, in order.
 pub(super) type Line = Vec<(f64, f64)>;
@@ -35,12 +35,12 @@ struct Frame {
 
 impl Frame {
     /// A line that is nearly flat must look flat, so the axis spans at least this ratio.
-    const LEAST_RATIO: f64 = 1.25;
+    const MIN_RATIO: f64 = 1.25;
 
     fn around(lines: &[Line], end: f64, [left, right, top, bottom]: [f64; 4]) -> Self {
         let times = || lines.iter().flatten().map(|&(_, time_ms)| time_ms);
         let low_ms = (times().fold(f64::MAX, f64::min) / 1.02).max(f64::MIN_POSITIVE);
-        let high_ms = times().fold(low_ms * Self::LEAST_RATIO, f64::max);
+        let high_ms = times().fold(low_ms * Self::MIN_RATIO, f64::max);
         Self { left, right, top, bottom, end: if end > 0.0 { end } else { 1.0 }, low_ms, high_ms }
     }
 
@@ -90,10 +90,10 @@ fn round_step(least: f64) -> f64 {
 
 /// A chart with axes.
 pub(super) fn full(lines: &[Line], end: f64, axis: &Axis) -> Markup {
-    const MOST_TICKS: u32 = 6;
+    const MAX_TICKS: u32 = 6;
     let frame = Frame::around(lines, end, [64.0, 520.0, 10.0, 200.0]);
-    let step = round_step(frame.end / axis.unit / f64::from(MOST_TICKS));
-    let ticks = (0..=MOST_TICKS).map(|index| f64::from(index) * step).filter(|tick| tick * axis.unit <= frame.end);
+    let step = round_step(frame.end / axis.unit / f64::from(MAX_TICKS));
+    let ticks = (0..=MAX_TICKS).map(|index| f64::from(index) * step).filter(|tick| tick * axis.unit <= frame.end);
     let decimals = (-step.log10().floor()).max(0.0) as usize;
     html! {
         svg .chart viewBox="0 0 540 244" role="img" aria-label={ "Model latency against " (axis.title) } {
@@ -112,12 +112,12 @@ pub(super) fn full(lines: &[Line], end: f64, axis: &Axis) -> Markup {
 }
 
 /// A task's curve, small enough for a table's row.
-pub(super) fn spark(curve: &[(usize, f64)], length: u64, is_retired: bool) -> Markup {
+pub(super) fn sparkline(curve: &[(usize, f64)], length: u64, is_retired: bool) -> Markup {
     let (Some(&(_, first_ms)), Some(&(found_at, last_ms))) = (curve.first(), curve.last()) else { return html! {} };
     let lines = [curve.iter().map(|&(trials, time_ms)| (trials as f64, time_ms)).collect()];
     let frame = Frame::around(&lines, length as f64, [1.0, 174.0, 3.0, 29.0]);
     html! {
-        svg .spark viewBox="0 0 180 34" role="img" {
+        svg .sparkline viewBox="0 0 180 34" role="img" {
             title { "From " (time(first_ms)) " to " (time(last_ms)) ", found at number " (found_at) " of " (count(length, "result")) }
             path .curve.line0 d=(frame.steps(&lines[0])) {}
             @if is_retired { circle .retirement cx=(frame.right) cy=(frame.y(last_ms)) r="3.5" {} }

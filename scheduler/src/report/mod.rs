@@ -15,13 +15,13 @@ const CONTENT_POLICY: &str =
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'; img-src data:";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Setting {
+pub(crate) enum PageMode {
     File,
     /// Served by a scheduler, from which it refreshes itself.
     Live,
 }
 
-fn page(title: &str, setting: Setting, content: &Markup) -> String {
+fn page(title: &str, mode: PageMode, content: &Markup) -> String {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -33,7 +33,7 @@ fn page(title: &str, setting: Setting, content: &Markup) -> String {
                 title { (title) " · tunefleet" }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
-            body data-live[setting == Setting::Live] {
+            body data-live[mode == PageMode::Live] {
                 p #offline hidden { "The scheduler does not answer, so this page may be out of date." }
                 main { (content) }
                 script { (PreEscaped(include_str!("page.js"))) }

@@ -2,10 +2,10 @@
 
 use maud::html;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use tunefleet_core::view::words::time;
+use tunefleet_core::view::format::time;
 use tunefleet_core::view::{MeasurerView, Status};
 
-use super::{Setting, headings, page};
+use super::{PageMode, headings, page};
 
 pub(crate) fn overview(campaigns: &[Status], measurers: &[MeasurerView]) -> String {
     let content = html! {
@@ -47,5 +47,5 @@ pub(crate) fn overview(campaigns: &[Status], measurers: &[MeasurerView]) -> Stri
             } }
         }
     };
-    page("Campaigns", Setting::Live, &content)
+    page("Campaigns", PageMode::Live, &content)
 }

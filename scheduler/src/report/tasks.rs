@@ -2,15 +2,15 @@
 
 use maud::{Markup, html};
 use tunefleet_common::spec::BackendKind;
-use tunefleet_core::view::words::{count, number, percent, settings, time};
-use tunefleet_core::view::{Report, TaskPhase, TaskStatus};
+use tunefleet_core::view::format::{count, number, percent, settings, time};
+use tunefleet_core::view::{CampaignReport, TaskPhase, TaskStatus};
 
 use super::{chart, headings};
 
-/// With fewer tasks, a filter is only clutter.
+/// The page gets a filter box from this many tasks on.
 const TASKS_FOR_A_FILTER: usize = 10;
 
-struct Row<'a> {
+struct TaskRow<'a> {
     task: &'a TaskStatus,
     why: &'a str,
     curve: &'a [(usize, f64)],
@@ -18,17 +18,17 @@ struct Row<'a> {
     trial_share: f64,
 }
 
-pub(super) fn sections(report: &Report) -> Markup {
+pub(super) fn sections(report: &CampaignReport) -> Markup {
     let status = &report.status;
     let parts = status.tasks.iter().zip(&report.explanation.tasks).zip(&report.curves);
-    let rows = parts.map(|((task, explained), curve)| Row {
+    let rows = parts.map(|((task, explained), curve)| TaskRow {
         task,
         why: &explained.why,
         curve,
         latency_share: task.best_ms.map_or(0.0, |best_ms| task.weight * best_ms / status.latency_ms),
         trial_share: explained.trial_share,
     });
-    let mut rows: Vec<Row<'_>> = rows.collect();
+    let mut rows: Vec<TaskRow<'_>> = rows.collect();
     // A task with no result needs attention more than any other.
     rows.sort_by(|a, b| {
         (a.task.best_ms.is_some().cmp(&b.task.best_ms.is_some())).then(b.latency_share.total_cmp(&a.latency_share))
@@ -52,14 +52,14 @@ pub(super) fn sections(report: &Report) -> Markup {
     }
 }
 
-fn task_row(row: &Row<'_>, widest: f64) -> Markup {
+fn task_row(row: &TaskRow<'_>, widest: f64) -> Markup {
     let task = row.task;
     let bar = |class: &str, share: f64| html! { div .bar { i .(class) style={ "width:" (format!("{:.1}", 70.0 * share / widest)) "%" } {} (percent(share)) } };
     html! {
         tr data-task=(searchable(task)) {
             td .name { (task.name) @if task.weight != 1.0 { small { " ×" (if task.weight.fract() == 0.0 { task.weight.to_string() } else { number(task.weight) }) } } }
             td .shares { (bar("line0", row.latency_share)) (bar("line1", row.trial_share)) }
-            td { (chart::spark(row.curve, task.trials + task.reused, task.state == TaskPhase::Retired)) }
+            td { (chart::sparkline(row.curve, task.trials + task.reused, task.state == TaskPhase::Retired)) }
             td .number { (task.best_ms.map_or("none".to_owned(), time)) }
             td .number { @if let Some(speedup) = task.speedup() { (format!("{speedup:.2}×")) } }
             td .number { (task.trials) @if task.reused > 0 { br; small { "+ " (count(task.reused, "reused result")) } } }

@@ -13,30 +13,30 @@ const USUAL_ROUND_SIZE: u32 = 64;
 const FAILURE_MS: f64 = 1e12;
 
 /// The line where reading failed, and why.
-pub(super) type Fault = (usize, String);
+pub(super) type LineError = (usize, String);
 
 #[derive(Clone, Debug)]
 pub(super) struct LoggedTask {
     pub(super) name: String,
-    /// Empty where the log does not say.
+    /// The TVM target that the task was tuned for; empty where the log does not say.
     pub(super) target: String,
     pub(super) weight: Option<f64>,
     pub(super) flop: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Record {
+pub(super) struct LoggedTrial {
     pub(super) task: usize,
     pub(super) result: Result<f64, Outcome>,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Log {
+pub(crate) struct TuningLog {
     pub(super) name: String,
-    /// In the order first measured.
+    /// The log's tasks, in the order first measured.
     pub(super) tasks: Vec<LoggedTask>,
-    pub(super) records: Vec<Record>,
-    /// What its reader should know about how it was read.
+    pub(super) records: Vec<LoggedTrial>,
+    /// Notes for the user on how the log was read, such as a line that was left out.
     pub(crate) notices: Vec<String>,
     /// Rows of a trace that hold neither a failure nor a time.
     pub(super) timeless_rows: usize,
@@ -45,7 +45,7 @@ pub(crate) struct Log {
     positions: HashMap<(String, String), usize>,
 }
 
-impl Log {
+impl TuningLog {
     pub(super) fn new(path: &Path) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         Self { name: name.split('.').next().unwrap_or_default().to_owned(), ..Self::default() }
@@ -75,18 +75,18 @@ impl Log {
         let result = result.and_then(|time_ms| {
             if time_ms > 0.0 && time_ms < FAILURE_MS { Ok(time_ms) } else { Err(Outcome::LaunchError) }
         });
-        self.records.push(Record { task: position, result });
+        self.records.push(LoggedTrial { task: position, result });
         Ok(&self.tasks[position])
     }
 
-    /// Stretches of one task's records.
-    fn stretches(&self) -> impl Iterator<Item = &[Record]> {
+    /// The log cut into spans of consecutive records of one task. Each is usually one round.
+    fn same_task_spans(&self) -> impl Iterator<Item = &[LoggedTrial]> {
         self.records.chunk_by(|a, b| a.task == b.task)
     }
 
-    /// The commonest length of a stretch. The last one may have been cut short, so it has no say.
+    /// The log's round size: the commonest length of a span. The last span may have been cut short, so it is left out.
     pub(crate) fn round_size(&self) -> u32 {
-        let mut lengths: Vec<usize> = self.stretches().map(<[Record]>::len).collect();
+        let mut lengths: Vec<usize> = self.same_task_spans().map(<[LoggedTrial]>::len).collect();
         lengths.pop();
         let mut counts: BTreeMap<usize, usize> = BTreeMap::new();
         lengths.into_iter().for_each(|length| *counts.entry(length).or_default() += 1);
@@ -100,16 +100,16 @@ impl Log {
     /// The record at which each run starts. A run opens with one round of each task in order, so that order
     /// coming back after other rounds marks an appended run. A round robin's runs cannot be told apart.
     fn run_starts(&self) -> Vec<usize> {
-        const FEWEST_TASKS: usize = 4;
+        const MIN_TASKS: usize = 4;
         let tasks = self.tasks.len();
-        let order: Vec<usize> = self.stretches().map(|stretch| stretch[0].task).collect();
+        let order: Vec<usize> = self.same_task_spans().map(|span| span[0].task).collect();
         let opens = |at: usize| order.get(at..at + tasks).is_some_and(|pass| pass.iter().copied().eq(0..tasks));
         let (mut starts, mut record) = (vec![0], 0);
-        for (at, stretch) in self.stretches().enumerate() {
-            if tasks >= FEWEST_TASKS && at > tasks && opens(at) && !opens(at - tasks) {
+        for (at, span) in self.same_task_spans().enumerate() {
+            if tasks >= MIN_TASKS && at > tasks && opens(at) && !opens(at - tasks) {
                 starts.push(record);
             }
-            record += stretch.len();
+            record += span.len();
         }
         starts
     }
@@ -142,7 +142,8 @@ impl Log {
             if kept.is_empty() {
                 return Err(format!("no target contains `{wanted}`; the log has `{known}`"));
             }
-            let renumber = |record: &Record| Some(Record { task: kept.binary_search(&record.task).ok()?, ..*record });
+            let renumber =
+                |record: &LoggedTrial| Some(LoggedTrial { task: kept.binary_search(&record.task).ok()?, ..*record });
             self.records = self.records.iter().filter_map(renumber).collect();
             self.tasks = kept.iter().map(|&task| self.tasks[task].clone()).collect();
         }

@@ -11,14 +11,14 @@ use std::path::Path;
 
 use tunefleet_common::{limits, text};
 
-pub(crate) use log::Log;
-pub(crate) use replay::Settings;
-pub(crate) use study::Study;
+pub(crate) use log::TuningLog;
+pub(crate) use replay::ReplaySettings;
+pub(crate) use study::WhatIfReport;
 
 const DATABASE_RECORDS: [&str; 2] = ["database_tuning_record.json", "database_tuning_record.json.gz"];
 
 /// Reads an Ansor log, a MetaSchedule database or its folder, or a CSV trace; plain or gzip.
-pub(crate) fn read(path: &Path) -> Result<Log, String> {
+pub(crate) fn read(path: &Path) -> Result<TuningLog, String> {
     let in_folder = || DATABASE_RECORDS.iter().map(|name| path.join(name)).find(|path| path.is_file());
     let path = match path.is_dir() {
         true => in_folder()
@@ -26,7 +26,7 @@ pub(crate) fn read(path: &Path) -> Result<Log, String> {
         false => path.to_owned(),
     };
     let text = read_text(&path)?;
-    let mut log = Log::new(&path);
+    let mut log = TuningLog::new(&path);
     let read = if tvm::is_log(&text) { tvm::read } else { trace::read };
     read(&text, &mut log).map_err(|(line, why)| format!("{}:{line}: {why}", path.display()))?;
     if log.records.is_empty() {

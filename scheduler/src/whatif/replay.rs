@@ -19,33 +19,33 @@ use tunefleet_core::view::Status;
 use tunefleet_core::{Command, Effect, Receipt, Scheduler};
 use uuid::Uuid;
 
-use super::Log;
+use super::TuningLog;
 
 /// The one parameter: which of the task's records, from 0.
 const RECORD: &str = "record";
 
 #[derive(Clone, Debug)]
-pub(crate) struct Settings {
+pub(crate) struct ReplaySettings {
     pub(crate) allocator: AllocatorKind,
     pub(crate) round_size: u32,
     pub(crate) stop: StopRules,
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Dealt {
+pub(crate) struct ReplayedRound {
     task: String,
     trials: usize,
 }
 
 pub(super) struct Replayer<'a> {
-    log: &'a Log,
+    log: &'a TuningLog,
     tasks: Vec<TaskSpec>,
     /// Each task's position in the log, and its results.
     results: BTreeMap<TaskId, (usize, Vec<Result<f64, Outcome>>)>,
 }
 
 impl<'a> Replayer<'a> {
-    pub(super) fn new(log: &'a Log) -> Self {
+    pub(super) fn new(log: &'a TuningLog) -> Self {
         let mut results = vec![Vec::new(); log.tasks.len()];
         log.records.iter().for_each(|record| results[record.task].push(record.result));
         let tasks: Vec<TaskSpec> =
@@ -53,11 +53,11 @@ impl<'a> Replayer<'a> {
         Self { results: tasks.iter().map(|task| task.id).zip(results.into_iter().enumerate()).collect(), tasks, log }
     }
 
-    pub(super) fn run(&self, settings: &Settings) -> (Status, Vec<Dealt>) {
+    pub(super) fn run(&self, settings: &ReplaySettings) -> (Status, Vec<ReplayedRound>) {
         let now = Duration::ZERO;
         let mut scheduler = Scheduler::new(Campaigns::default(), 0, now);
         let mut serial = 0;
-        let mut say = |scheduler: &mut Scheduler, news: News| {
+        let mut send = |scheduler: &mut Scheduler, news: News| {
             serial += 1;
             scheduler.handle_message(
                 now,
@@ -67,7 +67,7 @@ impl<'a> Replayer<'a> {
         };
         scheduler.handle_link(now, true);
         scheduler.handle_command(now, Command::Submit(Arc::new(self.spec(settings))), Receipt(0));
-        say(&mut scheduler, News::Presence(presence()));
+        send(&mut scheduler, News::Presence(presence()));
 
         let mut rounds = Vec::new();
         loop {
@@ -81,8 +81,8 @@ impl<'a> Replayer<'a> {
                 Some(Effect::Search(job)) => scheduler.handle_search(job.run()),
                 Some(Effect::Publish(assignment)) => {
                     let round = assignment.round;
-                    rounds.push(Dealt { task: self.name(round.task), trials: round.candidates.len() });
-                    say(&mut scheduler, News::Report(self.measure(round)));
+                    rounds.push(ReplayedRound { task: self.name(round.task), trials: round.candidates.len() });
+                    send(&mut scheduler, News::Report(self.measure(round)));
                 }
                 _ => break,
             }
@@ -96,7 +96,7 @@ impl<'a> Replayer<'a> {
         self.log.tasks[self.results[&task].0].name.clone()
     }
 
-    fn spec(&self, settings: &Settings) -> CampaignSpec {
+    fn spec(&self, settings: &ReplaySettings) -> CampaignSpec {
         let models: BTreeMap<String, Model> = self
             .tasks
             .iter()
@@ -147,7 +147,7 @@ impl<'a> Replayer<'a> {
     }
 }
 
-fn task_spec(log: &Log, position: usize, records: usize) -> TaskSpec {
+fn task_spec(log: &TuningLog, position: usize, records: usize) -> TaskSpec {
     let task = &log.tasks[position];
     let model = if task.target.is_empty() { &log.name } else { &task.target };
     let parameter = Parameter { name: RECORD.to_owned(), values: (0..records as i64).map(Value::Int).collect() };

@@ -6,8 +6,8 @@ use serde::Serialize;
 use tunefleet_common::spec::{Patience, StopRules};
 use tunefleet_core::view::Status;
 
-use super::Log;
-use super::replay::{Dealt, Replayer, Settings};
+use super::TuningLog;
+use super::replay::{ReplaySettings, ReplayedRound, Replayer};
 
 /// Patience values to try, in rounds.
 const PATIENCE_ROUNDS: [u64; 6] = [1, 2, 4, 8, 16, 32];
@@ -15,27 +15,27 @@ const CAVEAT: &str = "A replay cannot know what trials beyond the log would have
                       its records is done, although it might have gone on improving.";
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Study {
+pub(crate) struct WhatIfReport {
     /// The replay with the settings asked for.
     #[serde(flatten)]
     pub(crate) status: Status,
-    pub(crate) rounds: Vec<Dealt>,
+    pub(crate) rounds: Vec<ReplayedRound>,
     pub(crate) round_size: u32,
-    pub(crate) log: Logged,
-    pub(crate) patience_sweep: Vec<Trade>,
+    pub(crate) log: OriginalRun,
+    pub(crate) patience_sweep: Vec<PatienceResult>,
     pub(crate) notices: Vec<String>,
 }
 
 /// The run as it happened.
 #[derive(Debug, Serialize)]
-pub(crate) struct Logged {
+pub(crate) struct OriginalRun {
     pub(crate) trials: u64,
     pub(crate) latency_ms: f64,
-    pub(crate) tasks: Vec<LoggedTotals>,
+    pub(crate) tasks: Vec<OriginalTask>,
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct LoggedTotals {
+pub(crate) struct OriginalTask {
     pub(crate) name: String,
     pub(crate) trials: u64,
     pub(crate) best_ms: Option<f64>,
@@ -43,33 +43,33 @@ pub(crate) struct LoggedTotals {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Trade {
-    /// `None` for `auto`.
+pub(crate) struct PatienceResult {
+    /// The patience that was tried, in trials; `None` for `auto`.
     pub(crate) task_patience: Option<u64>,
     pub(crate) trials: u64,
     pub(crate) trials_saved: u64,
-    /// As a fraction of the log's final latency, over the tasks that still have a valid result; of the target
-    /// that loses most, where there are several.
+    /// How much higher the replay's latency is than the log's, as a fraction of it, over the tasks that still have a
+    /// valid result. With several targets, it is the greatest such loss.
     pub(crate) latency_lost: f64,
     /// Tasks that would have retired before their first valid result.
     pub(crate) tasks_lost: u64,
 }
 
-impl Study {
-    pub(crate) fn of(log: &Log, settings: &Settings) -> Self {
+impl WhatIfReport {
+    pub(crate) fn of(log: &TuningLog, settings: &ReplaySettings) -> Self {
         let replayer = Replayer::new(log);
         let with = |task_patience: Patience| {
             let stop = StopRules { task_patience, campaign_patience: Patience::Off, ..settings.stop };
-            replayer.run(&Settings { stop, ..settings.clone() }).0
+            replayer.run(&ReplaySettings { stop, ..settings.clone() }).0
         };
         let whole = with(Patience::Trials(u64::MAX));
-        let totals = whole.tasks.iter().map(|task| LoggedTotals {
+        let totals = whole.tasks.iter().map(|task| OriginalTask {
             name: task.name.clone(),
             trials: task.trials,
             best_ms: task.best_ms,
             trials_after_last_gain: task.trials_since_gain,
         });
-        let logged = Logged { trials: whole.trials, latency_ms: whole.latency_ms, tasks: totals.collect() };
+        let logged = OriginalRun { trials: whole.trials, latency_ms: whole.latency_ms, tasks: totals.collect() };
 
         let longest = logged.tasks.iter().map(|task| task.trials).max().unwrap_or(0);
         let fixed = PATIENCE_ROUNDS.into_iter().map(|rounds| rounds * u64::from(settings.round_size));
@@ -77,9 +77,9 @@ impl Study {
             .enumerate()
             .take_while(|&(index, trials)| index == 0 || trials < longest)
             .map(|(_, trials)| Some(trials));
-        let trade =
-            |patience: Option<u64>| logged.trade(patience, &with(patience.map_or(Patience::Auto, Patience::Trials)));
-        let patience_sweep = tried.chain([None]).map(trade).collect();
+        let compare =
+            |patience: Option<u64>| logged.compare(patience, &with(patience.map_or(Patience::Auto, Patience::Trials)));
+        let patience_sweep = tried.chain([None]).map(compare).collect();
 
         let (status, rounds) = replayer.run(settings);
         let notices = log.notices.iter().cloned().chain([CAVEAT.to_owned()]).collect();
@@ -87,8 +87,8 @@ impl Study {
     }
 }
 
-impl Logged {
-    pub(crate) fn trade(&self, task_patience: Option<u64>, replay: &Status) -> Trade {
+impl OriginalRun {
+    pub(crate) fn compare(&self, task_patience: Option<u64>, replay: &Status) -> PatienceResult {
         // Each target's latency in the log, and what the replay loses of it.
         let mut targets: BTreeMap<&String, (f64, f64)> = BTreeMap::new();
         let mut tasks_lost = 0;
@@ -102,7 +102,7 @@ impl Logged {
             }
         }
         let latency_lost = targets.values().map(|(latency_ms, lost_ms)| lost_ms / latency_ms).fold(0.0, f64::max);
-        Trade {
+        PatienceResult {
             task_patience,
             trials: replay.trials,
             trials_saved: self.trials - replay.trials,

@@ -4,13 +4,13 @@ use csv::{ReaderBuilder, StringRecord, Trim};
 use tunefleet_common::limits;
 use tunefleet_common::outcome::Outcome;
 
-use super::log::{Fault, Log, LoggedTask};
+use super::log::{LineError, LoggedTask, TuningLog};
 
 const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
 /// The names of the time's column, and the milliseconds in each one's unit.
 const TIME_COLUMNS: [(&str, f64); 4] = [("latency_us", 1e-3), ("latency_ms", 1.0), ("time_us", 1e-3), ("time_ms", 1.0)];
 /// A spreadsheet may put a title above the header.
-const MOST_TITLE_ROWS: usize = 10;
+const MAX_TITLE_ROWS: usize = 10;
 const SUMMARY_LABELS: [&str; 4] = ["total", "totals", "grand total", "average"];
 
 struct Columns {
@@ -39,15 +39,17 @@ impl Columns {
     }
 
     /// Whether this is a spreadsheet's row of totals, and not a task that has such a name.
-    fn is_summary(&self, row: &StringRecord, log: &Log) -> bool {
+    fn is_summary(&self, row: &StringRecord, log: &TuningLog) -> bool {
         let name = row.get(self.task).unwrap_or_default();
         SUMMARY_LABELS.iter().any(|label| name.trim_end_matches(':').eq_ignore_ascii_case(label))
             && log.tasks.iter().all(|task| task.name != name)
     }
 
-    /// Many editors save a whole file with no last line end. So the row is left out only where a cut would explain
-    /// it: it cannot be read, or it ends in a time that lacks a digit beside its task's others.
-    fn add_unterminated(&self, row: &StringRecord, log: &mut Log) -> &'static str {
+    /// Adds a last row that has no line end, and returns the end of a notice about it.
+    ///
+    /// The file may have been cut short, but many editors also save a whole file like that. So the row is left out only
+    /// if it cannot be read, or ends in a time under half its task's best, as when 1234 is cut to 12.
+    fn add_unterminated(&self, row: &StringRecord, log: &mut TuningLog) -> &'static str {
         let before = log.records.len();
         let is_read = self.add(row, log).is_ok();
         let is_too_good = log.records.split_last().is_some_and(|(last, earlier)| {
@@ -62,7 +64,7 @@ impl Columns {
         " and seems cut short, so it was left out; if it is whole, end it"
     }
 
-    fn add(&self, row: &StringRecord, log: &mut Log) -> Result<(), String> {
+    fn add(&self, row: &StringRecord, log: &mut TuningLog) -> Result<(), String> {
         let cell = |column: Option<usize>| column.and_then(|column| row.get(column)).unwrap_or_default();
         let number = |column: Option<usize>| match cell(column) {
             "" => Ok(None),
@@ -118,10 +120,10 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
     reader.into_records().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()))
 }
 
-pub(super) fn read(text: &str, log: &mut Log) -> Result<(), Fault> {
+pub(super) fn read(text: &str, log: &mut TuningLog) -> Result<(), LineError> {
     let header_under = |delimiter: u8| {
         let mut rows = rows(text, delimiter);
-        let columns = rows.by_ref().take(MOST_TITLE_ROWS).find_map(Columns::find)?;
+        let columns = rows.by_ref().take(MAX_TITLE_ROWS).find_map(Columns::find)?;
         Some((columns, rows.peekable()))
     };
     let (columns, mut rows) = DELIMITERS.into_iter().find_map(header_under).ok_or_else(|| {

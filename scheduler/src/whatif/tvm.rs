@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tunefleet_common::outcome::Outcome;
 
-use super::log::{Fault, Log, LoggedTask};
+use super::log::{LineError, LoggedTask, TuningLog};
 
 #[derive(Deserialize)]
 struct AnsorRecord {
@@ -21,7 +21,7 @@ struct AnsorRecord {
 /// The workload's index; then the schedule, the times, the target and the arguments.
 type MetaScheduleRecord<'a> = (u64, (IgnoredAny, Option<Vec<f64>>, &'a RawValue, IgnoredAny));
 
-struct Parsed {
+struct TvmRecord {
     key: String,
     /// Where the log has no short name for the task.
     name: Option<String>,
@@ -39,7 +39,7 @@ pub(super) fn is_log(text: &str) -> bool {
     records(text).next().is_some_and(|(_, line)| line.starts_with(['{', '[']))
 }
 
-pub(super) fn read(text: &str, log: &mut Log) -> Result<(), Fault> {
+pub(super) fn read(text: &str, log: &mut TuningLog) -> Result<(), LineError> {
     let mut lines = records(text).peekable();
     let mut numbers: HashMap<String, usize> = HashMap::new();
     while let Some((number, line)) = lines.next() {
@@ -71,7 +71,7 @@ pub(super) fn read(text: &str, log: &mut Log) -> Result<(), Fault> {
     Ok(())
 }
 
-fn ansor(line: &str) -> serde_json::Result<Parsed> {
+fn ansor(line: &str) -> serde_json::Result<TvmRecord> {
     let AnsorRecord { i: (task, _), r: (seconds, error_number, ..) } = serde_json::from_str(line)?;
     let text = |index: usize| {
         let field = task.get(index).and_then(Value::as_str).map(str::to_owned);
@@ -85,16 +85,16 @@ fn ansor(line: &str) -> serde_json::Result<Parsed> {
         6 | 7 => Err(Outcome::Timeout),
         _ => Err(Outcome::LaunchError),
     };
-    Ok(Parsed { key: text(0)?, name: None, target: text(1)?, result })
+    Ok(TvmRecord { key: text(0)?, name: None, target: text(1)?, result })
 }
 
-fn meta_schedule(line: &str) -> serde_json::Result<Parsed> {
+fn meta_schedule(line: &str) -> serde_json::Result<TvmRecord> {
     let (workload, (_, seconds, target, _)): MetaScheduleRecord<'_> = serde_json::from_str(line)?;
     let target: Value = serde_json::from_str(target.get())?;
     let telling =
         ["kind", "tag", "arch", "mcpu", "mtriple", "model"].into_iter().filter_map(|key| target[key].as_str());
     let cpu = ["num-cores", "mattr"].into_iter().filter_map(|key| Some(format!("{key}={}", target.get(key)?)));
-    Ok(Parsed {
+    Ok(TvmRecord {
         key: workload.to_string(),
         name: Some(format!("workload_{workload}")),
         target: telling.filter(|word| !word.is_empty()).map(str::to_owned).chain(cpu).collect::<Vec<_>>().join(" "),

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use tunefleet_common::{limits, suggest};
 
-use super::{Log, read_text};
+use super::{TuningLog, read_text};
 
-impl Log {
+impl TuningLog {
     /// `given` is one number for each task in order, or `NAME=NUMBER` pairs, or a file that holds either.
-    pub(crate) fn weigh(&mut self, given: Option<&str>) -> Result<(), String> {
+    pub(crate) fn apply_weights(&mut self, given: Option<&str>) -> Result<(), String> {
         if let Some(given) = given {
             let text = if Path::new(given).is_file() { read_text(Path::new(given))? } else { given.to_owned() };
             self.set_weights(&text).map_err(|why| format!("--weights: {why}"))?;

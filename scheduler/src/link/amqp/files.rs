@@ -14,13 +14,13 @@ use tunefleet_common::ids::FileHash;
 use tunefleet_common::wire;
 use tunefleet_measurer::{FileSource, Stop};
 
-use super::{AmqpError, Broker, CALL_TIMEOUT, Retries, declare, decode, timed};
+use super::{AmqpBroker, AmqpError, CALL_TIMEOUT, Reconnector, declare, decode, timed};
 use crate::journal::{FileStore, JournalError};
 
 /// Far below the 16 MiB that a broker takes by default.
 const PIECE_BYTES: u64 = 2 << 20;
 /// Long enough for a standby to take over.
-const FETCH_PATIENCE: Duration = Duration::from_secs(60);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 const MISSING: &str = "missing";
 
 #[derive(Serialize, Deserialize)]
@@ -29,7 +29,7 @@ struct PieceRequest {
     offset: u64,
 }
 
-/// A lost request or answer is asked for again, so neither is acknowledged.
+/// Subscribes with no acknowledgements: if a request or an answer is lost, the measurer asks again.
 async fn subscribe(channel: &Channel, queue: ShortString) -> Result<Consumer, AmqpError> {
     let options = BasicConsumeOptions { no_ack: true, ..BasicConsumeOptions::default() };
     timed(channel.basic_consume(queue, "".into(), options, FieldTable::default())).await
@@ -48,22 +48,27 @@ async fn send(
     timed(channel.basic_publish("".into(), queue, BasicPublishOptions::default(), body, properties)).await.map(drop)
 }
 
-/// The scheduler's side.
-pub(super) async fn serve(broker: Broker, store: Arc<dyn FileStore>) {
-    let mut retries = Retries::new(&broker, "files");
+/// Answers measurers' requests for pieces of files, for as long as the scheduler leads.
+pub(super) async fn serve(broker: AmqpBroker, store: Arc<dyn FileStore>) {
+    let mut retries = Reconnector::new(&broker, "files");
     while let Err(error) = serve_session(&broker, &store, &mut retries).await {
         retries.failed(&error).await;
     }
 }
 
-async fn serve_session(broker: &Broker, store: &Arc<dyn FileStore>, retries: &mut Retries) -> Result<(), AmqpError> {
+async fn serve_session(
+    broker: &AmqpBroker,
+    store: &Arc<dyn FileStore>,
+    retries: &mut Reconnector,
+) -> Result<(), AmqpError> {
     let channel = broker.open("files").await?;
     declare(&channel, &broker.files_queue()).await?;
     let mut requests = subscribe(&channel, broker.files_queue()).await?;
     retries.succeeded();
     loop {
         let delivery = next(&mut requests).await?;
-        let (Some(PieceRequest { hash, offset }), Some(asker)) = (decode(&delivery), delivery.properties.reply_to())
+        let (Some(PieceRequest { hash, offset }), Some(requester)) =
+            (decode(&delivery), delivery.properties.reply_to())
         else {
             continue;
         };
@@ -73,61 +78,61 @@ async fn serve_session(broker: &Broker, store: &Arc<dyn FileStore>, retries: &mu
         };
         let properties = BasicProperties::default();
         match tokio::task::spawn_blocking(read).await {
-            Ok(Ok(Some(piece))) => send(&channel, asker.clone(), &piece, properties).await?,
-            Ok(Ok(None)) => send(&channel, asker.clone(), &[], properties.with_type(MISSING.into())).await?,
+            Ok(Ok(Some(piece))) => send(&channel, requester.clone(), &piece, properties).await?,
+            Ok(Ok(None)) => send(&channel, requester.clone(), &[], properties.with_type(MISSING.into())).await?,
             Ok(Err(error)) => tracing::warn!(%hash, %error, "cannot read a stored file"),
             Err(_) => return Ok(()),
         }
     }
 }
 
-/// A measurer's side.
+/// Fetches files for a measurer from the scheduler.
 pub struct AmqpFiles {
-    broker: Broker,
+    broker: AmqpBroker,
     stop: Stop,
-    asker: tokio::sync::Mutex<Option<Asker>>,
+    requester: tokio::sync::Mutex<Option<RequestChannel>>,
 }
 
-struct Asker {
+struct RequestChannel {
     channel: Channel,
     answers: Consumer,
 }
 
 impl AmqpFiles {
     /// A fetch gives up once `stop` is requested.
-    pub fn new(broker: Broker, stop: Stop) -> Self {
-        Self { broker, stop, asker: tokio::sync::Mutex::default() }
+    pub fn new(broker: AmqpBroker, stop: Stop) -> Self {
+        Self { broker, stop, requester: tokio::sync::Mutex::default() }
     }
 
-    async fn open(&self) -> Result<Asker, AmqpError> {
+    async fn open(&self) -> Result<RequestChannel, AmqpError> {
         let channel = self.broker.open("files").await?;
         declare(&channel, &self.broker.files_queue()).await?;
         let own = QueueDeclareOptions { exclusive: true, ..QueueDeclareOptions::default() };
         let queue = timed(channel.queue_declare("".into(), own, FieldTable::default())).await?;
-        Ok(Asker { answers: subscribe(&channel, queue.name().clone()).await?, channel })
+        Ok(RequestChannel { answers: subscribe(&channel, queue.name().clone()).await?, channel })
     }
 
     /// `None` where the scheduler has no such file.
     async fn piece(&self, hash: FileHash, offset: u64) -> Result<Option<Vec<u8>>, AmqpError> {
-        let mut kept = self.asker.lock().await;
-        let mut asker = match kept.take() {
-            Some(asker) => asker,
+        let mut kept = self.requester.lock().await;
+        let mut requester = match kept.take() {
+            Some(requester) => requester,
             None => self.open().await?,
         };
         let properties = BasicProperties::default()
-            .with_reply_to(asker.answers.queue())
+            .with_reply_to(requester.answers.queue())
             .with_expiration(CALL_TIMEOUT.as_millis().to_string().into());
-        send(&asker.channel, self.broker.files_queue(), &wire::encode(&PieceRequest { hash, offset }), properties)
+        send(&requester.channel, self.broker.files_queue(), &wire::encode(&PieceRequest { hash, offset }), properties)
             .await?;
-        let answer = tokio::time::timeout(CALL_TIMEOUT, next(&mut asker.answers)).await;
+        let answer = tokio::time::timeout(CALL_TIMEOUT, next(&mut requester.answers)).await;
         let answer = answer.map_err(|_| AmqpError::Other("no scheduler answered a request for a file"))??;
         // After any failure the queue is dropped, so an answer can only be to the last request.
-        *kept = Some(asker);
+        *kept = Some(requester);
         Ok(answer.properties.kind().as_ref().is_none_or(|kind| kind.as_str() != MISSING).then_some(answer.data))
     }
 
-    async fn whole(&self, hash: FileHash) -> io::Result<Vec<u8>> {
-        let mut retries = Retries::new(&self.broker, "files");
+    async fn download(&self, hash: FileHash) -> io::Result<Vec<u8>> {
+        let mut retries = Reconnector::new(&self.broker, "files");
         let (mut content, mut answered_at) = (Vec::new(), Instant::now());
         loop {
             match self.piece(hash, content.len() as u64).await {
@@ -144,7 +149,7 @@ impl AmqpFiles {
                         "the scheduler does not have it; submit again",
                     ));
                 }
-                Err(error) if self.stop.requested() || answered_at.elapsed() > FETCH_PATIENCE => {
+                Err(error) if self.stop.requested() || answered_at.elapsed() > FETCH_TIMEOUT => {
                     return Err(io::Error::other(error));
                 }
                 Err(error) => retries.failed(&error).await,
@@ -155,6 +160,6 @@ impl AmqpFiles {
 
 impl FileSource for AmqpFiles {
     fn fetch(&self, hash: FileHash) -> io::Result<Vec<u8>> {
-        self.broker.runtime.block_on(self.whole(hash))
+        self.broker.runtime.block_on(self.download(hash))
     }
 }

@@ -4,9 +4,9 @@
 //! their cost and their delivery limits and save nothing.
 
 mod files;
-mod intake;
 mod publisher;
 mod scheduler;
+mod uplink;
 
 use std::time::Duration;
 
@@ -18,8 +18,8 @@ use tokio::runtime::Handle;
 use tunefleet_common::round::Lane;
 
 pub use files::AmqpFiles;
-pub use intake::AmqpUplink;
 pub use scheduler::AmqpConnector;
+pub use uplink::AmqpUplink;
 
 use crate::{Namespace, tls};
 
@@ -41,14 +41,14 @@ enum AmqpError {
 
 /// Where the broker is, and what tunefleet's queues on it are called.
 #[derive(Clone)]
-pub struct Broker {
+pub struct AmqpBroker {
     uri: AMQPUri,
     namespace: Namespace,
     runtime: Handle,
 }
 
-impl Broker {
-    /// Reaches nothing yet. The error leaves out the URL, which may hold a password.
+impl AmqpBroker {
+    /// Parses the URL, and does not connect yet. The error leaves out the URL, which may hold a password.
     pub fn new(url: &str, namespace: Namespace, runtime: Handle) -> Result<Self, String> {
         tls::install();
         let mut uri: AMQPUri = url.parse().map_err(|_| {
@@ -89,14 +89,14 @@ impl Broker {
 }
 
 /// Logs a connection's troubles, each once, and paces its retries.
-struct Retries {
+struct Reconnector {
     address: String,
     role: &'static str,
     last_error: Option<String>,
 }
 
-impl Retries {
-    fn new(broker: &Broker, role: &'static str) -> Self {
+impl Reconnector {
+    fn new(broker: &AmqpBroker, role: &'static str) -> Self {
         let authority = &broker.uri.authority;
         Self { address: format!("{}:{}", authority.host, authority.port), role, last_error: None }
     }
@@ -121,7 +121,7 @@ async fn timed<T>(call: impl Future<Output = lapin::Result<T>>) -> Result<T, Amq
     Ok(tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(|_| AmqpError::Timeout)??)
 }
 
-/// Whoever needs a queue declares it, so a wiped broker heals from either end.
+/// Declares a queue. Both ends do so before using it, so that either can restore it on a wiped broker.
 async fn declare(channel: &Channel, queue: &ShortString) -> Result<(), AmqpError> {
     let mut arguments = FieldTable::default();
     arguments.insert("x-queue-type".into(), AMQPValue::LongString("classic".into()));

@@ -15,15 +15,15 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::{AmqpError, Broker, Retries, declare, timed};
+use super::{AmqpBroker, AmqpError, Reconnector, declare, timed};
 
-/// With nothing to send, it still proves this often that it could.
+/// With nothing to send, the publisher sends a probe this often, to learn whether the broker still confirms.
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
-const MOST_UNCONFIRMED: usize = 256;
+const MAX_UNCONFIRMED: usize = 256;
 const PERSISTENT: u8 = 2;
 
 #[derive(Clone, Copy)]
-pub(super) enum Keep {
+pub(super) enum Durability {
     /// Written to disk, so that it outlives a restart of the broker.
     OnDisk,
     InMemory,
@@ -31,51 +31,51 @@ pub(super) enum Keep {
     For(Duration),
 }
 
-enum Item {
-    Letter {
+enum Outgoing {
+    Message {
         queue: ShortString,
         body: Vec<u8>,
-        keep: Keep,
+        durability: Durability,
     },
-    /// Goes to no queue. Its confirmation is passed on, where somebody waits for it.
+    /// An empty message to no queue, which tests that the broker confirms. The sender, if any, is told when it has.
     Probe(Option<mpsc::Sender<()>>),
 }
 
 pub(super) struct Publisher {
-    items: UnboundedSender<Item>,
+    items: UnboundedSender<Outgoing>,
     /// Whether the broker is confirming.
     pub(super) is_up: watch::Receiver<bool>,
     task: JoinHandle<()>,
 }
 
 impl Publisher {
-    pub(super) fn start(broker: &Broker) -> Self {
+    pub(super) fn start(broker: &AmqpBroker) -> Self {
         let (items, inbox) = unbounded_channel();
         let (up, is_up) = watch::channel(false);
-        let mut post = Post {
-            retries: Retries::new(broker, "publisher"),
+        let mut publisher = PublisherTask {
+            retries: Reconnector::new(broker, "publisher"),
             broker: broker.clone(),
             inbox,
             unconfirmed: VecDeque::new(),
             up,
         };
         let task = broker.runtime.spawn(async move {
-            while let Err(error) = post.session().await {
-                post.up.send_replace(false);
-                post.retries.failed(&error).await;
+            while let Err(error) = publisher.session().await {
+                publisher.up.send_replace(false);
+                publisher.retries.failed(&error).await;
             }
         });
         Self { items, is_up, task }
     }
 
-    pub(super) fn send(&self, queue: ShortString, body: Vec<u8>, keep: Keep) {
-        drop(self.items.send(Item::Letter { queue, body, keep }));
+    pub(super) fn send(&self, queue: ShortString, body: Vec<u8>, durability: Durability) {
+        drop(self.items.send(Outgoing::Message { queue, body, durability }));
     }
 
     /// Whether everything sent so far was confirmed within `limit`.
     pub(super) fn flush(&self, limit: Duration) -> bool {
         let (confirmed, confirmation) = mpsc::channel();
-        self.items.send(Item::Probe(Some(confirmed))).is_ok() && confirmation.recv_timeout(limit).is_ok()
+        self.items.send(Outgoing::Probe(Some(confirmed))).is_ok() && confirmation.recv_timeout(limit).is_ok()
     }
 }
 
@@ -85,22 +85,22 @@ impl Drop for Publisher {
     }
 }
 
-struct Post {
-    broker: Broker,
-    retries: Retries,
-    inbox: UnboundedReceiver<Item>,
-    unconfirmed: VecDeque<Item>,
+struct PublisherTask {
+    broker: AmqpBroker,
+    retries: Reconnector,
+    inbox: UnboundedReceiver<Outgoing>,
+    unconfirmed: VecDeque<Outgoing>,
     up: watch::Sender<bool>,
 }
 
-impl Post {
+impl PublisherTask {
     async fn session(&mut self) -> Result<(), AmqpError> {
         let channel = self.broker.open("publisher").await?;
         timed(channel.confirm_select(ConfirmSelectOptions::default())).await?;
         let mut declared = HashSet::new();
         let mut confirms = FuturesOrdered::new();
         if self.unconfirmed.is_empty() {
-            self.unconfirmed.push_back(Item::Probe(None));
+            self.unconfirmed.push_back(Outgoing::Probe(None));
         }
         loop {
             while confirms.len() < self.unconfirmed.len() {
@@ -108,11 +108,11 @@ impl Post {
             }
             tokio::select! {
                 Some(confirmation) = confirms.next() => self.confirmed(&confirmation?)?,
-                item = self.inbox.recv(), if confirms.len() < MOST_UNCONFIRMED => match item {
+                item = self.inbox.recv(), if confirms.len() < MAX_UNCONFIRMED => match item {
                     Some(item) => self.unconfirmed.push_back(item),
                     None => return Ok(()),
                 },
-                () = tokio::time::sleep(PROBE_INTERVAL), if confirms.is_empty() => self.unconfirmed.push_back(Item::Probe(None)),
+                () = tokio::time::sleep(PROBE_INTERVAL), if confirms.is_empty() => self.unconfirmed.push_back(Outgoing::Probe(None)),
             }
         }
     }
@@ -122,7 +122,7 @@ impl Post {
         if !matches!(confirmation, Confirmation::Ack(None)) {
             return Err(AmqpError::Other("it did not queue a message"));
         }
-        if let Some(Item::Probe(Some(waiter))) = self.unconfirmed.pop_front() {
+        if let Some(Outgoing::Probe(Some(waiter))) = self.unconfirmed.pop_front() {
             let _ = waiter.send(());
         }
         self.retries.succeeded();
@@ -133,21 +133,21 @@ impl Post {
 
 async fn publish(
     channel: &Channel,
-    item: &Item,
+    item: &Outgoing,
     declared: &mut HashSet<ShortString>,
 ) -> Result<PublisherConfirm, AmqpError> {
     let properties = BasicProperties::default();
-    let Item::Letter { queue, body, keep } = item else {
+    let Outgoing::Message { queue, body, durability } = item else {
         return timed(channel.basic_publish("".into(), "".into(), BasicPublishOptions::default(), &[], properties))
             .await;
     };
     if declared.insert(queue.clone()) {
         declare(channel, queue).await?;
     }
-    let properties = match keep {
-        Keep::OnDisk => properties.with_delivery_mode(PERSISTENT),
-        Keep::InMemory => properties,
-        Keep::For(time) => properties.with_expiration(time.as_millis().to_string().into()),
+    let properties = match durability {
+        Durability::OnDisk => properties.with_delivery_mode(PERSISTENT),
+        Durability::InMemory => properties,
+        Durability::For(time) => properties.with_expiration(time.as_millis().to_string().into()),
     };
     let options = BasicPublishOptions { mandatory: true, ..BasicPublishOptions::default() };
     timed(channel.basic_publish("".into(), queue.clone(), options, body, properties)).await

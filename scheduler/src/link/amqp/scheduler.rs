@@ -11,16 +11,16 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tunefleet_common::wire::{self, Assignment};
 
-use super::publisher::{Keep, Publisher};
-use super::{AmqpError, Broker, Retries, declare, decode, files, timed};
+use super::publisher::{Durability, Publisher};
+use super::{AmqpBroker, AmqpError, Reconnector, declare, decode, files, timed};
 use crate::journal::FileStore;
-use crate::link::{Connector, Delivery, Link, LinkEvent, LinkEvents};
+use crate::link::{Connector, DeliveryTag, Link, LinkEvent, LinkEvents};
 
-/// Enough to fill a commit while the last one is being stored.
+/// How many unacknowledged reports the broker may send: enough to fill a commit while the last one is being stored.
 const PREFETCH: u16 = 2048;
 
 pub struct AmqpConnector {
-    pub broker: Broker,
+    pub broker: AmqpBroker,
     pub files: Arc<dyn FileStore>,
 }
 
@@ -29,8 +29,8 @@ impl Connector for AmqpConnector {
         let broker = self.broker.clone();
         let publisher = Publisher::start(&broker);
         let (acknowledgements, acknowledged) = unbounded_channel();
-        let reports = Reports {
-            retries: Retries::new(&broker, "reports"),
+        let reports = ReportConsumer {
+            retries: Reconnector::new(&broker, "reports"),
             broker: broker.clone(),
             events,
             acknowledged,
@@ -47,19 +47,23 @@ impl Connector for AmqpConnector {
 }
 
 struct AmqpLink {
-    broker: Broker,
+    broker: AmqpBroker,
     publisher: Publisher,
-    acknowledgements: UnboundedSender<Delivery>,
+    acknowledgements: UnboundedSender<DeliveryTag>,
     tasks: [JoinHandle<()>; 2],
 }
 
 impl Link for AmqpLink {
     /// The journal has every round, so the broker need not write it down.
     fn publish(&mut self, assignment: Assignment) {
-        self.publisher.send(self.broker.lane_queue(&assignment.round.lane), wire::encode(&assignment), Keep::InMemory);
+        self.publisher.send(
+            self.broker.lane_queue(&assignment.round.lane),
+            wire::encode(&assignment),
+            Durability::InMemory,
+        );
     }
 
-    fn acknowledge(&mut self, delivery: Delivery) {
+    fn acknowledge(&mut self, delivery: DeliveryTag) {
         let _ = self.acknowledgements.send(delivery);
     }
 }
@@ -70,18 +74,19 @@ impl Drop for AmqpLink {
     }
 }
 
-struct Reports {
-    broker: Broker,
-    retries: Retries,
+struct ReportConsumer {
+    broker: AmqpBroker,
+    retries: Reconnector,
     events: LinkEvents,
-    acknowledged: UnboundedReceiver<Delivery>,
+    acknowledged: UnboundedReceiver<DeliveryTag>,
     can_publish: watch::Receiver<bool>,
     is_up: bool,
-    /// Counts on across connections, so that a late acknowledgement cannot hit another message.
+    /// The last delivery's tag. It is not reset on reconnecting, so that a late acknowledgement cannot hit another
+    /// message.
     delivered: u64,
 }
 
-impl Reports {
+impl ReportConsumer {
     async fn run(mut self) {
         while let Err(error) = self.session().await {
             self.set_up(false);
@@ -99,7 +104,8 @@ impl Reports {
         self.retries.succeeded();
         let mut ackers = HashMap::new();
         loop {
-            // While the broker blocks this publisher it blocks the measurers' too, and their silence means nothing.
+            // A broker that blocks this publisher blocks the measurers' heartbeats too. Report the link as down, so
+            // that no lease expires.
             let can_publish = *self.can_publish.borrow_and_update();
             self.set_up(can_publish);
             let done = tokio::select! {
@@ -110,8 +116,8 @@ impl Reports {
                         continue;
                     };
                     self.delivered += 1;
-                    ackers.insert(Delivery(self.delivered), delivery.acker);
-                    (self.events)(LinkEvent::Message(message, Delivery(self.delivered)));
+                    ackers.insert(DeliveryTag(self.delivered), delivery.acker);
+                    (self.events)(LinkEvent::Message(message, DeliveryTag(self.delivered)));
                     continue;
                 }
                 Some(delivery) = self.acknowledged.recv() => ackers.remove(&delivery),

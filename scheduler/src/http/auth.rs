@@ -10,13 +10,13 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use super::Problem;
+use crate::api::ApiError;
 
 /// The hash of the bearer token, where there is one. BLAKE3's hashes compare in constant time.
 #[derive(Clone, Copy)]
-pub(super) struct Guard(Option<blake3::Hash>);
+pub(super) struct Authenticator(Option<blake3::Hash>);
 
-impl Guard {
+impl Authenticator {
     pub(super) fn new(token: Option<&str>) -> Self {
         Self(token.map(|token| blake3::hash(token.as_bytes())))
     }
@@ -25,13 +25,13 @@ impl Guard {
         match guard.0 {
             Some(token) if credential(&request).map(|given| blake3::hash(given.as_bytes())) != Some(token) => {
                 let problem =
-                    Problem::new(StatusCode::UNAUTHORIZED, "this server needs its bearer token; set TUNEFLEET_TOKEN");
+                    ApiError::new(StatusCode::UNAUTHORIZED, "this server needs its bearer token; set TUNEFLEET_TOKEN");
                 ([(WWW_AUTHENTICATE, if is_page(&request) { "Basic realm=\"tunefleet\"" } else { "Bearer" })], problem)
                     .into_response()
             }
             None if !is_from_this_machine(request.headers()) => {
                 let why = "with no token, this server answers only requests addressed to localhost, and no other site's pages";
-                Problem::new(StatusCode::FORBIDDEN, why).into_response()
+                ApiError::new(StatusCode::FORBIDDEN, why).into_response()
             }
             _ => next.run(request).await,
         }
@@ -46,7 +46,8 @@ fn is_page(request: &Request) -> bool {
     request.method() == Method::GET && !request.uri().path().starts_with("/v1/")
 }
 
-/// A browser can only give the token as a password. It then sends that unasked, so it opens nothing but pages.
+/// The token that the request gives. A browser can give it only as a Basic password, which it then attaches even to
+/// requests that another site causes. So Basic is accepted for pages alone, never for the API.
 fn credential(request: &Request) -> Option<String> {
     let (scheme, given) = header(request.headers(), AUTHORIZATION)?.split_once(' ')?;
     if scheme.eq_ignore_ascii_case("basic") && is_page(request) {
@@ -56,7 +57,9 @@ fn credential(request: &Request) -> Option<String> {
     scheme.eq_ignore_ascii_case("bearer").then(|| given.trim().to_owned())
 }
 
-/// Loopback is no wall against a web page in the user's browser, which can post to it, or point its own name at it.
+/// Whether the request names loopback as its host, and comes from no other site. Listening on loopback is not enough: a
+/// web page in the user's browser can post to it (cross-site request forgery), or point its own name at it (DNS
+/// rebinding).
 fn is_from_this_machine(headers: &HeaderMap) -> bool {
     let host = header(headers, HOST);
     let is_loopback = |authority: Authority| {

@@ -18,37 +18,37 @@ use tunefleet_common::wire::{self, Assignment, FromMeasurer, News};
 use tunefleet_measurer::Stop;
 use tunefleet_measurer::worker::Uplink;
 
-use super::publisher::{Keep, Publisher};
-use super::{AmqpError, Broker, Retries, declare, decode, timed};
+use super::publisher::{Durability, Publisher};
+use super::{AmqpBroker, AmqpError, Reconnector, declare, decode, timed};
 use crate::lock;
 
 const STOP_POLL: Duration = Duration::from_millis(100);
-/// Heartbeats must not pile up while no scheduler runs.
-const PRESENCE_LIFE: Duration = Duration::from_secs(10);
+/// The broker drops a heartbeat after this long, so that they do not pile up while no scheduler runs.
+const HEARTBEAT_TTL: Duration = Duration::from_secs(10);
 
 /// Serves all the measurers of a process, over one connection in each direction.
 pub struct AmqpUplink {
-    broker: Broker,
+    broker: AmqpBroker,
     publisher: Publisher,
-    connection: tokio::sync::Mutex<(Option<Connection>, Retries)>,
-    idle: Mutex<Vec<Intake>>,
+    connection: tokio::sync::Mutex<(Option<Connection>, Reconnector)>,
+    idle: Mutex<Vec<RoundConsumer>>,
 }
 
-struct Intake {
+struct RoundConsumer {
     channel: Channel,
     declared: HashSet<ShortString>,
 }
 
 impl AmqpUplink {
-    pub fn new(broker: Broker) -> Self {
-        let connection = tokio::sync::Mutex::new((None, Retries::new(&broker, "rounds")));
+    pub fn new(broker: AmqpBroker) -> Self {
+        let connection = tokio::sync::Mutex::new((None, Reconnector::new(&broker, "rounds")));
         Self { publisher: Publisher::start(&broker), broker, connection, idle: Mutex::default() }
     }
 
-    async fn intake(&self) -> Result<Intake, AmqpError> {
-        let kept = std::iter::from_fn(|| lock(&self.idle).pop()).find(|intake| intake.channel.status().connected());
-        if let Some(intake) = kept {
-            return Ok(intake);
+    async fn consumer(&self) -> Result<RoundConsumer, AmqpError> {
+        let kept = std::iter::from_fn(|| lock(&self.idle).pop()).find(|consumer| consumer.channel.status().connected());
+        if let Some(consumer) = kept {
+            return Ok(consumer);
         }
         let (kept, retries) = &mut *self.connection.lock().await;
         let connection = match kept.take().filter(|connection| connection.status().connected()) {
@@ -59,14 +59,14 @@ impl AmqpUplink {
         timed(channel.basic_qos(1, BasicQosOptions::default())).await?;
         *kept = Some(connection);
         retries.succeeded();
-        Ok(Intake { channel, declared: HashSet::new() })
+        Ok(RoundConsumer { channel, declared: HashSet::new() })
     }
 
     async fn wait_for_round(&self, queues: &[ShortString]) -> Assignment {
         loop {
-            match async { self.intake().await?.take(queues).await }.await {
-                Ok((delivery, intake)) => {
-                    lock(&self.idle).push(intake);
+            match async { self.consumer().await?.take(queues).await }.await {
+                Ok((delivery, consumer)) => {
+                    lock(&self.idle).push(consumer);
                     if let Some(assignment) = decode(&delivery) {
                         return assignment;
                     }
@@ -77,7 +77,7 @@ impl AmqpUplink {
     }
 }
 
-impl Intake {
+impl RoundConsumer {
     /// The next message of any queue, the earlier queue first. Dropping this closes the channel, which gives
     /// back whatever it was sent.
     async fn take(mut self, queues: &[ShortString]) -> Result<(Delivery, Self), AmqpError> {
@@ -123,12 +123,12 @@ impl Uplink for AmqpUplink {
     }
 
     fn send(&self, message: FromMeasurer) {
-        let keep = match message.news {
-            News::Report(_) => Keep::OnDisk,
-            News::Presence(_) => Keep::For(PRESENCE_LIFE),
-            News::Claim(_) | News::Goodbye => Keep::InMemory,
+        let durability = match message.news {
+            News::Report(_) => Durability::OnDisk,
+            News::Presence(_) => Durability::For(HEARTBEAT_TTL),
+            News::Claim(_) | News::Goodbye => Durability::InMemory,
         };
-        self.publisher.send(self.broker.reports_queue(), wire::encode(&message), keep);
+        self.publisher.send(self.broker.reports_queue(), wire::encode(&message), durability);
     }
 
     fn flush(&self, limit: Duration) -> bool {

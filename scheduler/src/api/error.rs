@@ -11,7 +11,7 @@ use crate::driver::ServiceError;
 
 /// The body of a response that is not a success.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Problem {
+pub(crate) struct ApiError {
     #[serde(skip)]
     status: StatusCode,
     pub(crate) error: String,
@@ -20,17 +20,17 @@ pub(crate) struct Problem {
     pub(crate) missing_files: Vec<FileHash>,
 }
 
-impl Problem {
-    pub(super) fn new(status: StatusCode, error: impl ToString) -> Self {
+impl ApiError {
+    pub(crate) fn new(status: StatusCode, error: impl ToString) -> Self {
         Self { status, error: error.to_string(), missing_files: Vec::new() }
     }
 
-    pub(super) fn bad_request(error: impl ToString) -> Self {
+    pub(crate) fn bad_request(error: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, error)
     }
 }
 
-impl From<ServiceError> for Problem {
+impl From<ServiceError> for ApiError {
     fn from(error: ServiceError) -> Self {
         let text = error.to_string();
         match error {
@@ -44,7 +44,7 @@ impl From<ServiceError> for Problem {
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let body = serde_json::to_string(&self).expect("a problem has only text keys");
         (self.status, [(CONTENT_TYPE, "application/json")], body).into_response()

@@ -8,11 +8,11 @@ use tunefleet_common::spec::BackendKind;
 use tunefleet_measurer::{FileSource, Machine, Settings};
 
 use crate::error::Error;
-use crate::scratch::Scratch;
+use crate::scratch::ProcessScratch;
 
 /// How an operator sets up the measurers of one process.
 #[derive(Clone, Debug, Default, clap::Args)]
-pub(crate) struct WorkshopOptions {
+pub(crate) struct HostOptions {
     /// Name this machine's device class, rather than detect it
     #[arg(long, env = "TUNEFLEET_DEVICE_CLASS", value_name = "NAME")]
     device_class: Option<String>,
@@ -22,18 +22,18 @@ pub(crate) struct WorkshopOptions {
 }
 
 /// A [`Machine`], and the scratch folder that goes when it does.
-pub(crate) struct Workshop {
+pub(crate) struct MeasurerHost {
     machine: Arc<Machine>,
-    scratch: Scratch,
+    scratch: ProcessScratch,
 }
 
-impl Workshop {
+impl MeasurerHost {
     pub(crate) fn open(
-        options: &WorkshopOptions,
+        options: &HostOptions,
         allow: Vec<BackendKind>,
         files: Arc<dyn FileSource>,
     ) -> Result<Self, Error> {
-        let scratch = Scratch::create().map_err(|error| {
+        let scratch = ProcessScratch::create().map_err(|error| {
             Error::Failed(format!("cannot make a scratch folder: {error}; set TMPDIR to a folder with room"))
         })?;
         let settings = Settings {

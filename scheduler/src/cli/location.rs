@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::access::{Access, FolderAccess, ServerAccess};
+use crate::access::{CampaignAccess, FolderAccess, ServerAccess};
 use crate::error::Error;
 use crate::journal::StateFolder;
 
 pub(super) const DEFAULT_STATE: &str = ".tunefleet";
 
 #[derive(Clone, clap::Args)]
-pub(super) struct Place {
+pub(super) struct CampaignLocation {
     /// The state folder [default: .tunefleet]
     #[arg(long, env = "TUNEFLEET_STATE", value_name = "DIR")]
     state: Option<PathBuf>,
@@ -17,11 +17,11 @@ pub(super) struct Place {
     #[arg(long, env = "TUNEFLEET_SERVER", value_name = "URL")]
     server: Option<String>,
     #[command(flatten)]
-    token: Token,
+    token: TokenOption,
 }
 
-impl Place {
-    pub(super) fn open(self) -> Result<Box<dyn Access>, Error> {
+impl CampaignLocation {
+    pub(super) fn open(self) -> Result<Box<dyn CampaignAccess>, Error> {
         // A flag wins over a variable.
         let server = match (&self.state, self.server) {
             (Some(state), Some(server)) => {
@@ -46,13 +46,13 @@ pub(super) fn is_inherited(variable: &str, value: impl AsRef<std::ffi::OsStr>) -
 }
 
 #[derive(Clone, clap::Args)]
-pub(super) struct Token {
+pub(super) struct TokenOption {
     /// The API's bearer token. Prefer the variable, since other users can read a command line
     #[arg(long, env = "TUNEFLEET_TOKEN", hide_env_values = true)]
     token: Option<String>,
 }
 
-impl Token {
+impl TokenOption {
     /// A secret that was made from a file often ends in a newline, and an empty one is none.
     pub(super) fn read(&self) -> Result<Option<String>, Error> {
         let token = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty());

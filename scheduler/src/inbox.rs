@@ -5,29 +5,30 @@ use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use tunefleet_core::{Command, CommandError, Done};
+use tunefleet_core::{Command, CommandError, CommandOutcome};
 use tunefleet_measurer::Stop;
 use uuid::Uuid;
 
-use crate::driver::{Handle, ServiceError};
+use crate::driver::{SchedulerHandle, ServiceError};
 use crate::error::Error;
-use crate::journal::{FileJournal, StateFolder, write_whole};
+use crate::journal::{FileJournal, StateFolder, write_atomically};
 
 const POLL: Duration = Duration::from_millis(40);
 const REPLY_WAIT: Duration = Duration::from_secs(30);
 const REQUEST: &str = "request";
 const REPLY: &str = "reply";
 
-/// Hands the lock's holder a command. `None` when it went away without answering.
-pub(super) fn request(folder: &StateFolder, command: &Command) -> Result<Option<Done>, Error> {
+/// Sends a command to the process that holds the folder's lock. `None` when that process ended without answering.
+pub(crate) fn request(folder: &StateFolder, command: &Command) -> Result<Option<CommandOutcome>, Error> {
     let path = folder.requests().join(Uuid::new_v4().to_string()).with_extension(REQUEST);
     let text = serde_json::to_vec(command).expect("commands have only text keys");
-    write_whole(&path, &text).map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))?;
+    write_atomically(&path, &text)
+        .map_err(|error| Error::Failed(format!("cannot write {}: {error}", path.display())))?;
     let started = Instant::now();
     let answer = loop {
         let is_live = FileJournal::has_writer(folder);
         let reply = take(&path.with_extension(REPLY))
-            .and_then(|reply| serde_json::from_slice::<Result<Done, CommandError>>(&reply).ok());
+            .and_then(|reply| serde_json::from_slice::<Result<CommandOutcome, CommandError>>(&reply).ok());
         match reply {
             Some(reply) => break reply.map(Some).map_err(Error::from),
             None if !is_live => break Ok(None),
@@ -45,11 +46,12 @@ pub(super) fn request(folder: &StateFolder, command: &Command) -> Result<Option<
 }
 
 /// Answers requests until `stop` is requested.
-pub(crate) fn serve(folder: &StateFolder, handle: &Handle, stop: &Stop) {
+pub(crate) fn serve(folder: &StateFolder, handle: &SchedulerHandle, stop: &Stop) {
     while !stop.requested() {
         let paths = fs::read_dir(folder.requests()).into_iter().flatten().flatten().map(|entry| entry.path());
         for path in paths.filter(|path| path.extension().is_some_and(|extension| extension == REQUEST)) {
-            // One that is older has lost its sender, and would surprise whoever runs now.
+            // Skip a request that is older than its sender would wait. It was meant for an earlier run, and would
+            // surprise this one.
             let is_fresh = path
                 .metadata()
                 .and_then(|file| file.modified())
@@ -66,7 +68,7 @@ pub(crate) fn serve(folder: &StateFolder, handle: &Handle, stop: &Stop) {
                 },
             };
             let reply = serde_json::to_vec(&reply).expect("replies have only text keys");
-            if let Err(error) = write_whole(&path.with_extension(REPLY), &reply) {
+            if let Err(error) = write_atomically(&path.with_extension(REPLY), &reply) {
                 tracing::warn!(%error, "cannot answer a request");
             }
         }

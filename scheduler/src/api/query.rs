@@ -17,7 +17,7 @@ pub(crate) enum Query {
     History { campaign: String, task: String, page: Page },
 }
 
-/// A long answer comes in pages, so that none holds up the scheduler.
+/// Which part of a long answer to give. Queries run on the scheduler's thread, so none may take long.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 pub(crate) struct Page {
     #[serde(default)]
@@ -26,10 +26,10 @@ pub(crate) struct Page {
 }
 
 impl Page {
-    const MOST_ENTRIES: usize = 10_000;
+    const MAX_ENTRIES: usize = 10_000;
 
     fn limit(self) -> usize {
-        self.limit.unwrap_or(Self::MOST_ENTRIES).clamp(1, Self::MOST_ENTRIES)
+        self.limit.unwrap_or(Self::MAX_ENTRIES).clamp(1, Self::MAX_ENTRIES)
     }
 
     fn of<T>(self, entries: Vec<T>) -> Paged<T> {
@@ -46,11 +46,11 @@ pub(crate) struct Paged<T> {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct CampaignList {
-    pub(crate) campaigns: Vec<Summary>,
+    pub(crate) campaigns: Vec<CampaignSummary>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Summary {
+pub(crate) struct CampaignSummary {
     pub(crate) campaign: String,
     pub(crate) state: CampaignState,
     pub(crate) stop_reason: Option<StopReason>,
@@ -61,7 +61,7 @@ pub(crate) struct Summary {
     pub(crate) complete: bool,
 }
 
-impl From<Status> for Summary {
+impl From<Status> for CampaignSummary {
     fn from(status: Status) -> Self {
         let Status { campaign, state, stop_reason, trials, gpu_seconds, latency_ms, complete, tasks, .. } = status;
         Self { campaign, state, stop_reason, tasks: tasks.len(), trials, gpu_seconds, latency_ms, complete }
@@ -77,7 +77,7 @@ impl Query {
     pub(crate) fn answer(&self, scheduler: &Scheduler) -> Result<String, CommandError> {
         Ok(match self {
             Self::Campaigns => {
-                json(&CampaignList { campaigns: scheduler.statuses().into_iter().map(Summary::from).collect() })
+                json(&CampaignList { campaigns: scheduler.statuses().into_iter().map(CampaignSummary::from).collect() })
             }
             Self::Measurers => json(&MeasurerList { measurers: scheduler.measurers() }),
             Self::Status { campaign } => json(&scheduler.status(campaign)?),

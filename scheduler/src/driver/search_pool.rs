@@ -7,25 +7,25 @@ use std::thread;
 
 use tunefleet_core::SearchJob;
 
-use super::Event;
+use super::LoopEvent;
 use crate::lock;
 
-const MOST_THREADS: usize = 16;
+const MAX_THREADS: usize = 16;
 
 /// The threads end when this is dropped.
-pub(super) struct Searches(Sender<(u64, SearchJob)>);
+pub(super) struct SearchPool(Sender<(u64, SearchJob)>);
 
-impl Searches {
-    pub(super) fn start(events: &Sender<Event>) -> Self {
+impl SearchPool {
+    pub(super) fn start(events: &Sender<LoopEvent>) -> Self {
         let (sender, jobs) = mpsc::channel::<(u64, SearchJob)>();
         let jobs = Arc::new(Mutex::new(jobs));
-        for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS) {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS) {
             let (jobs, events) = (Arc::clone(&jobs), events.clone());
             thread::spawn(move || {
                 loop {
                     let Ok((term, job)) = lock(&jobs).recv() else { return };
                     let result = panic::catch_unwind(AssertUnwindSafe(|| job.run())).ok();
-                    drop(events.send(Event::Search { term, result }));
+                    drop(events.send(LoopEvent::Search { term, result }));
                 }
             });
         }

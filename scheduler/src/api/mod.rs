@@ -1,0 +1,24 @@
+//! The questions, answers and limits of the HTTP API, shared by its server in `http` and its client in `access`.
+
+mod error;
+mod query;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tunefleet_core::CommandOutcome;
+
+pub(crate) use error::ApiError;
+pub(crate) use query::{CampaignList, MeasurerList, Page, Paged, Query};
+
+/// The longest campaign, as JSON, that a server takes.
+pub(crate) const MAX_SPEC_BYTES: usize = 64 << 20;
+/// How long a server may take to validate one campaign, including the wait behind other validations.
+pub(crate) const VALIDATION_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// The answer to a command, which the manual calls a receipt.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct CommandResponse {
+    pub(crate) campaign: String,
+    pub(crate) result: CommandOutcome,
+}
