@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use tunefleet_common::spec::SearchKind;
-use tunefleet_simulation::{Fault, Kernel, Machine, Plan, Settings, World};
+use tunefleet_simulation::{CampaignPlan, Fault, SimKernel, SimMachine, SimSettings, World};
 
 const MEASURERS: usize = 1000;
 const BAR: f64 = 0.95;
@@ -11,12 +11,12 @@ const SECONDS: f64 = 60.0;
 
 /// From the submission on, so the ramp-up counts.
 fn busy_part(tasks: usize, search: SearchKind, search_seconds: f64) -> f64 {
-    let mut world = World::new(Settings { commit_seconds: 0.01, search_seconds, ..Settings::default() });
-    (0..MEASURERS).for_each(|_| world.inject(Fault::Join(Machine::of_class("a"))));
+    let mut world = World::new(SimSettings { commit_seconds: 0.01, search_seconds, ..SimSettings::default() });
+    (0..MEASURERS).for_each(|_| world.inject(Fault::Join(SimMachine::of_class("a"))));
     let kernel = |i: usize| {
-        Kernel::bowl(&format!("k{i}")).weight((1 + i % 7) as f64).cost(0.2 + 0.1 * (i % 5) as f64, 2.7).replayed(1.0)
+        SimKernel::bowl(&format!("k{i}")).weight((1 + i % 7) as f64).cost(0.2 + 0.1 * (i % 5) as f64, 2.7).replayed(1.0)
     };
-    world.submit(&Plan::new("c", (0..tasks).map(kernel)).with(|plan| plan.policy.search = search));
+    world.submit(&CampaignPlan::new("c", (0..tasks).map(kernel)).with(|plan| plan.policy.search = search));
     world.run_for(SECONDS);
     world.busy_seconds() / (MEASURERS as f64 * SECONDS)
 }

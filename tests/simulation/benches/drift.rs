@@ -1,20 +1,20 @@
 //! Where the trials go under the default policy, when times drift from one trial to the next.
 
 use tunefleet_common::spec::{Patience, SearchKind};
-use tunefleet_simulation::{Fault, Kernel, Machine, Plan, Settings, World};
+use tunefleet_simulation::{CampaignPlan, Fault, SimKernel, SimMachine, SimSettings, World};
 
 const SEEDS: u64 = 20;
 
 /// Each task's trials and its confirmed time.
 fn tune(seed: u64, drift: f64) -> Vec<(f64, f64)> {
     let kernels = [
-        Kernel::timed("flat", |_| 1.0).weight(10.0),
-        Kernel::timed("plateau", |index| 1.0 + (index % 64.0 - 32.0).max(0.0) / 16.0).weight(10.0),
-        Kernel::bowl(&format!("bowl-{seed}")).weight(10.0),
+        SimKernel::timed("flat", |_| 1.0).weight(10.0),
+        SimKernel::timed("plateau", |index| 1.0 + (index % 64.0 - 32.0).max(0.0) / 16.0).weight(10.0),
+        SimKernel::bowl(&format!("bowl-{seed}")).weight(10.0),
     ];
-    let plan = Plan::new("c", kernels.map(|kernel| kernel.noise(0.003).drift(drift))).patience(Patience::Auto);
-    let mut world = World::new(Settings { seed, ..Settings::default() });
-    world.inject(Fault::Join(Machine::of_class("a")));
+    let plan = CampaignPlan::new("c", kernels.map(|kernel| kernel.noise(0.003).drift(drift))).patience(Patience::Auto);
+    let mut world = World::new(SimSettings { seed, ..SimSettings::default() });
+    world.inject(Fault::Join(SimMachine::of_class("a")));
     let status = world.tune(
         &plan.with(|plan| (plan.stop.campaign_patience, plan.policy.search) = (Patience::Auto, SearchKind::Auto)),
     );

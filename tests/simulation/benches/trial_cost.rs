@@ -14,7 +14,7 @@ use tunefleet_common::spec::SearchKind;
 use tunefleet_common::wire::{FromMeasurer, News, Report, encode};
 use tunefleet_core::fact::Phase;
 use tunefleet_core::{Change, Command, Effect, Receipt, Scheduler};
-use tunefleet_simulation::{Kernel, Machine, Plan, result_of};
+use tunefleet_simulation::{CampaignPlan, SimKernel, SimMachine, result_of};
 
 const MEASURERS: usize = 8;
 const TRIALS_PER_TASK: u64 = 1000;
@@ -23,7 +23,7 @@ const BAR: f64 = 2.0;
 const NOW: Duration = Duration::ZERO;
 
 /// Runs the core until it waits for a measurer.
-fn turn(scheduler: &mut Scheduler, queue: &mut VecDeque<Round>) {
+fn step_scheduler(scheduler: &mut Scheduler, queue: &mut VecDeque<Round>) {
     loop {
         scheduler.advance(NOW);
         if let Some(commit) = scheduler.poll_commit() {
@@ -51,7 +51,7 @@ fn turn(scheduler: &mut Scheduler, queue: &mut VecDeque<Round>) {
     }
 }
 
-fn report(round: Round, kernel: &Kernel, rng: &mut ChaCha8Rng) -> News {
+fn report(round: Round, kernel: &SimKernel, rng: &mut ChaCha8Rng) -> News {
     let measure = |candidate: &Candidate| result_of(kernel, &candidate.config, round.purpose, rng);
     News::Report(Report {
         trials: round.candidates.iter().filter_map(measure).collect(),
@@ -66,28 +66,28 @@ fn report(round: Round, kernel: &Kernel, rng: &mut ChaCha8Rng) -> News {
 }
 
 fn microseconds_per_trial(tasks: u64, round_size: Option<u32>) -> f64 {
-    let kernel = |i: u64| Kernel::bowl(&format!("k{i}")).weight((1 + i % 7) as f64).cost(0.02, 0.0).replayed(0.0);
-    let plan = Plan::new("c", (0..tasks).map(kernel))
+    let kernel = |i: u64| SimKernel::bowl(&format!("k{i}")).weight((1 + i % 7) as f64).cost(0.02, 0.0).replayed(0.0);
+    let plan = CampaignPlan::new("c", (0..tasks).map(kernel))
         .trials(tasks * TRIALS_PER_TASK)
         .with(|plan| (plan.policy.search, plan.policy.round_size) = (SearchKind::Random, round_size));
     let kernels: HashMap<_, _> = plan.kernels.iter().map(|kernel| (kernel.spec.id, kernel)).collect();
     let mut scheduler = Scheduler::new(Default::default(), 1, NOW);
     scheduler.handle_link(NOW, true);
-    let measurers: Vec<_> = (0..MEASURERS).map(|number| Machine::of_class("a").introduce(number)).collect();
+    let measurers: Vec<_> = (0..MEASURERS).map(|number| SimMachine::of_class("a").introduce(number)).collect();
     for (measurer, presence) in measurers.iter().cloned() {
         scheduler.handle_message(NOW, FromMeasurer { measurer, serial: 0, news: News::Presence(presence) }, Receipt(0));
     }
     scheduler.handle_command(NOW, Command::Submit(plan.spec()), Receipt(0));
 
     let (mut queue, mut rng, mut spent) = (VecDeque::new(), ChaCha8Rng::seed_from_u64(1), Duration::ZERO);
-    turn(&mut scheduler, &mut queue);
+    step_scheduler(&mut scheduler, &mut queue);
     for (serial, (measurer, _)) in (1..).zip(measurers.iter().cycle()) {
         let Some(round) = queue.pop_front() else { break };
         let kernel = kernels[&round.task];
         let message = FromMeasurer { measurer: *measurer, serial, news: report(round, kernel, &mut rng) };
         let started = Instant::now();
         scheduler.handle_message(NOW, message, Receipt(serial));
-        turn(&mut scheduler, &mut queue);
+        step_scheduler(&mut scheduler, &mut queue);
         spent += started.elapsed();
     }
     let campaign = scheduler.campaign("c").expect("it was submitted");

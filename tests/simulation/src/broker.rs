@@ -1,4 +1,5 @@
-//! A broker: a queue of rounds for each lane, and one queue of news that is kept until it is acknowledged.
+//! A modelled broker: a queue of rounds for each lane, and one queue of measurers' messages, each kept until it is
+//! acknowledged.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
@@ -9,12 +10,12 @@ use tunefleet_common::round::Lane;
 use tunefleet_common::wire::{Assignment, FromMeasurer};
 
 use crate::driver::{DriverEvent, Input};
-use crate::world::Event;
+use crate::world::SimEvent;
 use crate::{Bug, World};
 
-const LONGEST_DELAY_SECONDS: f64 = 8.0;
+const MAX_DELAY_SECONDS: f64 = 8.0;
 /// A scheduler may take this long to notice that its link is down.
-const LONGEST_NOTICE_SECONDS: f64 = 3.0;
+const MAX_NOTICE_SECONDS: f64 = 3.0;
 
 #[derive(Clone)]
 pub(crate) enum BrokerEvent {
@@ -32,13 +33,13 @@ pub(crate) enum BrokerEvent {
 }
 
 #[derive(Default)]
-pub(crate) struct Broker {
+pub(crate) struct SimBroker {
     down_until: Duration,
     queues: BTreeMap<Lane, VecDeque<Assignment>>,
     /// Measurers that wait for a round, the longest first.
     pub(crate) idle: VecDeque<usize>,
     news: VecDeque<FromMeasurer>,
-    /// What measurers keep for when the broker is back.
+    /// Messages that measurers hold while the broker is down, each with its sender.
     unsent: Vec<(usize, FromMeasurer)>,
     unacknowledged: BTreeMap<u64, (usize, FromMeasurer)>,
     deliveries: u64,
@@ -46,23 +47,23 @@ pub(crate) struct Broker {
 
 impl World {
     pub(crate) fn broker_is_up(&self) -> bool {
-        self.agenda.now >= self.broker.down_until
+        self.events.now >= self.broker.down_until
     }
 
     /// Sends a message over a network that may lose, repeat or delay it.
     pub(crate) fn transmit(&mut self, event: BrokerEvent) {
         if self.happens(self.settings.duplication) {
-            let delay = self.rng.random_range(0.0..LONGEST_DELAY_SECONDS);
-            self.agenda.after(delay, Event::Broker(event.clone()));
+            let delay = self.rng.random_range(0.0..MAX_DELAY_SECONDS);
+            self.events.after(delay, SimEvent::Broker(event.clone()));
         }
         if !self.happens(self.settings.loss) {
             let is_delayed = self.happens(self.settings.delay);
-            let delay = if is_delayed { self.rng.random_range(0.0..LONGEST_DELAY_SECONDS) } else { 0.0 };
-            self.agenda.after(self.settings.hop_seconds + delay, Event::Broker(event));
+            let delay = if is_delayed { self.rng.random_range(0.0..MAX_DELAY_SECONDS) } else { 0.0 };
+            self.events.after(self.settings.hop_seconds + delay, SimEvent::Broker(event));
         }
     }
 
-    pub(crate) fn move_broker(&mut self, event: BrokerEvent) {
+    pub(crate) fn handle_broker_event(&mut self, event: BrokerEvent) {
         match event {
             BrokerEvent::Round(_) if !self.broker_is_up() => {}
             BrokerEvent::Round(assignment) => {
@@ -81,13 +82,13 @@ impl World {
             BrokerEvent::Cut { node, until } => {
                 self.drivers[node].cut_until = until;
                 self.disconnect(node);
-                self.agenda.at(until, Event::Broker(BrokerEvent::Reconnect));
+                self.events.at(until, SimEvent::Broker(BrokerEvent::Reconnect));
             }
             BrokerEvent::Reconnect if !self.broker_is_up() => {}
             BrokerEvent::Reconnect => {
                 let unsent = mem::take(&mut self.broker.unsent).into_iter();
-                let of_the_living = unsent.filter(|(sender, _)| self.measurers[*sender].is_alive);
-                self.broker.news.extend(of_the_living.map(|(_, message)| message));
+                let from_live_senders = unsent.filter(|(sender, _)| self.measurers[*sender].is_alive);
+                self.broker.news.extend(from_live_senders.map(|(_, message)| message));
                 (0..self.drivers.len()).for_each(|node| self.connect(node));
                 mem::take(&mut self.broker.idle).into_iter().for_each(|index| self.fetch(index));
             }
@@ -110,7 +111,8 @@ impl World {
         }
     }
 
-    /// A deposed scheduler that is still connected gets its turn of the news too.
+    /// Deals the queued messages out to the connected schedulers in turn. As with a real broker, a deposed one that is
+    /// still connected gets some too.
     fn deliver(&mut self) {
         let consumers: Vec<usize> = (0..self.drivers.len()).filter(|&node| self.drivers[node].is_connected).collect();
         while !consumers.is_empty()
@@ -132,7 +134,7 @@ impl World {
 
     pub(crate) fn connect(&mut self, node: usize) {
         let driver = &self.drivers[node];
-        if driver.has_term() && !driver.is_connected && self.agenda.now >= driver.cut_until && self.broker_is_up() {
+        if driver.has_term() && !driver.is_connected && self.events.now >= driver.cut_until && self.broker_is_up() {
             self.drivers[node].is_connected = true;
             self.feed(node, Input::Link(true));
         }
@@ -147,18 +149,18 @@ impl World {
         let (own, others): (BTreeMap<_, _>, _) = all.into_iter().partition(|(_, (holder, _))| *holder == node);
         self.broker.unacknowledged = others;
         own.into_values().rev().for_each(|(_, message)| self.broker.news.push_front(message));
-        let notice = self.rng.random_range(0.0..LONGEST_NOTICE_SECONDS);
-        self.agenda.after(notice, Event::Driver(node, DriverEvent::NoticeLink));
-        self.agenda.after(0.0, Event::Broker(BrokerEvent::Reconnect));
+        let notice = self.rng.random_range(0.0..MAX_NOTICE_SECONDS);
+        self.events.after(notice, SimEvent::Driver(node, DriverEvent::NoticeLink));
+        self.events.after(0.0, SimEvent::Broker(BrokerEvent::Reconnect));
     }
 
     pub(crate) fn restart_broker(&mut self, seconds: f64, wipe: bool) {
-        self.broker.down_until = self.agenda.later(seconds);
+        self.broker.down_until = self.events.later(seconds);
         (0..self.drivers.len()).for_each(|node| self.disconnect(node));
         if wipe {
             self.broker.queues.clear();
             self.broker.news.clear();
         }
-        self.agenda.after(seconds, Event::Broker(BrokerEvent::Reconnect));
+        self.events.after(seconds, SimEvent::Broker(BrokerEvent::Reconnect));
     }
 }

@@ -1,4 +1,4 @@
-//! A scheduler process: it stands by, wins the journal, and turns the real core until a commit fails.
+//! A modelled scheduler process: it stands by, becomes the leader, and runs the real core until a commit fails.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -9,17 +9,17 @@ use tunefleet_common::wire::{FromMeasurer, News};
 use tunefleet_core::{Command, Effect, Receipt, Scheduler, SearchResult};
 
 use crate::broker::BrokerEvent;
-use crate::journal::{Append, portrait};
-use crate::world::Event;
+use crate::journal::{Append, state_snapshot};
+use crate::world::SimEvent;
 use crate::{Bug, World};
 
-const CANDIDACY_SECONDS: f64 = 1.0;
-/// How long after its driver gave up a commit may still reach the journal.
+const ELECTION_SECONDS: f64 = 1.0;
+/// A commit that its driver gave up on may still reach the journal, up to this number to the fourth power (5 s) later.
 const LATEST_APPEND_SECONDS: f64 = 1.5;
 
 pub(crate) enum DriverEvent {
     Tick,
-    Turn,
+    Step,
     NoticeLink,
     Answer { token: u64, stored: bool },
     Searched { token: u64, result: SearchResult },
@@ -33,21 +33,21 @@ pub(crate) enum Input {
 }
 
 #[derive(Default)]
-pub(crate) struct Driver {
-    term: Option<Term>,
+pub(crate) struct SimDriver {
+    term: Option<SimTerm>,
     pub(crate) frozen_until: Duration,
     pub(crate) cut_until: Duration,
     pub(crate) is_connected: bool,
 }
 
-struct Term {
+struct SimTerm {
     token: u64,
     scheduler: Scheduler,
     inputs: VecDeque<Input>,
     is_committing: bool,
 }
 
-impl Driver {
+impl SimDriver {
     pub(crate) fn has_term(&self) -> bool {
         self.term.is_some()
     }
@@ -68,16 +68,16 @@ impl World {
     pub(crate) fn feed(&mut self, node: usize, input: Input) {
         let Some(term) = &mut self.drivers[node].term else { return };
         if term.inputs.is_empty() {
-            self.agenda.after(0.0, Event::Driver(node, DriverEvent::Turn));
+            self.events.after(0.0, SimEvent::Driver(node, DriverEvent::Step));
         }
         term.inputs.push_back(input);
     }
 
-    pub(crate) fn move_driver(&mut self, node: usize, event: DriverEvent) {
+    pub(crate) fn handle_driver_event(&mut self, node: usize, event: DriverEvent) {
         let own_token = self.drivers[node].term.as_ref().map(|term| term.token);
         match event {
             DriverEvent::Tick => self.tick(node, own_token),
-            DriverEvent::Turn => self.turn(node),
+            DriverEvent::Step => self.step_scheduler(node),
             DriverEvent::NoticeLink if self.drivers[node].is_connected => {}
             DriverEvent::NoticeLink => self.feed(node, Input::Link(false)),
             DriverEvent::Answer { token, .. } | DriverEvent::Searched { token, .. } if Some(token) != own_token => {}
@@ -88,28 +88,28 @@ impl World {
     }
 
     fn tick(&mut self, node: usize, token: Option<u64>) {
-        let now = self.agenda.now;
+        let now = self.events.now;
         match token {
             Some(token) => {
-                self.turn(node);
+                self.step_scheduler(node);
                 let is_idle = self.drivers[node].term.as_ref().is_some_and(|term| !term.is_committing);
                 if !self.journal.renew(token, now) && !self.has_bug(Bug::NoFence) && is_idle {
                     self.end_term(node);
                 }
             }
-            None => self.stand(node),
+            None => self.try_to_lead(node),
         }
         let deadline = self.drivers[node].term.as_ref().map(|term| term.scheduler.deadline());
-        let next = deadline.map_or(self.agenda.later(CANDIDACY_SECONDS), |time| time.max(self.agenda.later(0.05)));
-        self.agenda.at(next, Event::Driver(node, DriverEvent::Tick));
+        let next = deadline.map_or(self.events.later(ELECTION_SECONDS), |time| time.max(self.events.later(0.05)));
+        self.events.at(next, SimEvent::Driver(node, DriverEvent::Tick));
     }
 
-    fn stand(&mut self, node: usize) {
-        let Some(token) = self.journal.lead(node, self.agenda.now) else { return };
+    fn try_to_lead(&mut self, node: usize) {
+        let Some(token) = self.journal.lead(node, self.events.now) else { return };
         let Some(mut scheduler) = self.reload(token) else { return };
         self.trace(format_args!("scheduler {node} leads with token {token}"));
-        scheduler.handle_link(self.agenda.now, false);
-        self.drivers[node].term = Some(Term { token, scheduler, inputs: VecDeque::new(), is_committing: false });
+        scheduler.handle_link(self.events.now, false);
+        self.drivers[node].term = Some(SimTerm { token, scheduler, inputs: VecDeque::new(), is_committing: false });
         self.connect(node);
     }
 
@@ -118,17 +118,17 @@ impl World {
         self.disconnect(node);
     }
 
-    fn term(&mut self, node: usize) -> &mut Term {
+    fn term(&mut self, node: usize) -> &mut SimTerm {
         self.drivers[node].term.as_mut().expect("the driver is in a term")
     }
 
-    fn turn(&mut self, node: usize) {
+    fn step_scheduler(&mut self, node: usize) {
         let Some(term) = &mut self.drivers[node].term else { return };
         if term.is_committing && !self.settings.overlaps_commits {
             return;
         }
-        let (now, token) = (self.agenda.now, term.token);
-        self.checker.turned(token);
+        let (now, token) = (self.events.now, term.token);
+        self.checker.stepped(token);
         for input in mem::take(&mut term.inputs) {
             match input {
                 Input::Link(is_up) => {
@@ -146,7 +146,7 @@ impl World {
     }
 
     fn take_message(&mut self, node: usize, mut message: FromMeasurer, delivery: u64) {
-        let (now, token) = (self.agenda.now, self.term(node).token);
+        let (now, token) = (self.events.now, self.term(node).token);
         self.trace(format_args!("scheduler {node} reads {message:?}"));
         self.checker.read(delivery, token, &message);
         if let News::Report(report) = &mut message.news
@@ -166,12 +166,16 @@ impl World {
         let term = self.term(node);
         let Some(commit) = term.scheduler.poll_commit() else { return };
         term.is_committing = true;
-        let append =
-            Append { node, token: term.token, commit, portrait: is_audited.then(|| portrait(&term.scheduler)) };
-        let mut delay = self.about(self.settings.commit_seconds / 2.0);
+        let append = Append {
+            node,
+            token: term.token,
+            commit,
+            state_snapshot: is_audited.then(|| state_snapshot(&term.scheduler)),
+        };
+        let mut delay = self.jittered(self.settings.commit_seconds / 2.0);
         if self.happens(self.settings.commit_failure) {
             if self.has_bug(Bug::CommitTwice) {
-                self.agenda.after(delay, Event::Append(append.clone()));
+                self.events.after(delay, SimEvent::Append(append.clone()));
             } else {
                 self.end_term(node);
                 delay += self.rng.random_range(0.0..LATEST_APPEND_SECONDS).powi(4);
@@ -183,7 +187,7 @@ impl World {
             self.term(node).scheduler.handle_committed();
             self.carry_out_effects(node);
         }
-        self.agenda.after(delay, Event::Append(append));
+        self.events.after(delay, SimEvent::Append(append));
     }
 
     fn finish_commit(&mut self, node: usize) {
@@ -192,7 +196,7 @@ impl World {
         }
         self.carry_out_effects(node);
         if self.settings.overlaps_commits || !self.term(node).inputs.is_empty() {
-            self.turn(node);
+            self.step_scheduler(node);
         }
     }
 
@@ -210,8 +214,9 @@ impl World {
                 Effect::Acknowledge(Receipt(delivery)) => self.acknowledge(delivery, token),
                 Effect::Reply(_, reply) => self.reply = Some(reply),
                 Effect::Search(job) => {
-                    let seconds = self.about(self.settings.search_seconds);
-                    self.agenda.after(seconds, Event::Driver(node, DriverEvent::Searched { token, result: job.run() }));
+                    let seconds = self.jittered(self.settings.search_seconds);
+                    self.events
+                        .after(seconds, SimEvent::Driver(node, DriverEvent::Searched { token, result: job.run() }));
                 }
             }
         }

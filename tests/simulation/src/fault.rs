@@ -1,16 +1,16 @@
-//! What can befall a fleet. Measurers are numbered in the order that they joined.
+//! The faults that a run can inject. Measurers are numbered in the order that they joined.
 
 use crate::broker::BrokerEvent;
 use crate::measurer::MeasurerEvent;
-use crate::world::Event;
-use crate::{Machine, World};
+use crate::world::SimEvent;
+use crate::{SimMachine, World};
 
 /// A frozen client's connection is closed after this long.
 const HEARTBEAT_TIMEOUT_SECONDS: f64 = 10.0;
 
 #[derive(Clone, Debug)]
 pub enum Fault {
-    Join(Machine),
+    Join(SimMachine),
     /// SIGTERM: it reports what it finished and hands back the rest.
     Terminate {
         measurer: usize,
@@ -54,27 +54,27 @@ impl World {
         match fault {
             Fault::Join(machine) => self.join(machine),
             Fault::Terminate { measurer } => {
-                self.agenda.after(0.0, Event::Measurer(measurer, MeasurerEvent::Terminate));
+                self.events.after(0.0, SimEvent::Measurer(measurer, MeasurerEvent::Terminate));
             }
             Fault::Kill { measurer } => self.kill(measurer),
-            Fault::Freeze { measurer, seconds } => self.measurers[measurer].frozen_until = self.agenda.later(seconds),
-            Fault::Sicken { measurer, seconds } => self.measurers[measurer].sick_until = self.agenda.later(seconds),
+            Fault::Freeze { measurer, seconds } => self.measurers[measurer].frozen_until = self.events.later(seconds),
+            Fault::Sicken { measurer, seconds } => self.measurers[measurer].sick_until = self.events.later(seconds),
             Fault::KillLeader { seconds } => {
                 self.end_term(leader);
-                self.drivers[leader].frozen_until = self.agenda.later(seconds);
+                self.drivers[leader].frozen_until = self.events.later(seconds);
             }
             Fault::FreezeLeader { seconds } => {
-                self.drivers[leader].frozen_until = self.agenda.later(seconds);
+                self.drivers[leader].frozen_until = self.events.later(seconds);
                 if seconds > HEARTBEAT_TIMEOUT_SECONDS {
-                    let cut = BrokerEvent::Cut { node: leader, until: self.agenda.later(seconds) };
-                    self.agenda.after(HEARTBEAT_TIMEOUT_SECONDS, Event::Broker(cut));
+                    let cut = BrokerEvent::Cut { node: leader, until: self.events.later(seconds) };
+                    self.events.after(HEARTBEAT_TIMEOUT_SECONDS, SimEvent::Broker(cut));
                 }
             }
             Fault::CutLink { seconds } => {
-                self.move_broker(BrokerEvent::Cut { node: leader, until: self.agenda.later(seconds) });
+                self.handle_broker_event(BrokerEvent::Cut { node: leader, until: self.events.later(seconds) });
             }
             Fault::RestartBroker { seconds, wipe } => self.restart_broker(seconds, wipe),
-            Fault::RestartJournal { seconds } => self.journal.down_until = self.agenda.later(seconds),
+            Fault::RestartJournal { seconds } => self.journal.down_until = self.events.later(seconds),
         }
     }
 }

@@ -9,13 +9,13 @@ use tunefleet_core::state::{BadFact, Campaigns};
 use tunefleet_core::{Change, Commit, Scheduler};
 
 use crate::driver::DriverEvent;
-use crate::world::Event;
+use crate::world::SimEvent;
 use crate::{Bug, Rule, World};
 
 const LEASE: Duration = Duration::from_secs(8);
 
 #[derive(Default)]
-pub(crate) struct Journal {
+pub(crate) struct SimJournal {
     records: BTreeMap<String, Vec<(Duration, Vec<u8>)>>,
     token: u64,
     holder: usize,
@@ -30,10 +30,10 @@ pub(crate) struct Append {
     pub(crate) token: u64,
     pub(crate) commit: Commit,
     /// The live state that the journal must give back once this is stored.
-    pub(crate) portrait: Option<String>,
+    pub(crate) state_snapshot: Option<String>,
 }
 
-impl Journal {
+impl SimJournal {
     pub(crate) fn holder(&self) -> usize {
         self.holder
     }
@@ -72,10 +72,10 @@ impl Journal {
 }
 
 impl World {
-    pub(crate) fn append(&mut self, Append { node, token, commit, portrait: live }: Append) {
-        let stored = self.journal.renew(token, self.agenda.now) || self.has_bug(Bug::NoFence);
-        self.agenda
-            .after(self.settings.commit_seconds / 2.0, Event::Driver(node, DriverEvent::Answer { token, stored }));
+    pub(crate) fn append(&mut self, Append { node, token, commit, state_snapshot: live }: Append) {
+        let stored = self.journal.renew(token, self.events.now) || self.has_bug(Bug::NoFence);
+        self.events
+            .after(self.settings.commit_seconds / 2.0, SimEvent::Driver(node, DriverEvent::Answer { token, stored }));
         if !stored {
             return;
         }
@@ -103,19 +103,19 @@ impl World {
             self.trace(format_args!("{campaign}: {fact:?}"));
             self.checker.stored(&campaign, fact);
         }
-        self.journal.records.entry(campaign).or_default().push((self.agenda.now, encode(&facts)));
+        self.journal.records.entry(campaign).or_default().push((self.events.now, encode(&facts)));
     }
 
     pub(crate) fn reload(&mut self, incarnation: u64) -> Option<Scheduler> {
         let loaded = self.journal.load().map_err(|error| self.checker.fail(Rule::ReloadEqualsLive, error.to_string()));
-        Some(Scheduler::new(loaded.ok()?, incarnation, self.agenda.now))
+        Some(Scheduler::new(loaded.ok()?, incarnation, self.events.now))
     }
 
-    /// Compares the journal with a live scheduler's portrait, and with the checker's own books.
+    /// Reloads the journal, and compares it with a live scheduler's snapshot and with the checker's own ledgers.
     pub(crate) fn audit(&mut self, live: &str) {
         let Some(reloaded) = self.reload(0) else { return };
-        reloaded.statuses().iter().for_each(|status| self.checker.shown(status));
-        let reloaded = portrait(&reloaded);
+        reloaded.statuses().iter().for_each(|status| self.checker.check_status(status));
+        let reloaded = state_snapshot(&reloaded);
         if reloaded != live {
             let difference = reloaded.lines().zip(live.lines()).find(|(reloaded, live)| reloaded != live);
             self.checker.fail(Rule::ReloadEqualsLive, format!("reloaded, then live: {difference:#?}"));
@@ -123,8 +123,8 @@ impl World {
     }
 }
 
-/// What a scheduler knows that a restart must not change.
-pub(crate) fn portrait(scheduler: &Scheduler) -> String {
+/// The part of a scheduler's state that a restart must not change, as text to compare.
+pub(crate) fn state_snapshot(scheduler: &Scheduler) -> String {
     let mut lines = Vec::new();
     for (campaign, mut status) in scheduler.campaigns().zip(scheduler.statuses()) {
         // These describe the fleet, of which a journal says nothing.

@@ -12,8 +12,8 @@ use tunefleet_common::value::Config;
 use tunefleet_common::wire::{Assignment, FromMeasurer, Health, News, PRESENCE_INTERVAL, Presence, Report};
 
 use crate::broker::BrokerEvent;
-use crate::world::Event;
-use crate::{Behaviour, Kernel, World, index_of};
+use crate::world::SimEvent;
+use crate::{Behaviour, SimKernel, World, index_of};
 
 /// How long after a configuration killed a measurer its machine is back.
 const REBOOT_SECONDS: f64 = 5.0;
@@ -24,14 +24,14 @@ const FINAL_SAMPLES: u32 = 32;
 
 /// What a measurer runs on. It offers every backend.
 #[derive(Clone, Debug)]
-pub struct Machine {
+pub struct SimMachine {
     pub class: DeviceClass,
     pub parallelism: u32,
     /// Every configuration fails on it, and it has no self-test to show why.
     pub is_broken: bool,
 }
 
-impl Machine {
+impl SimMachine {
     pub fn of_class(class: &str) -> Self {
         Self { class: DeviceClass::new(class), parallelism: 1, is_broken: false }
     }
@@ -60,21 +60,21 @@ impl Machine {
 }
 
 pub(crate) enum MeasurerEvent {
-    Beat,
+    Heartbeat,
     Start(Box<Assignment>),
     /// The candidate at hand is measured.
     Step,
     Terminate,
 }
 
-pub(crate) struct Measurer {
+pub(crate) struct SimMeasurer {
     id: MeasurerId,
-    pub(crate) machine: Machine,
+    pub(crate) machine: SimMachine,
     /// The lane that was served last comes last.
     pub(crate) lanes: Vec<Lane>,
     presence: Presence,
     serial: u64,
-    work: Option<Work>,
+    work: Option<RoundInProgress>,
     /// When it last became busy or idle.
     since: Duration,
     busy: Duration,
@@ -83,7 +83,7 @@ pub(crate) struct Measurer {
     pub(crate) sick_until: Duration,
 }
 
-struct Work {
+struct RoundInProgress {
     assignment: Assignment,
     done: usize,
     device_seconds: f64,
@@ -91,52 +91,52 @@ struct Work {
     sent_at: Duration,
 }
 
-impl Measurer {
+impl SimMeasurer {
     pub(crate) fn busy_seconds(&self, now: Duration) -> f64 {
         (self.busy + if self.work.is_some() { now - self.since } else { Duration::ZERO }).as_secs_f64()
     }
 }
 
 /// One measurement, or `None` where the configuration kills its measurer.
-pub fn result_of(kernel: &Kernel, config: &Config, purpose: Purpose, rng: &mut impl Rng) -> Option<Measured> {
+pub fn result_of(kernel: &SimKernel, config: &Config, purpose: Purpose, rng: &mut impl Rng) -> Option<Measured> {
     let time_ms = match ((kernel.behaviour)(index_of(config)), purpose) {
         (Behaviour::KillsMeasurer, _) => return None,
         (Behaviour::Fails, _) => None,
         (Behaviour::Takes(ms), _) | (Behaviour::Flatters { first_ms: ms, .. }, Purpose::Trials) => Some(ms),
         (Behaviour::Flatters { later_ms, .. }, _) => later_ms,
     };
-    // Drift touches all finalists alike.
+    // Finalists are measured side by side, so drift does not set them apart.
     let (samples, drift) =
         if purpose == Purpose::Finals { (FINAL_SAMPLES, 0.0) } else { (TRIAL_SAMPLES, kernel.drift) };
-    // Three uniform numbers make a bell with a variance of 1.
+    // The sum of three uniform numbers is roughly normal, with a variance of 1.
     let bell: f64 = (0..3).map(|_| rng.random_range(-1.0..1.0)).sum();
     let error = bell * drift.hypot(kernel.noise / f64::from(samples).sqrt());
     let verdict = match time_ms {
         Some(ms) => Verdict::Timed(Timing { time_ms: ms * (1.0 + error), spread: kernel.noise, samples }),
         None => Verdict::Failed(Failure::new(Outcome::CompileError, "too many registers")),
     };
-    let Kernel { device_seconds, compile_seconds, .. } = *kernel;
+    let SimKernel { device_seconds, compile_seconds, .. } = *kernel;
     Some(Measured { config: config.clone(), measurement: Measurement { verdict, device_seconds, compile_seconds } })
 }
 
 impl World {
-    pub(crate) fn join(&mut self, machine: Machine) {
+    pub(crate) fn join(&mut self, machine: SimMachine) {
         let index = self.measurers.len();
         let (id, presence) = machine.introduce(index);
-        self.measurers.push(Measurer {
+        self.measurers.push(SimMeasurer {
             id,
             lanes: machine.lanes(),
             machine,
             presence,
             serial: 0,
             work: None,
-            since: self.agenda.now,
+            since: self.events.now,
             busy: Duration::ZERO,
             is_alive: true,
             frozen_until: Duration::ZERO,
             sick_until: Duration::ZERO,
         });
-        self.move_measurer(index, MeasurerEvent::Beat);
+        self.handle_measurer_event(index, MeasurerEvent::Heartbeat);
         self.fetch(index);
     }
 
@@ -147,14 +147,14 @@ impl World {
     }
 
     pub(crate) fn hand_over(&mut self, index: usize, assignment: Assignment) {
-        self.agenda
-            .after(2.0 * self.settings.hop_seconds, Event::Measurer(index, MeasurerEvent::Start(assignment.into())));
+        self.events
+            .after(2.0 * self.settings.hop_seconds, SimEvent::Measurer(index, MeasurerEvent::Start(assignment.into())));
     }
 
-    pub(crate) fn move_measurer(&mut self, index: usize, event: MeasurerEvent) {
+    pub(crate) fn handle_measurer_event(&mut self, index: usize, event: MeasurerEvent) {
         match event {
             _ if !self.measurers[index].is_alive => {}
-            MeasurerEvent::Beat => self.beat(index),
+            MeasurerEvent::Heartbeat => self.heartbeat(index),
             MeasurerEvent::Start(assignment) => self.start(index, *assignment),
             MeasurerEvent::Step => self.step(index),
             MeasurerEvent::Terminate => {
@@ -165,18 +165,18 @@ impl World {
         }
     }
 
-    fn beat(&mut self, index: usize) {
-        let (now, measurer) = (self.agenda.now, &mut self.measurers[index]);
+    fn heartbeat(&mut self, index: usize) {
+        let (now, measurer) = (self.events.now, &mut self.measurers[index]);
         if measurer.presence.health != Health::Ready && now >= measurer.sick_until {
             (measurer.presence.health, measurer.since) = (Health::Ready, now);
             self.fetch(index);
         }
         self.announce(index);
-        self.agenda.at(now + PRESENCE_INTERVAL, Event::Measurer(index, MeasurerEvent::Beat));
+        self.events.at(now + PRESENCE_INTERVAL, SimEvent::Measurer(index, MeasurerEvent::Heartbeat));
     }
 
     fn announce(&mut self, index: usize) {
-        let (now, is_connected) = (self.agenda.now, self.broker_is_up());
+        let (now, is_connected) = (self.events.now, self.broker_is_up());
         let measurer = &mut self.measurers[index];
         let found_empty = mem::take(&mut measurer.presence.found_empty);
         if is_connected {
@@ -194,28 +194,29 @@ impl World {
     }
 
     fn start(&mut self, index: usize, assignment: Assignment) {
-        let (now, measurer) = (self.agenda.now, &mut self.measurers[index]);
+        let (now, measurer) = (self.events.now, &mut self.measurers[index]);
         let id = assignment.round.id;
         let passed_over = measurer.lanes.iter().take_while(|lane| **lane != assignment.round.lane);
         measurer.presence.found_empty.extend(passed_over.cloned());
         measurer.lanes.sort_by_key(|lane| *lane == assignment.round.lane);
         measurer.since = now;
-        measurer.work = Some(Work { assignment, done: 0, device_seconds: 0.0, unsent: Vec::new(), sent_at: now });
+        measurer.work =
+            Some(RoundInProgress { assignment, done: 0, device_seconds: 0.0, unsent: Vec::new(), sent_at: now });
         self.send(index, News::Claim(id));
         self.plan_step(index);
     }
 
     fn plan_step(&mut self, index: usize) {
         let measurer = &self.measurers[index];
-        let Some(Work { assignment: Assignment { round, .. }, .. }) = &measurer.work else { return };
+        let Some(RoundInProgress { assignment: Assignment { round, .. }, .. }) = &measurer.work else { return };
         let kernel = &self.kernels[&round.task];
         let pace = if let Job::Replay(replay) = &*round.job { replay.pace } else { 1.0 };
         let seconds = pace * (kernel.device_seconds + kernel.compile_seconds / f64::from(measurer.machine.parallelism));
-        self.agenda.after(seconds.max(INSTANT_SECONDS), Event::Measurer(index, MeasurerEvent::Step));
+        self.events.after(seconds.max(INSTANT_SECONDS), SimEvent::Measurer(index, MeasurerEvent::Step));
     }
 
     fn step(&mut self, index: usize) {
-        let (now, measurer) = (self.agenda.now, &mut self.measurers[index]);
+        let (now, measurer) = (self.events.now, &mut self.measurers[index]);
         let Some(work) = &mut measurer.work else { return };
         let Assignment { round, device_seconds_left, wall_seconds_left } = &work.assignment;
         let is_replay = round.lane.backend == BackendKind::Replay;
@@ -229,7 +230,7 @@ impl World {
         let config = &round.candidates[work.done].config;
         let Some(mut measured) = result_of(&self.kernels[&round.task], config, round.purpose, &mut self.rng) else {
             self.checker.killed_by(round.task, config);
-            self.agenda.after(REBOOT_SECONDS, Event::Join(measurer.machine.clone()));
+            self.events.after(REBOOT_SECONDS, SimEvent::Join(measurer.machine.clone()));
             return self.kill(index);
         };
         if measurer.machine.is_broken {
@@ -255,7 +256,7 @@ impl World {
     }
 
     fn report(&mut self, index: usize, end: Option<RoundEnd>) {
-        let (now, measurer) = (self.agenda.now, &mut self.measurers[index]);
+        let (now, measurer) = (self.events.now, &mut self.measurers[index]);
         let Some(work) = &mut measurer.work else { return };
         let (round, results) = (&work.assignment.round, mem::take(&mut work.unsent));
         let (trials, finals) =

@@ -1,12 +1,12 @@
-//! Made-up campaigns, with the truth about their kernels.
+//! Made-up campaigns, with the true time of every configuration.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tunefleet_common::ids::{DeviceClass, FileHash, TaskId};
 use tunefleet_common::spec::{
-    Budget, CampaignSpec, CommandJob, Job, Kernel as KernelJob, Patience, Policy, ReplayJob, SearchKind, SpaceSpec,
-    StopRules, TaskSpec, Timeouts,
+    Budget, CampaignSpec, CommandJob, Job, Kernel, Patience, Policy, ReplayJob, SearchKind, SpaceSpec, StopRules,
+    TaskSpec, Timeouts,
 };
 use tunefleet_common::value::{Config, Parameter, Value};
 
@@ -18,7 +18,7 @@ const TIMEOUTS: Timeouts = Timeouts { compile_seconds: 60.0, run_seconds: 10.0 }
 pub enum Behaviour {
     /// This many milliseconds.
     Takes(f64),
-    /// Its trial differs from its remeasurements, which fail where `later_ms` is `None`.
+    /// Its first measurement gives `first_ms`, and later ones `later_ms`, or a failure where that is `None`.
     Flatters {
         first_ms: f64,
         later_ms: Option<f64>,
@@ -29,12 +29,13 @@ pub enum Behaviour {
 
 /// A task, and how its configurations behave. They are numbered in the order of an exhaustive search.
 #[derive(Clone)]
-pub struct Kernel {
+pub struct SimKernel {
     pub spec: TaskSpec,
     pub(crate) behaviour: Arc<dyn Fn(u32) -> Behaviour>,
     /// The standard deviation of one sample, as a fraction of the time.
     pub(crate) noise: f64,
-    /// The same for what changes from one trial to the next, and does not show in a trial's samples.
+    /// The standard deviation, as a fraction of the time, of what changes from one trial to the next and does not show
+    /// in a trial's samples.
     pub(crate) drift: f64,
     pub(crate) device_seconds: f64,
     pub(crate) compile_seconds: f64,
@@ -45,7 +46,7 @@ pub fn index_of(config: &Config) -> u32 {
     config.0[0] * COLUMNS + config.0[1]
 }
 
-impl Kernel {
+impl SimKernel {
     /// A `command` task. Above 64, `configurations` is rounded up to a multiple of 64.
     pub fn new(name: &str, configurations: u32, behaviour: impl Fn(u32) -> Behaviour + 'static) -> Self {
         let parameter = |name: &str, count: u32| Parameter {
@@ -81,7 +82,7 @@ impl Kernel {
         Self::new(name, COLUMNS * COLUMNS, move |index| Behaviour::Takes(time_ms(index.into())))
     }
 
-    /// The same with times from 1 to about 4 ms, in a rough bowl whose place depends on the name.
+    /// A task of 4,096 configurations with times from 1 to about 4 ms, in a rough bowl whose place depends on the name.
     pub fn bowl(name: &str) -> Self {
         let salt = name.bytes().fold(7_u32, |salt, byte| salt.wrapping_mul(31).wrapping_add(byte.into()));
         Self::new(name, COLUMNS * COLUMNS, move |index| {
@@ -123,7 +124,7 @@ impl Kernel {
 
     /// As a `c` kernel that is checked against its first valid configuration.
     pub fn compiled(self) -> Self {
-        let kernel = KernelJob {
+        let kernel = Kernel {
             files: BTreeMap::new(),
             source: "kernel.c".into(),
             function: "kernel".into(),
@@ -144,9 +145,9 @@ impl Kernel {
 
 /// A campaign before it is submitted.
 #[derive(Clone)]
-pub struct Plan {
+pub struct CampaignPlan {
     pub name: String,
-    pub kernels: Vec<Kernel>,
+    pub kernels: Vec<SimKernel>,
     pub share: f64,
     pub budget: Budget,
     pub stop: StopRules,
@@ -154,9 +155,9 @@ pub struct Plan {
     pub targets_ms: BTreeMap<String, f64>,
 }
 
-impl Plan {
+impl CampaignPlan {
     /// With an exhaustive search, no budget, and both kinds of patience off.
-    pub fn new(name: &str, kernels: impl IntoIterator<Item = Kernel>) -> Self {
+    pub fn new(name: &str, kernels: impl IntoIterator<Item = SimKernel>) -> Self {
         Self {
             name: name.into(),
             kernels: kernels.into_iter().collect(),

@@ -1,9 +1,9 @@
 //! How well the modelled parts behave.
 
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub struct SimSettings {
     pub seed: u64,
-    /// One leads, and the others stand by.
+    /// How many schedulers run. One leads, and the others stand by.
     pub schedulers: usize,
     /// The least time that a message takes to reach the broker.
     pub hop_seconds: f64,
@@ -25,7 +25,7 @@ pub struct Settings {
     pub trace: bool,
 }
 
-impl Default for Settings {
+impl Default for SimSettings {
     fn default() -> Self {
         Self {
             seed: 0,

@@ -9,84 +9,84 @@ use rand_chacha::ChaCha8Rng;
 use tunefleet_common::ids::TaskId;
 use tunefleet_core::fact::Fact;
 use tunefleet_core::view::Status;
-use tunefleet_core::{Command, CommandError, Done, Scheduler};
+use tunefleet_core::{Command, CommandError, CommandOutcome, Scheduler};
 
-use crate::agenda::Agenda;
-use crate::broker::{Broker, BrokerEvent};
+use crate::broker::{BrokerEvent, SimBroker};
 use crate::checker::{Checker, Violation};
-use crate::driver::{Driver, DriverEvent};
-use crate::journal::{Append, Journal};
-use crate::measurer::{Measurer, MeasurerEvent};
-use crate::{Fault, Kernel, Machine, Plan, Settings};
+use crate::driver::{DriverEvent, SimDriver};
+use crate::event_queue::EventQueue;
+use crate::journal::{Append, SimJournal};
+use crate::measurer::{MeasurerEvent, SimMeasurer};
+use crate::{CampaignPlan, Fault, SimKernel, SimMachine, SimSettings};
 
 /// No scenario takes this long unless it is stuck.
 const STUCK_SECONDS: f64 = 20_000.0;
 
-pub(crate) enum Event {
+pub(crate) enum SimEvent {
     Broker(BrokerEvent),
     Driver(usize, DriverEvent),
     Measurer(usize, MeasurerEvent),
     Append(Append),
-    Join(Machine),
+    Join(SimMachine),
 }
 
 /// A fleet in virtual time. The public methods panic when the checker finds a violation.
 pub struct World {
-    pub(crate) settings: Settings,
-    pub(crate) agenda: Agenda<Event>,
+    pub(crate) settings: SimSettings,
+    pub(crate) events: EventQueue<SimEvent>,
     pub(crate) rng: ChaCha8Rng,
-    pub(crate) kernels: BTreeMap<TaskId, Kernel>,
-    pub(crate) journal: Journal,
-    pub(crate) broker: Broker,
-    pub(crate) drivers: Vec<Driver>,
-    pub(crate) measurers: Vec<Measurer>,
+    pub(crate) kernels: BTreeMap<TaskId, SimKernel>,
+    pub(crate) journal: SimJournal,
+    pub(crate) broker: SimBroker,
+    pub(crate) drivers: Vec<SimDriver>,
+    pub(crate) measurers: Vec<SimMeasurer>,
     pub(crate) checker: Checker,
-    pub(crate) reply: Option<Result<Done, CommandError>>,
+    pub(crate) reply: Option<Result<CommandOutcome, CommandError>>,
 }
 
 impl World {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: SimSettings) -> Self {
         let mut world = Self {
-            agenda: Agenda::new(),
+            events: EventQueue::new(),
             rng: ChaCha8Rng::seed_from_u64(settings.seed),
             kernels: BTreeMap::new(),
-            journal: Journal::default(),
-            broker: Broker::default(),
-            drivers: (0..settings.schedulers).map(|_| Driver::default()).collect(),
+            journal: SimJournal::default(),
+            broker: SimBroker::default(),
+            drivers: (0..settings.schedulers).map(|_| SimDriver::default()).collect(),
             measurers: Vec::new(),
             checker: Checker::default(),
             reply: None,
             settings,
         };
         for node in 0..world.drivers.len() {
-            world.agenda.after(0.0, Event::Driver(node, DriverEvent::Tick));
+            world.events.after(0.0, SimEvent::Driver(node, DriverEvent::Tick));
         }
         world
     }
 
     /// A healthy fleet of one class, named `a`.
     pub fn with_measurers(count: usize) -> Self {
-        let mut world = Self::new(Settings::default());
-        (0..count).for_each(|_| world.inject(Fault::Join(Machine::of_class("a"))));
+        let mut world = Self::new(SimSettings::default());
+        (0..count).for_each(|_| world.inject(Fault::Join(SimMachine::of_class("a"))));
         world
     }
 
     pub fn seconds(&self) -> f64 {
-        self.agenda.now.as_secs_f64()
+        self.events.now.as_secs_f64()
     }
 
-    pub fn submit(&mut self, plan: &Plan) -> Done {
+    pub fn submit(&mut self, plan: &CampaignPlan) -> CommandOutcome {
         let command = self.submission(plan);
         self.command(command).expect("a submission is never refused")
     }
 
-    pub(crate) fn submission(&mut self, plan: &Plan) -> Command {
+    pub(crate) fn submission(&mut self, plan: &CampaignPlan) -> Command {
         self.kernels.extend(plan.kernels.iter().map(|kernel| (kernel.spec.id, kernel.clone())));
         Command::Submit(plan.spec())
     }
 
     /// Waits for a leader, and then for its reply.
-    pub fn command(&mut self, command: Command) -> Result<Done, CommandError> {
+    pub fn command(&mut self, command: Command) -> Result<CommandOutcome, CommandError> {
         self.run_until(|world| world.leader().is_some());
         self.reply = None;
         self.send_command(command);
@@ -110,7 +110,7 @@ impl World {
     }
 
     /// Submits a campaign and runs it to its end.
-    pub fn tune(&mut self, plan: &Plan) -> Status {
+    pub fn tune(&mut self, plan: &CampaignPlan) -> Status {
         self.submit(plan);
         self.finish(&plan.name)
     }
@@ -126,31 +126,31 @@ impl World {
 
     /// The time that the measurers have spent in rounds, in all.
     pub fn busy_seconds(&self) -> f64 {
-        self.measurers.iter().map(|measurer| measurer.busy_seconds(self.agenda.now)).sum()
+        self.measurers.iter().map(|measurer| measurer.busy_seconds(self.events.now)).sum()
     }
 
     /// Whether `is_done` came true within the time.
     pub(crate) fn run(&mut self, seconds: f64, is_done: impl Fn(&Self) -> bool) -> Result<bool, Violation> {
-        let limit = self.agenda.later(seconds);
+        let limit = self.events.later(seconds);
         loop {
             self.checker.verdict()?;
             if is_done(self) {
                 return Ok(true);
             }
-            let Some(event) = self.agenda.next(limit) else { return Ok(false) };
-            self.checker.now = self.agenda.now;
+            let Some(event) = self.events.next(limit) else { return Ok(false) };
+            self.checker.now = self.events.now;
             let frozen_until = match &event {
-                Event::Driver(node, _) => self.drivers[*node].frozen_until,
-                Event::Measurer(index, _) => self.measurers[*index].frozen_until,
+                SimEvent::Driver(node, _) => self.drivers[*node].frozen_until,
+                SimEvent::Measurer(index, _) => self.measurers[*index].frozen_until,
                 _ => Duration::ZERO,
             };
             match event {
-                _ if frozen_until > self.agenda.now => self.agenda.at(frozen_until, event),
-                Event::Broker(event) => self.move_broker(event),
-                Event::Driver(node, event) => self.move_driver(node, event),
-                Event::Measurer(index, event) => self.move_measurer(index, event),
-                Event::Append(append) => self.append(append),
-                Event::Join(machine) => self.join(machine),
+                _ if frozen_until > self.events.now => self.events.at(frozen_until, event),
+                SimEvent::Broker(event) => self.handle_broker_event(event),
+                SimEvent::Driver(node, event) => self.handle_driver_event(node, event),
+                SimEvent::Measurer(index, event) => self.handle_measurer_event(index, event),
+                SimEvent::Append(append) => self.append(append),
+                SimEvent::Join(machine) => self.join(machine),
             }
         }
     }
@@ -159,8 +159,8 @@ impl World {
         chance > 0.0 && self.rng.random_bool(chance)
     }
 
-    /// From `seconds` to twice that.
-    pub(crate) fn about(&mut self, seconds: f64) -> f64 {
+    /// A random time from `seconds` to twice that.
+    pub(crate) fn jittered(&mut self, seconds: f64) -> f64 {
         seconds * self.rng.random_range(1.0..2.0)
     }
 

@@ -26,7 +26,7 @@ fn every_seed_keeps_every_rule() {
             Err(_) => failed.push(format!("seed {seed}: a panic")),
         }
     }
-    let total = |part: fn(&chaos::Summary) -> u64| summaries.iter().map(part).sum::<u64>();
+    let total = |part: fn(&chaos::ChaosSummary) -> u64| summaries.iter().map(part).sum::<u64>();
     eprintln!(
         "{} seeds passed: {} faults, {} commands, {} trials, {} reissued rounds, {} virtual hours",
         summaries.len(),

@@ -1,4 +1,4 @@
-//! One seed's run: the seed picks campaigns, commands and faults; then the faults end, and every campaign must too.
+//! One seed's run. The seed picks campaigns, commands and faults. Then the faults end, and every campaign must finish.
 
 mod plans;
 
@@ -7,19 +7,20 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use tunefleet_core::{Command, Scheduler};
 
-use crate::journal::portrait;
-use crate::{Bug, Fault, Machine, Plan, Rule, Settings, Violation, World};
+use crate::journal::state_snapshot;
+use crate::{Bug, CampaignPlan, Fault, Rule, SimMachine, SimSettings, Violation, World};
 
 const CLASSES: [&str; 2] = ["a", "b"];
 const CAMPAIGNS: [&str; 3] = ["red", "green", "blue"];
 const KINDS_OF_FAULT: u32 = 10;
-/// Longer than any one fault lasts.
+/// The wait after the last fault, which is longer than any fault lasts.
 const RECOVERY_SECONDS: f64 = 60.0;
+/// How long the campaigns then have to finish.
 const HEALED_SECONDS: f64 = 3000.0;
 
-/// What a run that kept every rule went through.
+/// Totals of a run that broke no rule.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Summary {
+pub struct ChaosSummary {
     pub faults: u64,
     pub commands: u64,
     pub trials: u64,
@@ -27,14 +28,18 @@ pub struct Summary {
     pub seconds: f64,
 }
 
-pub fn run(seed: u64, bug: Option<Bug>, trace: bool) -> Result<Summary, Violation> {
+#[doc(hidden)]
+pub use ChaosSummary as Summary;
+
+/// Runs one seed, with `bug` planted if given. `trace` prints every fault, message and fact.
+pub fn run(seed: u64, bug: Option<Bug>, trace: bool) -> Result<ChaosSummary, Violation> {
     let mut rng = ChaCha8Rng::seed_from_u64(!seed);
-    let world = World::new(Settings { seed, bug, trace, ..settings(&mut rng) });
-    // Each seed leaves some kinds of fault out, so that the others can reach further.
+    let world = World::new(SimSettings { seed, bug, trace, ..settings(&mut rng) });
+    // Each seed leaves some kinds of fault out, so that the rest happen often enough to combine in rare ways.
     let kinds = (0..KINDS_OF_FAULT).filter(|_| rng.random_bool(0.6)).collect();
     let plans = CAMPAIGNS[..rng.random_range(1..=CAMPAIGNS.len())].iter().map(|name| plans::campaign(name, &mut rng));
-    let mut chaos = Chaos { world, plans: plans.collect(), rng, kinds, summary: Summary::default() };
-    chaos.storm()?;
+    let mut chaos = Chaos { world, plans: plans.collect(), rng, kinds, summary: ChaosSummary::default() };
+    chaos.inject_faults()?;
     chaos.heal()?;
     Ok(chaos.summary)
 }
@@ -43,8 +48,8 @@ fn pick<T: Clone>(rng: &mut impl Rng, choices: &[T]) -> T {
     choices.choose(rng).expect("there is a choice").clone()
 }
 
-fn settings(rng: &mut impl Rng) -> Settings {
-    Settings {
+fn settings(rng: &mut impl Rng) -> SimSettings {
+    SimSettings {
         schedulers: rng.random_range(1..=2),
         hop_seconds: pick(rng, &[0.001, 0.05]),
         loss: pick(rng, &[0.0, 0.01, 0.1]),
@@ -55,20 +60,20 @@ fn settings(rng: &mut impl Rng) -> Settings {
         search_seconds: pick(rng, &[0.001, 0.1, 2.0]),
         overlaps_commits: rng.random_bool(0.3),
         audit: 0.005,
-        ..Settings::default()
+        ..SimSettings::default()
     }
 }
 
 struct Chaos {
     world: World,
     rng: ChaCha8Rng,
-    plans: Vec<Plan>,
+    plans: Vec<CampaignPlan>,
     kinds: Vec<u32>,
-    summary: Summary,
+    summary: ChaosSummary,
 }
 
 impl Chaos {
-    fn storm(&mut self) -> Result<(), Violation> {
+    fn inject_faults(&mut self) -> Result<(), Violation> {
         for _ in 0..self.rng.random_range(1..=6) {
             let machine = self.machine();
             self.world.inject(Fault::Join(machine));
@@ -94,7 +99,7 @@ impl Chaos {
     fn heal(&mut self) -> Result<(), Violation> {
         let settings = &mut self.world.settings;
         (settings.loss, settings.duplication, settings.delay, settings.commit_failure) = (0.0, 0.0, 0.0, 0.0);
-        CLASSES.iter().for_each(|class| self.world.inject(Fault::Join(Machine::of_class(class))));
+        CLASSES.iter().for_each(|class| self.world.inject(Fault::Join(SimMachine::of_class(class))));
         self.world.run(RECOVERY_SECONDS, |_| false)?;
         self.submit_all();
         for plan in &self.plans {
@@ -108,7 +113,7 @@ impl Chaos {
         if !has_finished || statuses.len() != self.plans.len() {
             self.world.checker.fail(Rule::Finishes, format!("{statuses:#?}"));
         }
-        let live = self.world.leader().map(portrait).unwrap_or_default();
+        let live = self.world.leader().map(state_snapshot).unwrap_or_default();
         self.world.audit(&live);
         self.summary.trials = statuses.iter().map(|status| status.trials).sum();
         self.summary.reissued_rounds = statuses.iter().map(|status| status.reissued_rounds).sum();
@@ -123,8 +128,11 @@ impl Chaos {
         }
     }
 
-    fn machine(&mut self) -> Machine {
-        Machine { parallelism: pick(&mut self.rng, &[1, 1, 4]), ..Machine::of_class(pick(&mut self.rng, &CLASSES)) }
+    fn machine(&mut self) -> SimMachine {
+        SimMachine {
+            parallelism: pick(&mut self.rng, &[1, 1, 4]),
+            ..SimMachine::of_class(pick(&mut self.rng, &CLASSES))
+        }
     }
 
     fn fault(&mut self) {

@@ -5,19 +5,20 @@ use rand_chacha::ChaCha8Rng;
 use tunefleet_common::spec::{AllocatorKind, Budget, Patience, Policy, SearchKind, StopRules};
 
 use super::{CLASSES, pick};
-use crate::{Behaviour, Kernel, Plan};
+use crate::{Behaviour, CampaignPlan, SimKernel};
 
-/// Kernels come from a stock of this many, and a seed's campaigns from a few neighbours in it, so that they overlap.
-const STOCK: u64 = 2000;
+/// Kernels come from a pool of this many. A seed draws from [`NEIGHBOURS`] consecutive ones, so that its campaigns
+/// share tasks.
+const KERNEL_POOL: u64 = 2000;
 const NEIGHBOURS: u64 = 10;
 /// Enough tasks for the core to work from a shortlist.
-const CROWD: usize = 80;
+const MANY_TASKS: usize = 80;
 
-pub(super) fn campaign(name: &str, rng: &mut ChaCha8Rng) -> Plan {
-    let mut plan = Plan::new(name, []);
+pub(super) fn campaign(name: &str, rng: &mut ChaCha8Rng) -> CampaignPlan {
+    let mut plan = CampaignPlan::new(name, []);
     (0..rng.random_range(1..=4)).for_each(|_| add_kernel(&mut plan, rng));
     if rng.random_bool(0.02) {
-        plan.kernels.extend((2 * STOCK..).take(CROWD).map(kernel));
+        plan.kernels.extend((2 * KERNEL_POOL..).take(MANY_TASKS).map(kernel));
     }
     plan.share = pick(rng, &[1.0, 1.0, 5.0]);
     (plan.budget, plan.stop, plan.policy) = (budget(plan.kernels.len(), rng), stop_rules(rng), policy(rng));
@@ -25,7 +26,7 @@ pub(super) fn campaign(name: &str, rng: &mut ChaCha8Rng) -> Plan {
     plan
 }
 
-pub(super) fn amend(plan: &mut Plan, rng: &mut ChaCha8Rng) {
+pub(super) fn amend(plan: &mut CampaignPlan, rng: &mut ChaCha8Rng) {
     let position = rng.random_range(0..plan.kernels.len());
     match rng.random_range(0..7) {
         0 | 1 => plan.budget = budget(plan.kernels.len(), rng),
@@ -37,15 +38,15 @@ pub(super) fn amend(plan: &mut Plan, rng: &mut ChaCha8Rng) {
     }
 }
 
-fn add_kernel(plan: &mut Plan, rng: &mut ChaCha8Rng) {
-    let first = u64::from(rng.get_seed()[0]) * STOCK / 256;
+fn add_kernel(plan: &mut CampaignPlan, rng: &mut ChaCha8Rng) {
+    let first = u64::from(rng.get_seed()[0]) * KERNEL_POOL / 256;
     let kernel = kernel(first + rng.random_range(0..NEIGHBOURS)).weight(pick(rng, &[1.0, 1.0, 3.0, 40.0]));
     if plan.kernels.iter().all(|other| other.spec.id != kernel.spec.id) {
         plan.kernels.push(kernel);
     }
 }
 
-fn kernel(number: u64) -> Kernel {
+fn kernel(number: u64) -> SimKernel {
     let rng = &mut ChaCha8Rng::seed_from_u64(number);
     let size = pick(rng, &[1, 5, 30, 64, 128]);
     let failing = pick(rng, &[0.0, 0.0, 0.2, 0.2, 0.7, 1.0]);
@@ -58,7 +59,7 @@ fn kernel(number: u64) -> Kernel {
     if rng.random_bool(0.1) {
         table[rng.random_range(0..size.min(20)) as usize] = Behaviour::KillsMeasurer;
     }
-    let mut kernel = Kernel::new(&format!("kernel-{number}"), size, move |index| table[index as usize])
+    let mut kernel = SimKernel::new(&format!("kernel-{number}"), size, move |index| table[index as usize])
         .noise(pick(rng, &[0.0, 0.02, 0.1]))
         .drift(pick(rng, &[0.0, 0.05]))
         .cost(pick(rng, &[0.05, 0.5, 2.0]), pick(rng, &[0.0, 0.5]));

@@ -10,50 +10,50 @@ use tunefleet_common::spec::{BackendKind, CampaignSpec, Patience};
 use tunefleet_common::value::Config;
 use tunefleet_core::fact::{Fact, Phase, RetireReason, StopReason, TaskState};
 
-use super::{Book, Checked, Checker, RoundEntry, Rule, TaskEntry, require};
+use super::{CampaignLedger, Checker, RoundEntry, Rule, RuleResult, TaskEntry, require};
 
 impl Checker {
     pub(crate) fn committed(&mut self, token: u64) {
         let latest = self.latest_token;
         self.note(require(token >= latest, Rule::Fenced, || format!("token {token} wrote after {latest}")));
         self.latest_token = token;
-        self.hearings.entry(token).or_default().commit();
+        self.knowledge.entry(token).or_default().commit();
     }
 
     pub(crate) fn deleted(&mut self, campaign: &str) {
-        self.books.remove(campaign);
+        self.ledgers.remove(campaign);
     }
 
     pub(crate) fn stored(&mut self, campaign: &str, fact: &Fact) {
-        let book = self.books.remove_entry(campaign).or_else(|| match fact {
-            Fact::Defined(spec) => Some((campaign.to_owned(), Book::new(spec))),
+        let ledger = self.ledgers.remove_entry(campaign).or_else(|| match fact {
+            Fact::Defined(spec) => Some((campaign.to_owned(), CampaignLedger::new(spec))),
             _ => None,
         });
-        let Some((name, mut book)) = book else {
+        let Some((name, mut ledger)) = ledger else {
             return self.fail(Rule::Lifecycle, format!("{fact:?} comes before `{campaign}` is defined"));
         };
-        let checked = self.enter(&mut book, fact);
-        self.books.insert(name, book);
+        let checked = self.enter(&mut ledger, fact);
+        self.ledgers.insert(name, ledger);
         self.note(checked.map_err(|(rule, detail)| (rule, format!("{detail}, in `{campaign}` at {fact:?}"))));
     }
 
-    fn enter(&mut self, book: &mut Book, fact: &Fact) -> Checked {
-        self.upheavals += 1;
+    fn enter(&mut self, ledger: &mut CampaignLedger, fact: &Fact) -> RuleResult {
+        self.epoch += 1;
         match fact {
-            Fact::Defined(spec) => book.define(spec, self.upheavals),
+            Fact::Defined(spec) => ledger.define(spec, self.epoch),
             Fact::Phase(phase) => {
                 // Rounds of a paused campaign no longer hold a place in their queues.
                 for queue in self.queued.values_mut().filter(|_| *phase == Phase::Paused) {
-                    queue.retain(|round| !book.tasks.contains_key(&self.rounds[round].task));
+                    queue.retain(|round| !ledger.tasks.contains_key(&self.rounds[round].task));
                 }
-                return book.enter_phase(*phase, self.upheavals);
+                return ledger.enter_phase(*phase, self.epoch);
             }
             Fact::Bound { task, device } => {
-                let old = book.task(task)?.device.replace(device.clone());
+                let old = ledger.task(task)?.device.replace(device.clone());
                 return require(old.is_none(), Rule::OneDeviceClass, || format!("it was bound to {old:?}"));
             }
             Fact::Reused { task, results, .. } => {
-                let entry = book.task(task)?;
+                let entry = ledger.task(task)?;
                 for result in results {
                     let mut made = self.measured.get(&(*task, result.config.clone())).into_iter().flatten();
                     let is_own_class = made.any(|(_, class)| Some(class) == entry.device.as_ref());
@@ -64,33 +64,40 @@ impl Checker {
                 }
             }
             Fact::Issued { round, task, purpose, configs } => {
-                return self.issue(book, *round, *task, *purpose, configs);
+                return self.issue(ledger, *round, *task, *purpose, configs);
             }
             Fact::Settled { task, config, measurement, gain } => {
-                book.settle(task, config, measurement, *gain)?;
-                return self.vouch_for(*task, config, measurement, &book.task(task)?.device);
+                ledger.settle(task, config, measurement, *gain)?;
+                return self.check_origin(*task, config, measurement, &ledger.task(task)?.device);
             }
-            Fact::Closed { round, .. } => return self.close(book, round),
+            Fact::Closed { round, .. } => return self.close(ledger, round),
             Fact::Confirmed { task, results, .. } => {
-                book.gpu_seconds += results.iter().map(|(_, result)| result.device_seconds).sum::<f64>();
-                let entry = book.task(task)?;
+                ledger.gpu_seconds += results.iter().map(|(_, result)| result.device_seconds).sum::<f64>();
+                let entry = ledger.task(task)?;
                 entry.gain_ms = None;
                 entry.has_valid_result &= results.iter().all(|(_, result)| result.verdict.timing().is_some());
             }
-            Fact::SpotChecked { measurement, .. } => book.gpu_seconds += measurement.device_seconds,
-            Fact::Task { task, state } => return book.move_task(task, *state, self.upheavals),
-            Fact::Revived { task } => book.task(task)?.since_gain = 0,
+            Fact::SpotChecked { measurement, .. } => ledger.gpu_seconds += measurement.device_seconds,
+            Fact::Task { task, state } => return ledger.set_task_state(task, *state, self.epoch),
+            Fact::Revived { task } => ledger.task(task)?.since_gain = 0,
             _ => {}
         }
         Ok(())
     }
 
-    fn issue(&mut self, book: &mut Book, id: RoundId, task: TaskId, purpose: Purpose, configs: &[Config]) -> Checked {
+    fn issue(
+        &mut self,
+        ledger: &mut CampaignLedger,
+        id: RoundId,
+        task: TaskId,
+        purpose: Purpose,
+        configs: &[Config],
+    ) -> RuleResult {
         require(!self.rounds.contains_key(&id), Rule::CountedOnce, || "the id is taken".into())?;
-        require(book.phase == Phase::Running, Rule::Lifecycle, || format!("the campaign is {:?}", book.phase))?;
-        book.open_rounds += 1;
-        let patience = book.spec.stop.task_patience;
-        let entry = book.task(&task)?;
+        require(ledger.phase == Phase::Running, Rule::Lifecycle, || format!("the campaign is {:?}", ledger.phase))?;
+        ledger.open_rounds += 1;
+        let patience = ledger.spec.stop.task_patience;
+        let entry = ledger.task(&task)?;
         entry.open_rounds += 1;
         let (backend, device) = (entry.backend, entry.device.clone());
         let round = RoundEntry {
@@ -99,48 +106,54 @@ impl Checker {
             configs: configs.to_vec(),
             device: device.clone(),
             is_open: true,
-            upheavals_before: self.upheavals,
-            may_be_doubted: !entry.has_valid_result,
+            issued_at: self.epoch,
+            may_need_second_opinion: !entry.has_valid_result,
         };
         self.rounds.insert(id, round);
         require(entry.is_current && !configs.is_empty(), Rule::Lifecycle, || "there is nothing to do".into())?;
         if purpose == Purpose::Trials {
             entry.reserve(id, configs, patience)?;
-            book.open_trials += configs.len() as u64;
-            book.check_budget()?;
+            ledger.open_trials += configs.len() as u64;
+            ledger.check_budget()?;
         }
         let lane = (backend, device.ok_or((Rule::OneDeviceClass, "the task is not bound".into()))?);
         self.queued.entry(lane.clone()).or_default().insert(id);
-        self.fed.insert(lane);
+        self.lanes_to_check.insert(lane);
         Ok(())
     }
 
     /// Waits for the end of a commit, which lists its facts by campaign and not by time.
     pub(crate) fn check_queues(&mut self) {
-        while let Some(lane) = self.fed.pop_first() {
-            let (rounds, measurers) = (self.queued[&lane].len(), self.hearings[&self.latest_token].measurers(&lane));
+        while let Some(lane) = self.lanes_to_check.pop_first() {
+            let (rounds, measurers) = (self.queued[&lane].len(), self.knowledge[&self.latest_token].measurers(&lane));
             let detail = || format!("{lane:?} has {rounds} rounds for {measurers} measurers");
             self.note(require(rounds <= 2 * measurers, Rule::ShallowQueues, detail));
         }
     }
 
-    fn close(&mut self, book: &mut Book, id: &RoundId) -> Checked {
+    fn close(&mut self, ledger: &mut CampaignLedger, id: &RoundId) -> RuleResult {
         let round = self.rounds.get_mut(id).filter(|round| round.is_open);
         let round = round.ok_or((Rule::CountedOnce, "the round is not open".into()))?;
         round.is_open = false;
         for queue in self.queued.values_mut() {
             queue.remove(id);
         }
-        let entry = book.task(&round.task)?;
+        let entry = ledger.task(&round.task)?;
         let before = entry.open.len();
         entry.open.retain(|_, holder| holder != id);
         entry.open_rounds -= 1;
-        book.open_trials -= (before - entry.open.len()) as u64;
-        book.open_rounds -= 1;
+        ledger.open_trials -= (before - entry.open.len()) as u64;
+        ledger.open_rounds -= 1;
         Ok(())
     }
 
-    fn vouch_for(&self, task: TaskId, config: &Config, result: &Measurement, device: &Option<DeviceClass>) -> Checked {
+    fn check_origin(
+        &self,
+        task: TaskId,
+        config: &Config,
+        result: &Measurement,
+        device: &Option<DeviceClass>,
+    ) -> RuleResult {
         let key = (task, config.clone());
         if result.verdict.outcome() == Outcome::Crash && self.killers.contains(&key) {
             return Ok(());
@@ -152,7 +165,7 @@ impl Checker {
     }
 }
 
-impl Book {
+impl CampaignLedger {
     fn new(spec: &Arc<CampaignSpec>) -> Self {
         Self {
             spec: Arc::clone(spec),
@@ -163,7 +176,7 @@ impl Book {
             open_rounds: 0,
             gpu_seconds: 0.0,
             is_overspent: false,
-            last_upheaval: 0,
+            invalidated_at: 0,
         }
     }
 
@@ -171,7 +184,7 @@ impl Book {
         self.tasks.get_mut(id).ok_or_else(|| (Rule::Lifecycle, "the task is unknown".into()))
     }
 
-    fn define(&mut self, spec: &Arc<CampaignSpec>, upheaval: u64) {
+    fn define(&mut self, spec: &Arc<CampaignSpec>, epoch: u64) {
         self.tasks.values_mut().for_each(|task| task.is_current = false);
         self.trials = 0;
         for task in &spec.tasks {
@@ -189,26 +202,26 @@ impl Book {
                 since_gain: 0,
                 gain_ms: None,
                 has_valid_result: false,
-                last_upheaval: 0,
+                invalidated_at: 0,
             });
             entry.is_current = true;
             self.trials += entry.trials;
         }
         self.is_overspent = spec.budget.trials.is_some_and(|limit| self.trials > limit);
-        (self.spec, self.last_upheaval) = (Arc::clone(spec), upheaval);
+        (self.spec, self.invalidated_at) = (Arc::clone(spec), epoch);
     }
 
-    fn check_budget(&self) -> Checked {
+    fn check_budget(&self) -> RuleResult {
         let fits = self.spec.budget.trials.is_none_or(|limit| self.trials + self.open_trials <= limit);
         require(fits, Rule::Budget, || format!("{} are settled and {} open", self.trials, self.open_trials))
     }
 
-    fn enter_phase(&mut self, phase: Phase, upheaval: u64) -> Checked {
+    fn enter_phase(&mut self, phase: Phase, epoch: u64) -> RuleResult {
         self.phase = phase;
         if matches!(phase, Phase::Running | Phase::Paused) {
             return Ok(());
         }
-        self.last_upheaval = upheaval;
+        self.invalidated_at = epoch;
         require(self.open_rounds == 0, Rule::Lifecycle, || "rounds are open".into())?;
         let budget = &self.spec.budget;
         let is_exact = self.is_overspent || budget.trials == Some(self.trials);
@@ -217,7 +230,7 @@ impl Book {
         require(is_exact || !ends_on_trials, Rule::Budget, || format!("{} trials of {budget:?}", self.trials))
     }
 
-    fn settle(&mut self, task: &TaskId, config: &Config, measurement: &Measurement, gain: bool) -> Checked {
+    fn settle(&mut self, task: &TaskId, config: &Config, measurement: &Measurement, gain: bool) -> RuleResult {
         let is_live = matches!(self.phase, Phase::Running | Phase::Paused);
         let min_gain = self.spec.stop.min_gain;
         let entry = self.task(task)?;
@@ -240,12 +253,12 @@ impl Book {
         self.check_budget()
     }
 
-    fn move_task(&mut self, task: &TaskId, state: TaskState, upheaval: u64) -> Checked {
+    fn set_task_state(&mut self, task: &TaskId, state: TaskState, epoch: u64) -> RuleResult {
         let patience = self.spec.stop.task_patience;
         let entry = self.task(task)?;
         entry.state = state;
         if let TaskState::Retired(_) = state {
-            entry.last_upheaval = upheaval;
+            entry.invalidated_at = epoch;
             require(entry.open_rounds == 0, Rule::Lifecycle, || "rounds are open".into())?;
         }
         let has_run_out = match patience {
@@ -259,7 +272,7 @@ impl Book {
 }
 
 impl TaskEntry {
-    fn reserve(&mut self, round: RoundId, configs: &[Config], patience: Patience) -> Checked {
+    fn reserve(&mut self, round: RoundId, configs: &[Config], patience: Patience) -> RuleResult {
         require(self.state == TaskState::Active, Rule::Lifecycle, || format!("the task is {:?}", self.state))?;
         let is_alone = self.open.is_empty();
         for config in configs {

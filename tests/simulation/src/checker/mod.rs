@@ -1,5 +1,5 @@
-//! Checks the invariants from outside. It sees stored facts, traffic and what measurers really did, and keeps its
-//! own books: nothing here calls the core.
+//! Checks the invariants from outside. It sees stored facts, traffic and what measurers really did, and keeps its own
+//! ledgers: nothing here calls the core.
 
 mod facts;
 mod traffic;
@@ -17,7 +17,7 @@ use tunefleet_common::value::Config;
 use tunefleet_core::fact::{Phase, TaskState};
 use tunefleet_core::view::Status;
 
-use traffic::Hearing;
+use traffic::SchedulerKnowledge;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -63,25 +63,27 @@ impl fmt::Display for Violation {
 pub(crate) struct Checker {
     pub(crate) now: Duration,
     violation: Option<Violation>,
-    books: BTreeMap<String, Book>,
+    ledgers: BTreeMap<String, CampaignLedger>,
     /// Every round that was ever stored.
     rounds: HashMap<RoundId, RoundEntry>,
     /// Open rounds of running campaigns, by the lane that they wait in.
     queued: BTreeMap<(BackendKind, DeviceClass), BTreeSet<RoundId>>,
     /// The lanes that got rounds in the commit at hand.
-    fed: BTreeSet<(BackendKind, DeviceClass)>,
+    lanes_to_check: BTreeSet<(BackendKind, DeviceClass)>,
     /// What measurers really found, and on which class.
     measured: HashMap<(TaskId, Config), Vec<(Measurement, DeviceClass)>>,
+    /// The configurations that really did kill a measurer.
     killers: HashSet<(TaskId, Config)>,
     /// What each scheduler has heard, by its token.
-    hearings: BTreeMap<u64, Hearing>,
+    knowledge: BTreeMap<u64, SchedulerKnowledge>,
     latest_token: u64,
-    /// Rises with each event after which late results may be turned away.
-    upheavals: u64,
+    /// A logical clock that rises with each stored fact. It orders a round against the events that let the core drop
+    /// its results.
+    epoch: u64,
 }
 
-/// One campaign's accounts.
-struct Book {
+/// The checker's own record of one campaign.
+struct CampaignLedger {
     spec: Arc<CampaignSpec>,
     phase: Phase,
     tasks: HashMap<TaskId, TaskEntry>,
@@ -91,7 +93,8 @@ struct Book {
     gpu_seconds: f64,
     /// Whether an amendment set the budget below what was spent already.
     is_overspent: bool,
-    last_upheaval: u64,
+    /// The epoch at which the campaign was last amended or ended. Results of earlier rounds may be dropped.
+    invalidated_at: u64,
 }
 
 struct TaskEntry {
@@ -108,7 +111,7 @@ struct TaskEntry {
     /// The time at the last real gain, unless finals have replaced it.
     gain_ms: Option<f64>,
     has_valid_result: bool,
-    last_upheaval: u64,
+    invalidated_at: u64,
 }
 
 struct RoundEntry {
@@ -117,14 +120,15 @@ struct RoundEntry {
     configs: Vec<Config>,
     device: Option<DeviceClass>,
     is_open: bool,
-    upheavals_before: u64,
+    /// The epoch at which the round was issued.
+    issued_at: u64,
     /// Whether its task had no valid result, so that a failure may wait for a second opinion.
-    may_be_doubted: bool,
+    may_need_second_opinion: bool,
 }
 
-type Checked = Result<(), (Rule, String)>;
+type RuleResult = Result<(), (Rule, String)>;
 
-fn require(holds: bool, rule: Rule, detail: impl FnOnce() -> String) -> Checked {
+fn require(holds: bool, rule: Rule, detail: impl FnOnce() -> String) -> RuleResult {
     if holds { Ok(()) } else { Err((rule, detail())) }
 }
 
@@ -138,30 +142,33 @@ impl Checker {
         self.violation.get_or_insert(Violation { rule, seconds: self.now.as_secs_f64(), detail });
     }
 
-    fn note(&mut self, checked: Checked) {
+    fn note(&mut self, checked: RuleResult) {
         if let Err((rule, detail)) = checked {
             self.fail(rule, detail);
         }
     }
 
     pub(crate) fn has_ended(&self, campaign: &str) -> bool {
-        self.books.get(campaign).is_some_and(|book| matches!(book.phase, Phase::Finished(_) | Phase::Cancelled))
+        self.ledgers.get(campaign).is_some_and(|ledger| matches!(ledger.phase, Phase::Finished(_) | Phase::Cancelled))
     }
 
     pub(crate) fn have_all_finished(&self) -> bool {
-        self.books.values().all(|book| matches!(book.phase, Phase::Finished(_)))
+        self.ledgers.values().all(|ledger| matches!(ledger.phase, Phase::Finished(_)))
     }
 
-    pub(crate) fn shown(&mut self, status: &Status) {
-        let is_true = self.books.get(&status.campaign).is_some_and(|book| {
+    pub(crate) fn check_status(&mut self, status: &Status) {
+        let is_true = self.ledgers.get(&status.campaign).is_some_and(|ledger| {
             let timed = || status.tasks.iter().filter_map(|task| Some(task.weight * task.best_ms?));
             let latency_ms: f64 = timed().sum();
-            status.trials == book.trials
-                && status.open_rounds == book.open_rounds
-                && (status.gpu_seconds - book.gpu_seconds).abs() < 1e-6
+            status.trials == ledger.trials
+                && status.open_rounds == ledger.open_rounds
+                && (status.gpu_seconds - ledger.gpu_seconds).abs() < 1e-6
                 && (status.latency_ms - latency_ms).abs() <= 1e-9 * latency_ms
                 && status.complete == (timed().count() == status.tasks.len())
-                && status.tasks.iter().all(|task| book.tasks.get(&task.id).is_some_and(|own| own.trials == task.trials))
+                && status
+                    .tasks
+                    .iter()
+                    .all(|task| ledger.tasks.get(&task.id).is_some_and(|own| own.trials == task.trials))
         });
         self.note(require(is_true, Rule::TrueStatus, || format!("{status:?}")));
     }

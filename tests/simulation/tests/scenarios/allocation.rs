@@ -1,5 +1,5 @@
 use tunefleet_common::spec::AllocatorKind;
-use tunefleet_simulation::{Kernel, Plan, World};
+use tunefleet_simulation::{CampaignPlan, SimKernel, World};
 
 use crate::{flat, improving, rounds, task};
 
@@ -47,16 +47,16 @@ fn ansor(layers: &[Layer]) -> Vec<usize> {
 }
 
 /// One replaying measurer has one round open at a time, as Ansor does.
-fn order(kernels: impl Iterator<Item = Kernel>, allocator: AllocatorKind) -> Vec<usize> {
-    let plan = Plan::new("c", kernels.map(|kernel| kernel.replayed(0.0))).round_size(ROUND_SIZE as u32);
+fn order(kernels: impl Iterator<Item = SimKernel>, allocator: AllocatorKind) -> Vec<usize> {
+    let plan = CampaignPlan::new("c", kernels.map(|kernel| kernel.replayed(0.0))).round_size(ROUND_SIZE as u32);
     let mut world = World::with_measurers(1);
     world.tune(&plan.trials((ROUNDS * ROUND_SIZE) as u64).with(|plan| plan.policy.allocator = allocator));
     rounds(&world, "c").into_iter().map(|(_, task, _)| task).collect()
 }
 
-fn kernels(layers: &[Layer]) -> impl Iterator<Item = Kernel> {
+fn kernels(layers: &[Layer]) -> impl Iterator<Item = SimKernel> {
     layers.iter().enumerate().map(|(i, layer)| {
-        Kernel::timed(&format!("layer-{i:03}"), layer.time_ms)
+        SimKernel::timed(&format!("layer-{i:03}"), layer.time_ms)
             .weight(layer.weight)
             .with(|spec| (spec.flop, spec.group) = (Some(layer.flop), layer.group.map(str::to_owned)))
     })
@@ -96,7 +96,7 @@ fn the_order_of_the_file_changes_nothing() {
 #[test]
 fn the_task_that_weighs_more_gets_more() {
     for allocator in [AllocatorKind::Auto, AllocatorKind::Gradient] {
-        let plan = Plan::new("c", [improving("heavy").weight(1e4), improving("light")]).trials(200);
+        let plan = CampaignPlan::new("c", [improving("heavy").weight(1e4), improving("light")]).trials(200);
         let status = World::with_measurers(2).tune(&plan.with(|plan| plan.policy.allocator = allocator));
         assert!(task(&status, "heavy").trials > 2 * task(&status, "light").trials, "{status:#?}");
     }

@@ -1,13 +1,13 @@
 use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::Patience;
 use tunefleet_core::view::Status;
-use tunefleet_simulation::{Behaviour, Fault, Kernel, Machine, Plan, Settings, World};
+use tunefleet_simulation::{Behaviour, CampaignPlan, Fault, SimKernel, SimMachine, SimSettings, World};
 
 use crate::{flat, lost_rounds};
 
 /// Forty trials of one second, in rounds of ten, with the first three done.
 fn under_way(mut world: World) -> World {
-    world.submit(&Plan::new("c", [flat("k").cost(1.0, 0.0)]).round_size(10).trials(40));
+    world.submit(&CampaignPlan::new("c", [flat("k").cost(1.0, 0.0)]).round_size(10).trials(40));
     world.run_for(3.5);
     world
 }
@@ -19,11 +19,11 @@ fn assert_all_ok(status: &Status, trials: u64) {
 #[test]
 fn preemption_blames_nothing_and_uses_no_patience() {
     let mut world = World::with_measurers(1);
-    world.submit(&Plan::new("c", [flat("k").cost(1.0, 0.0)]).round_size(10).patience(Patience::Trials(60)));
+    world.submit(&CampaignPlan::new("c", [flat("k").cost(1.0, 0.0)]).round_size(10).patience(Patience::Trials(60)));
     for measurer in 0..4 {
         world.run_for(3.5);
         world.inject(if measurer % 2 == 0 { Fault::Kill { measurer } } else { Fault::Terminate { measurer } });
-        world.inject(Fault::Join(Machine::of_class("a")));
+        world.inject(Fault::Join(SimMachine::of_class("a")));
     }
     assert_all_ok(&world.finish("c"), 61);
     assert_eq!(lost_rounds(&world, "c"), 2, "only the killed ones lose their rounds");
@@ -43,7 +43,7 @@ fn a_measurer_that_was_taken_for_dead_reports_late_and_nothing_counts_twice() {
 #[test]
 fn a_late_result_can_be_the_one_that_ends_a_campaign() {
     let mut world = World::with_measurers(1);
-    world.submit(&Plan::new("c", [Kernel::new("k", 64, |_| Behaviour::Fails).cost(1.0, 0.0)]).trials(1));
+    world.submit(&CampaignPlan::new("c", [SimKernel::new("k", 64, |_| Behaviour::Fails).cost(1.0, 0.0)]).trials(1));
     world.run_for(0.5);
     world.inject(Fault::Freeze { measurer: 0, seconds: 20.0 });
     world.run_for(18.0);
@@ -77,9 +77,9 @@ fn a_wiped_broker_costs_time_and_no_result() {
 #[test]
 fn a_lost_round_is_noticed_while_its_measurer_is_busy_with_another_lane() {
     let mut world = World::with_measurers(1);
-    world.submit(&Plan::new("long", [flat("r").cost(1.0, 0.0).replayed(1.0)]).round_size(10));
+    world.submit(&CampaignPlan::new("long", [flat("r").cost(1.0, 0.0).replayed(1.0)]).round_size(10));
     world.run_for(1.0);
-    world.submit(&Plan::new("c", [flat("k").cost(1.0, 0.0)]).round_size(5).trials(10));
+    world.submit(&CampaignPlan::new("c", [flat("k").cost(1.0, 0.0)]).round_size(5).trials(10));
     world.run_for(1.0);
     world.inject(Fault::RestartBroker { seconds: 1.0, wipe: true });
     world.run_for(90.0);
@@ -89,8 +89,8 @@ fn a_lost_round_is_noticed_while_its_measurer_is_busy_with_another_lane() {
 #[test]
 fn a_standby_takes_over_and_measures_nothing_again() {
     for fault in [Fault::KillLeader { seconds: 500.0 }, Fault::FreezeLeader { seconds: 20.0 }] {
-        let mut world = World::new(Settings { schedulers: 2, audit: 1.0, ..Settings::default() });
-        world.inject(Fault::Join(Machine::of_class("a")));
+        let mut world = World::new(SimSettings { schedulers: 2, audit: 1.0, ..SimSettings::default() });
+        world.inject(Fault::Join(SimMachine::of_class("a")));
         let mut world = under_way(world);
         world.inject(fault.clone());
         let status = world.finish("c");
@@ -103,8 +103,8 @@ fn a_standby_takes_over_and_measures_nothing_again() {
 #[test]
 fn a_configuration_that_kills_its_measurers_fails_alone() {
     let kernel =
-        Kernel::new("k", 30, |index| if index == 12 { Behaviour::KillsMeasurer } else { Behaviour::Takes(1.0) });
-    let status = World::with_measurers(2).tune(&Plan::new("c", [kernel]).round_size(10));
+        SimKernel::new("k", 30, |index| if index == 12 { Behaviour::KillsMeasurer } else { Behaviour::Takes(1.0) });
+    let status = World::with_measurers(2).tune(&CampaignPlan::new("c", [kernel]).round_size(10));
     assert_eq!(status.tasks[0].outcomes, [(Outcome::Ok, 29), (Outcome::Crash, 1)].into());
 }
 
@@ -118,9 +118,9 @@ fn a_sick_measurer_steps_aside_and_its_failures_are_not_charged() {
 
 #[test]
 fn a_machine_that_is_broken_from_the_start_does_not_fail_the_default() {
-    let mut world = World::new(Settings::default());
-    world.inject(Fault::Join(Machine { is_broken: true, ..Machine::of_class("a") }));
-    world.inject(Fault::Join(Machine::of_class("a")));
+    let mut world = World::new(SimSettings::default());
+    world.inject(Fault::Join(SimMachine { is_broken: true, ..SimMachine::of_class("a") }));
+    world.inject(Fault::Join(SimMachine::of_class("a")));
     world.run_for(1.0);
-    assert_all_ok(&world.tune(&Plan::new("c", [flat("k").compiled().default_at(0)]).trials(20)), 20);
+    assert_all_ok(&world.tune(&CampaignPlan::new("c", [flat("k").compiled().default_at(0)]).trials(20)), 20);
 }

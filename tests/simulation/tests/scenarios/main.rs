@@ -5,25 +5,26 @@ mod budgets;
 mod drift;
 mod faults;
 mod finals;
+mod old_paths;
 mod sharing;
 mod stalling;
 
 use tunefleet_common::round::Purpose;
 use tunefleet_core::fact::{Fact, TaskState};
 use tunefleet_core::view::{Status, TaskStatus};
-use tunefleet_simulation::{Kernel, World};
+use tunefleet_simulation::{SimKernel, World};
 
 fn task<'a>(status: &'a Status, name: &str) -> &'a TaskStatus {
     status.tasks.iter().find(|task| task.name == name).expect("the campaign has this task")
 }
 
-fn flat(name: &str) -> Kernel {
-    Kernel::timed(name, |_| 1.0)
+fn flat(name: &str) -> SimKernel {
+    SimKernel::timed(name, |_| 1.0)
 }
 
 /// Each trial is 2% faster than the one before.
-fn improving(name: &str) -> Kernel {
-    Kernel::timed(name, |index| 0.98_f64.powf(index))
+fn improving(name: &str) -> SimKernel {
+    SimKernel::timed(name, |index| 0.98_f64.powf(index))
 }
 
 /// The rounds of trials in the order issued: the time, the task's position and the size.
