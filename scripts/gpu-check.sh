@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Checks a built tunefleet on a real GPU, in under five minutes and with no network. It needs python3, a driver and
-# NVRTC, and takes the whole of the first visible GPU.
+# Checks a built tunefleet on a real GPU, within eight minutes and with no network or Rust. It needs python3, a driver,
+# NVRTC and nvcc, and takes the whole of the first visible GPU. It ends with the table that docs/cuda.md holds.
 #
-# usage: scripts/gpu-check.sh [BINARY [doctor|example|failures|memory|timing]...]
+# usage: scripts/gpu-check.sh [BINARY] [--small] [--steps STEP,...]
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
-exec python3 -B "$here/gpu_check/main.py" "${1:-$here/../target/release/tunefleet}" "${@:2}"
+exec python3 -B "$here/gpu_check/main.py" "$@"

@@ -1,6 +1,7 @@
 //! What a measurement can find. A failure is an outcome, never a huge time.
 
 use std::fmt;
+use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 
@@ -52,6 +53,16 @@ pub struct Timing {
     /// A robust standard deviation of the samples, as a fraction of the time; 0 for a single sample.
     pub spread: f64,
     pub samples: u32,
+    /// The GPU's median clock during the samples, where the backend can read it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_mhz: Option<NonZeroU32>,
+}
+
+/// How much faster a kernel that was timed at the clock `own` could be at the clock `other`: their ratio, if `own` is
+/// really the lower. A kernel that waits for memory gains less.
+pub fn clock_handicap(own: Option<NonZeroU32>, other: Option<NonZeroU32>) -> Option<f64> {
+    let ratio = f64::from(other?.get()) / f64::from(own?.get());
+    (SAME_CLOCK * ratio > 1.0).then_some(ratio)
 }
 
 /// Why a configuration has no time.

@@ -1,6 +1,7 @@
 //! A round: the work that the scheduler hands to one measurer, and how it can end.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -64,6 +65,9 @@ pub struct Round {
     pub candidates: Vec<Candidate>,
     /// The task's best time so far, which tells a clear loser from a contender.
     pub best_ms: Option<f64>,
+    /// The GPU's clock when `best_ms` was measured. A candidate that runs at a lower one gets the benefit of the doubt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_clock_mhz: Option<NonZeroU32>,
     /// The configuration whose output is right, for a kernel with no reference of its own. Where it is `None`,
     /// the round has one candidate, which becomes the baseline if it runs.
     pub baseline: Option<Values>,

@@ -11,7 +11,7 @@ use crate::ids::{MeasurerId, RoundId, TaskId};
 use crate::round::{Lane, Measured, Offer, Round, RoundEnd};
 
 /// Raised when an older release could misread a message. Adding a field that it may ignore does not raise it.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// How often a measurer says that it is alive.
 pub const PRESENCE_INTERVAL: Duration = Duration::from_secs(2);
@@ -122,7 +122,7 @@ mod tests {
     #[test]
     fn a_newer_version_is_told_from_damage() {
         assert_eq!(decode::<News>(&encode(&News::Goodbye)).unwrap(), News::Goodbye);
-        assert!(matches!(decode::<News>(br#"{"version":2,"body":[]}"#), Err(WireError::Newer(2))));
+        assert!(matches!(decode::<News>(br#"{"version":99,"body":[]}"#), Err(WireError::Newer(99))));
         for damaged in [&b""[..], b"\xff", br#"{"version":1}"#, br#"{"version":1,"message":"hello"}"#] {
             assert!(matches!(decode::<News>(damaged), Err(WireError::Malformed(_))));
         }

@@ -13,13 +13,13 @@ use crate::cache::Cache;
 use crate::halt::Halt;
 use crate::stop::Stop;
 
-/// A flaky program gets this many tries before its failure says anything about the machine.
+/// A known-good program may be flaky, so it must fail this many times in a row before the machine is suspected.
 const TRIES: usize = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-const WITNESSES: usize = 3;
+const MAX_KNOWN_GOOD: usize = 3;
 
 /// A configuration that has run well.
-struct Witness {
+struct KnownGood {
     task: TaskId,
     job: Arc<Job>,
     sizes: Values,
@@ -28,40 +28,40 @@ struct Witness {
 }
 
 /// A backend, and what has been seen to work on it.
-pub(crate) struct Health {
+pub(crate) struct HealthChecks {
     pub(crate) backend: Box<dyn Backend>,
-    witnesses: Cache<TaskId, Arc<Witness>>,
+    known_good: Cache<TaskId, Arc<KnownGood>>,
 }
 
-impl Health {
+impl HealthChecks {
     pub(crate) fn new(backend: impl Backend + 'static) -> Self {
-        Self { backend: Box::new(backend), witnesses: Cache::new(WITNESSES, 0) }
+        Self { backend: Box::new(backend), known_good: Cache::new(MAX_KNOWN_GOOD, 0) }
     }
 
     pub(crate) fn remember(&self, round: &Round, values: &Values) {
-        let witness = Witness {
+        let known_good = KnownGood {
             task: round.task,
             job: Arc::clone(&round.job),
             sizes: round.sizes.clone(),
             baseline: round.baseline.clone(),
             values: values.clone(),
         };
-        self.witnesses.insert(round.task, Arc::new(witness), 0);
+        self.known_good.insert(round.task, Arc::new(known_good), 0);
     }
 
     /// `Ok` if the failures in `round` can be believed. `good` is one of its task's configurations that ran well.
     pub(crate) fn clear(&self, round: &Round, good: Option<&Values>, build: Build, stop: &Stop) -> Result<(), Halt> {
         let Some(good) = good else {
             // With nothing to compare against, the task's own failures are all that we know.
-            return self.ask_witnesses(Some(round.task), stop).unwrap_or(Ok(()));
+            return self.run_known_good(Some(round.task), stop).unwrap_or(Ok(()));
         };
         let error = match self.passes(|| self.backend.compile(Subject::of(round, good), build, stop), stop) {
             Err(failure @ Halt::Failed(_)) => format!("a configuration that ran well now fails with {failure}"),
             other => return other,
         };
-        match self.ask_witnesses(Some(round.task), stop) {
+        match self.run_known_good(Some(round.task), stop) {
             Some(Ok(())) => {
-                self.witnesses.remove(&round.task);
+                self.known_good.remove(&round.task);
                 Err(Halt::Unfit(error))
             }
             Some(Err(Halt::Stopped)) => Err(Halt::Stopped),
@@ -75,11 +75,11 @@ impl Health {
 
     /// Whether anything that worked before works now.
     pub(crate) fn recheck(&self) -> Result<(), Halt> {
-        self.ask_witnesses(None, &Stop::default()).unwrap_or(Ok(()))
+        self.run_known_good(None, &Stop::default()).unwrap_or(Ok(()))
     }
 
     /// Runs the self-test, or else other tasks' good configurations until one passes. `None` if there are none.
-    fn ask_witnesses(&self, except: Option<TaskId>, stop: &Stop) -> Option<Result<(), Halt>> {
+    fn run_known_good(&self, except: Option<TaskId>, stop: &Stop) -> Option<Result<(), Halt>> {
         let sick = |who: &str, halt: Halt| match halt {
             Halt::Stopped => halt,
             _ => Halt::Sick(format!("{who} fails with {halt}")),
@@ -89,8 +89,8 @@ impl Health {
             return Some(passed.map_err(|halt| sick("the self-test", halt)));
         }
         let mut answer = None;
-        for witness in self.witnesses.values().iter().filter(|witness| Some(witness.task) != except) {
-            let Witness { job, sizes, baseline, values, .. } = &**witness;
+        for known_good in self.known_good.values().iter().filter(|known_good| Some(known_good.task) != except) {
+            let KnownGood { job, sizes, baseline, values, .. } = &**known_good;
             let subject = Subject { job, sizes, baseline: baseline.as_ref(), values };
             match self.passes(|| self.backend.compile(subject, Build::Cached, stop), stop) {
                 Ok(()) => return Some(Ok(())),

@@ -21,7 +21,9 @@ mod survey;
 mod tests;
 pub mod worker;
 
-pub use backend::cuda::{Driver, Gpu, Nvcc, Nvrtc, Plan, child_main};
+pub use backend::cuda::{CudaDriver, Gpu, Nvcc, Nvrtc, SamplePlan, child_main};
+#[doc(hidden)]
+pub use backend::cuda::{CudaDriver as Driver, SamplePlan as Plan};
 pub use files::FileSource;
 pub use machine::{CompileFailure, Machine, Measurer, MeasurerError, Settings};
 pub use repeats::{Repeats, summarise};

@@ -19,7 +19,7 @@ use crate::backend::{Build, Subject, replay};
 use crate::device::{Cpu, Device, DeviceLock, amd};
 use crate::files::{FileSource, Scratch};
 use crate::halt::Halt;
-use crate::health::Health;
+use crate::health::HealthChecks;
 use crate::stop::Stop;
 use crate::{process, rounds};
 
@@ -43,14 +43,14 @@ pub enum MeasurerError {
 }
 
 /// What a machine takes from its surroundings rather than from its settings.
-pub(crate) struct Host {
+pub(crate) struct HostEnvironment {
     pub(crate) lock_folder: PathBuf,
     pub(crate) compilers: CompilerNames,
     pub(crate) amd: amd::System,
     pub(crate) round_limit: Duration,
 }
 
-impl Host {
+impl HostEnvironment {
     pub(crate) fn from_environment() -> Self {
         Self {
             // Not TMPDIR, which often differs between the users and jobs that share a machine.
@@ -76,7 +76,7 @@ pub struct Machine {
 }
 
 /// The backends of one measurer.
-type DeviceBackends = BTreeMap<BackendKind, Arc<Health>>;
+type DeviceBackends = BTreeMap<BackendKind, Arc<HealthChecks>>;
 
 /// Why [`Machine::compile`] failed.
 #[derive(Debug)]
@@ -88,10 +88,10 @@ pub struct CompileFailure {
 
 impl Machine {
     pub fn open(settings: Settings) -> Result<Arc<Self>, MeasurerError> {
-        Self::open_on(settings, Host::from_environment())
+        Self::open_on(settings, HostEnvironment::from_environment())
     }
 
-    pub(crate) fn open_on(settings: Settings, host: Host) -> Result<Arc<Self>, MeasurerError> {
+    pub(crate) fn open_on(settings: Settings, host: HostEnvironment) -> Result<Arc<Self>, MeasurerError> {
         let unusable = |error| MeasurerError::Scratch { path: settings.scratch.clone(), error };
         let root = settings.scratch.canonicalize().map_err(unusable)?;
         let mut machine = Self {
@@ -110,7 +110,7 @@ impl Machine {
         Ok(Arc::new(machine))
     }
 
-    fn open_backends(&mut self, settings: &Settings, host: &Host, root: &Path) -> io::Result<()> {
+    fn open_backends(&mut self, settings: &Settings, host: &HostEnvironment, root: &Path) -> io::Result<()> {
         let allows = |backend| settings.allow.contains(&backend);
         let open_lock = |device: &str| {
             DeviceLock::open(&host.lock_folder, device).or_else(|error| {
@@ -136,21 +136,23 @@ impl Machine {
         let mut by_device = vec![DeviceBackends::new(); devices.len()];
         if allows(BackendKind::C) {
             match CBackend::open(&host.compilers, scratch(), Arc::clone(&cpu)) {
-                Ok(backend) => by_device.fill(DeviceBackends::from([(BackendKind::C, Health::new(backend).into())])),
+                Ok(backend) => {
+                    by_device.fill(DeviceBackends::from([(BackendKind::C, HealthChecks::new(backend).into())]))
+                }
                 Err(why) => self.unavailable.push((BackendKind::C, why)),
             }
         }
         match self.cuda.as_ref().filter(|_| allows(BackendKind::Cuda)).map(Installation::backends) {
             Some(Ok(cuda_backends)) => {
                 for (backends, backend) in by_device.iter_mut().zip(cuda_backends) {
-                    backends.insert(BackendKind::Cuda, Health::new(backend).into());
+                    backends.insert(BackendKind::Cuda, HealthChecks::new(backend).into());
                 }
             }
             Some(Err(why)) => self.unavailable.push((BackendKind::Cuda, why)),
             None => {}
         }
         for (backends, device) in by_device.iter_mut().zip(devices).filter(|_| allows(BackendKind::Command)) {
-            backends.insert(BackendKind::Command, Health::new(CommandBackend::new(scratch(), device)).into());
+            backends.insert(BackendKind::Command, HealthChecks::new(CommandBackend::new(scratch(), device)).into());
         }
         self.by_device = by_device;
         Ok(())
@@ -199,7 +201,7 @@ impl Machine {
         &self.by_device[slot % self.by_device.len()]
     }
 
-    fn live(&self, slot: usize, backend: BackendKind) -> Result<&Health, Halt> {
+    fn live(&self, slot: usize, backend: BackendKind) -> Result<&HealthChecks, Halt> {
         self.backends(slot).get(&backend).map(|health| &**health).ok_or_else(|| {
             let why = self.unavailable.iter().find(|(kind, _)| *kind == backend).map(|(_, why)| why.clone());
             Halt::Unfit(why.unwrap_or_else(|| format!("this measurer is not allowed to run the {backend} backend")))
@@ -251,7 +253,7 @@ impl Measurer {
     /// After [`RoundEnd::Sick`]: whether the machine is well again, or what is still wrong.
     pub fn recheck(&self) -> Result<(), String> {
         let machine = &self.machine;
-        let recheck = |health: &Health| machine.scratch.check_room().and_then(|()| health.recheck());
+        let recheck = |health: &HealthChecks| machine.scratch.check_room().and_then(|()| health.recheck());
         machine.backends(self.slot).values().try_for_each(|health| recheck(health)).map_err(|halt| halt.to_string())
     }
 }

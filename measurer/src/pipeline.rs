@@ -53,9 +53,9 @@ impl<'a> Pipeline<'a> {
 
     /// Waits for `count` candidates, or as many as remain, and adds any others that are ready.
     pub(crate) fn take(&self, count: usize) -> Vec<(&'a Candidate, Compiled)> {
-        let mut wave: Vec<_> = self.compiled.iter().take(count).collect();
-        wave.extend(self.compiled.try_iter());
-        wave.sort_by_key(|&(position, _)| position);
-        wave.into_iter().map(|(position, compiled)| (&self.round.candidates[position], compiled)).collect()
+        let mut batch: Vec<_> = self.compiled.iter().take(count).collect();
+        batch.extend(self.compiled.try_iter());
+        batch.sort_by_key(|&(position, _)| position);
+        batch.into_iter().map(|(position, compiled)| (&self.round.candidates[position], compiled)).collect()
     }
 }

@@ -17,17 +17,17 @@ const MEDIAN_ERROR_FACTOR: f64 = 1.2533;
 pub struct Repeats {
     min_samples: usize,
     max_samples: usize,
-    /// For each finalist.
+    /// How many samples each finalist gets.
     final_samples: usize,
-    /// Once samples add up to this, a robust few will do.
-    patience_ms: f64,
+    /// Once the samples add up to this time, [`ROBUST_SAMPLES`] of them will do, so that a slow kernel is not run 25 times.
+    enough_ms: f64,
 }
 
 impl Repeats {
     /// For samples that cost no more than the kernel itself.
-    pub const KERNEL: Self = Self { min_samples: 5, max_samples: 25, final_samples: 31, patience_ms: 2000.0 };
+    pub const KERNEL: Self = Self { min_samples: 5, max_samples: 25, final_samples: 31, enough_ms: 2000.0 };
     /// For samples that each cost a process.
-    pub(crate) const PROCESS: Self = Self { min_samples: 3, max_samples: 5, final_samples: 7, patience_ms: 10_000.0 };
+    pub(crate) const PROCESS: Self = Self { min_samples: 3, max_samples: 5, final_samples: 7, enough_ms: 10_000.0 };
 
     /// Whether a trial can end with these samples, when the task's best time is `best_ms`.
     pub fn settles_trial(&self, samples_ms: &[f64], best_ms: Option<f64>) -> bool {
@@ -39,7 +39,7 @@ impl Repeats {
             return true;
         }
         let spread = spread(samples_ms);
-        // Noise only adds time, so a loser is judged by its fastest sample, and gets more doubt the more it scatters.
+        // Noise only adds time, so a loser is judged by its fastest sample, and by a wider margin if its samples scatter.
         let fastest = samples_ms.iter().copied().fold(f64::INFINITY, f64::min);
         let margin = LOSER_MARGINS[count.min(LOSER_MARGINS.len()) - 1].max(spread);
         if best_ms.is_some_and(|best| fastest > best * (1.0 + margin)) {
@@ -54,13 +54,18 @@ impl Repeats {
     }
 
     fn took_long(&self, samples_ms: &[f64]) -> bool {
-        samples_ms.len() >= ROBUST_SAMPLES && samples_ms.iter().sum::<f64>() >= self.patience_ms
+        samples_ms.len() >= ROBUST_SAMPLES && samples_ms.iter().sum::<f64>() >= self.enough_ms
     }
 }
 
 /// The time that some positive samples stand for.
 pub fn summarise(samples_ms: &[f64]) -> Timing {
-    Timing { time_ms: median(samples_ms.to_vec()), spread: spread(samples_ms), samples: samples_ms.len() as u32 }
+    Timing {
+        time_ms: median(samples_ms.to_vec()),
+        spread: spread(samples_ms),
+        samples: samples_ms.len() as u32,
+        clock_mhz: None,
+    }
 }
 
 /// A robust standard deviation, as a fraction of the median.
@@ -115,7 +120,7 @@ mod tests {
     #[test]
     fn disturbances_neither_condemn_a_contender_nor_move_its_time() {
         let samples = taken(Repeats::KERNEL, &[1.2, 0.9, 40.0, 0.9, 0.9], Some(1.0));
-        assert_eq!(summarise(&samples), Timing { time_ms: 0.9, spread: 0.0, samples: 5 });
+        assert_eq!(summarise(&samples), Timing { time_ms: 0.9, spread: 0.0, samples: 5, clock_mhz: None });
     }
 
     #[test]

@@ -1,16 +1,17 @@
 //! Runs one round on a live backend: trials one after another, or finalists interleaved.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tunefleet_common::outcome::{Measurement, Outcome, Timing, Verdict};
+use tunefleet_common::outcome::{Measurement, Outcome, Timing, Verdict, clock_handicap};
 use tunefleet_common::round::{Candidate, Measured, Purpose, Round, RoundEnd};
 use tunefleet_common::value::Values;
 
 use crate::backend::{Backend, Build, Compiled, Program, Sampler};
 use crate::device::DeviceGuard;
 use crate::halt::Halt;
-use crate::health::Health;
+use crate::health::HealthChecks;
 use crate::pipeline::Pipeline;
 use crate::repeats::summarise;
 use crate::stop::Stop;
@@ -23,14 +24,14 @@ const DEVICE_TURN: Duration = Duration::from_secs(2);
 
 /// Measures `round` until it ends, or has lasted `limit` and finished a candidate.
 pub(crate) fn run(
-    health: &Health,
+    health: &HealthChecks,
     round: &Round,
     limit: Duration,
     stop: &Stop,
     report: &mut dyn FnMut(Measured),
 ) -> RoundEnd {
     let backend = &*health.backend;
-    let mut run = Run {
+    let mut run = RoundRun {
         health,
         backend,
         round,
@@ -38,8 +39,9 @@ pub(crate) fn run(
         report,
         deadline: Instant::now() + limit,
         device: None,
-        // However slow the machine has become, a spot check is no loser.
+        // A spot check must get a contender's samples, even if the machine has slowed so much that it looks like a loser.
         best_ms: round.best_ms.filter(|_| round.purpose != Purpose::SpotCheck),
+        best_clock_mhz: round.best_clock_mhz,
         last_good: None,
         compiler_works: false,
         held: Vec::new(),
@@ -63,6 +65,8 @@ struct Attempt<'a> {
     device_seconds: f64,
     sampler: Result<Box<dyn Sampler>, Halt>,
     samples_ms: Vec<f64>,
+    /// The clock of each sample that has one.
+    clocks_mhz: Vec<NonZeroU32>,
 }
 
 impl Attempt<'_> {
@@ -70,16 +74,26 @@ impl Attempt<'_> {
         let Ok(sampler) = &mut self.sampler else { return };
         let start = Instant::now();
         match sampler.sample(stop) {
-            Ok(time_ms) => self.samples_ms.push(time_ms),
+            Ok(time_ms) => {
+                self.samples_ms.push(time_ms);
+                self.clocks_mhz.extend(sampler.clock_mhz());
+                self.clocks_mhz.sort_unstable();
+            }
             Err(halt) => self.sampler = Err(halt),
         }
         self.device_seconds += start.elapsed().as_secs_f64();
     }
 
+    /// The median clock.
+    fn clock_mhz(&self) -> Option<NonZeroU32> {
+        self.clocks_mhz.get(self.clocks_mhz.len() / 2).copied()
+    }
+
     /// Ends its child process. Fails if what went wrong cannot be the candidate's fault.
     fn finish(self) -> Result<Measured, Halt> {
+        let clock_mhz = self.clock_mhz();
         let verdict = match self.sampler {
-            Ok(_) => Verdict::Timed(summarise(&self.samples_ms)),
+            Ok(_) => Verdict::Timed(Timing { clock_mhz, ..summarise(&self.samples_ms) }),
             Err(Halt::Failed(failure)) => Verdict::Failed(failure),
             Err(other) => return Err(other),
         };
@@ -89,8 +103,8 @@ impl Attempt<'_> {
     }
 }
 
-struct Run<'a> {
-    health: &'a Health,
+struct RoundRun<'a> {
+    health: &'a HealthChecks,
     backend: &'a dyn Backend,
     round: &'a Round,
     stop: &'a Stop,
@@ -99,26 +113,30 @@ struct Run<'a> {
     /// Our hold on the device, and when it began.
     device: Option<(DeviceGuard, Instant)>,
     best_ms: Option<f64>,
+    best_clock_mhz: Option<NonZeroU32>,
     last_good: Option<&'a Values>,
+    /// Whether the compiler has produced a program in this round, so that its errors can be believed.
     compiler_works: bool,
     /// Failures that may yet turn out to be the device's.
     held: Vec<Measured>,
     reported: usize,
 }
 
-impl<'a> Run<'a> {
+impl<'a> RoundRun<'a> {
     fn trials(&mut self, pipeline: &Pipeline<'a>) -> Result<(), Halt> {
         let repeats = self.backend.repeats();
         loop {
             self.device = None;
-            let wave = pipeline.take(self.backend.wave());
-            if wave.is_empty() {
+            let batch = pipeline.take(self.backend.batch());
+            if batch.is_empty() {
                 return Ok(());
             }
-            for (candidate, compiled) in wave {
+            for (candidate, compiled) in batch {
                 self.device.take_if(|(_, since)| since.elapsed() > DEVICE_TURN);
                 let mut attempt = self.start(candidate, compiled)?;
-                while attempt.sampler.is_ok() && !repeats.settles_trial(&attempt.samples_ms, self.best_ms) {
+                while attempt.sampler.is_ok()
+                    && !repeats.settles_trial(&attempt.samples_ms, self.time_to_beat(&attempt))
+                {
                     attempt.sample(self.stop);
                 }
                 self.record(candidate, attempt.finish()?);
@@ -131,6 +149,11 @@ impl<'a> Run<'a> {
                 }
             }
         }
+    }
+
+    /// The best time, slowed to the attempt's clock, so that a dip in the clock makes no contender a loser.
+    fn time_to_beat(&self, attempt: &Attempt<'_>) -> Option<f64> {
+        Some(self.best_ms? * clock_handicap(attempt.clock_mhz(), self.best_clock_mhz).unwrap_or(1.0))
     }
 
     /// Samples the finalists in turn, so that a drift in the device's speed touches them all alike.
@@ -150,7 +173,7 @@ impl<'a> Run<'a> {
                 break;
             }
         }
-        // A success vouches only for what came before it, and the survivors ran last.
+        // Failures go first: a success releases the failures held before it, and the survivors did run after them.
         attempts.sort_by_key(|attempt| attempt.sampler.is_ok());
         for attempt in attempts {
             self.record(attempt.candidate, attempt.finish()?);
@@ -171,14 +194,23 @@ impl<'a> Run<'a> {
             device_seconds = start.elapsed().as_secs_f64();
             sampler
         });
-        Ok(Attempt { candidate, compile_seconds: compiled.seconds, device_seconds, sampler, samples_ms: Vec::new() })
+        Ok(Attempt {
+            candidate,
+            compile_seconds: compiled.seconds,
+            device_seconds,
+            sampler,
+            samples_ms: Vec::new(),
+            clocks_mhz: Vec::new(),
+        })
     }
 
     fn record(&mut self, candidate: &'a Candidate, measured: Measured) {
         let timing = measured.measurement.verdict.timing();
         self.held.push(measured);
-        if let Some(Timing { time_ms, .. }) = timing {
-            self.best_ms = Some(self.best_ms.map_or(time_ms, |best| best.min(time_ms)));
+        if let Some(Timing { time_ms, clock_mhz, .. }) = timing {
+            if self.best_ms.is_none_or(|best_ms| time_ms < best_ms) {
+                (self.best_ms, self.best_clock_mhz) = (Some(time_ms), clock_mhz);
+            }
             self.last_good = Some(&candidate.values);
             self.health.remember(self.round, &candidate.values);
             self.release_held();
@@ -192,10 +224,10 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let is_compile_error = |held: &Measured| held.measurement.verdict.outcome() == Outcome::CompileError;
-        let doubts_compiler = !self.compiler_works && self.held.iter().any(is_compile_error);
-        let build = if doubts_compiler { Build::Fresh } else { Build::Cached };
+        let must_test_compiler = !self.compiler_works && self.held.iter().any(is_compile_error);
+        let build = if must_test_compiler { Build::Fresh } else { Build::Cached };
         self.health.clear(self.round, self.round.known_good.as_ref().or(self.last_good), build, self.stop)?;
-        self.compiler_works |= doubts_compiler;
+        self.compiler_works |= must_test_compiler;
         self.release_held();
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use tunefleet_common::ids::DeviceClass;
 
 use crate::backend::c::CompilerNames;
-use crate::backend::cuda::{Driver, Installation, Nvcc, Nvrtc};
+use crate::backend::cuda::{CudaDriver, Installation, Nvcc, Nvrtc};
 use crate::device::{amd, detect_cpu_class};
 use crate::stop::Stop;
 
@@ -14,7 +14,7 @@ pub struct Survey {
     /// The first line of its version.
     pub c_compiler: Result<String, String>,
     pub cpp_compiler: Result<String, String>,
-    pub driver: Result<Driver, String>,
+    pub driver: Result<CudaDriver, String>,
     pub nvrtc: Result<Nvrtc, String>,
     /// One that has compiled an empty file.
     pub nvcc: Result<Nvcc, String>,
@@ -26,7 +26,7 @@ impl Survey {
     /// `scratch` is a folder to work in.
     pub fn take(scratch: &Path) -> Self {
         let [c_compiler, cpp_compiler] = CompilerNames::from_environment().versions();
-        let driver = Driver::find();
+        let driver = CudaDriver::find();
         let (nvrtc, nvcc) = Installation::compilers_for(driver.as_ref().ok(), scratch);
         let nvcc = nvcc
             .and_then(|nvcc| nvcc.self_test(scratch, &Stop::default()).map(|()| nvcc).map_err(|halt| halt.to_string()));

@@ -19,9 +19,6 @@ mod report;
 mod scratch;
 mod tls;
 mod whatif;
-mod workshop {
-    pub(crate) use crate::measurer_host::{HostOptions as WorkshopOptions, MeasurerHost as Workshop};
-}
 
 pub use namespace::Namespace;
 

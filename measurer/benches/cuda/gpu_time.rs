@@ -2,7 +2,7 @@
 
 use tunefleet_common::recording::Entry;
 use tunefleet_common::spec::L2;
-use tunefleet_measurer::{Plan, Repeats, summarise};
+use tunefleet_measurer::{Repeats, SamplePlan, summarise};
 
 use crate::spot_checks::SpotChecks;
 
@@ -44,8 +44,8 @@ impl<'a> Launches<'a> {
     /// The checked launch, the warm-ups and the samples are all charged.
     fn until(&mut self, settles: impl Fn(&[f64]) -> bool) -> f64 {
         let first_ms = self.launch();
-        let mut samples_ms = Vec::from_iter(Plan::first_launch_counts(first_ms).then_some(first_ms));
-        let plan = Plan::sample(first_ms, L2::Warm, false);
+        let mut samples_ms = Vec::from_iter(SamplePlan::first_launch_counts(first_ms).then_some(first_ms));
+        let plan = SamplePlan::sample(first_ms, L2::Warm, false);
         while !settles(&samples_ms) {
             let launches: Vec<f64> = (0..plan.launches()).map(|_| self.launch()).collect();
             let timed = &launches[plan.warm_ups as usize..];

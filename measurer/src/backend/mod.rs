@@ -41,7 +41,7 @@ impl<'a> Subject<'a> {
     }
 }
 
-/// Whether an earlier compilation will do.
+/// Whether a cached binary may be used.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Build {
     Cached,
@@ -61,7 +61,7 @@ pub(crate) trait Backend: Send + Sync {
     fn parallelism(&self) -> usize;
 
     /// How many programs to gather before taking the device. More than one where timing and compiling take turns.
-    fn wave(&self) -> usize;
+    fn batch(&self) -> usize;
 
     /// Does all that needs no device. Called from several threads, never by one that holds the device.
     fn compile(&self, subject: Subject<'_>, build: Build, stop: &Stop) -> Compiled;

@@ -64,7 +64,8 @@ fn measure(entry: &Entry, purpose: Purpose, best_ms: Option<f64>) -> Measurement
                 Purpose::Finals => Repeats::KERNEL.settles_final(samples),
             };
             let taken = (1..recorded.len()).map(|count| &recorded[..count]).find(settles).unwrap_or(recorded);
-            let timing = Timing { time_ms: *time_ms, spread: spread(taken), samples: taken.len() as u32 };
+            let timing =
+                Timing { time_ms: *time_ms, spread: spread(taken), samples: taken.len() as u32, clock_mhz: None };
             (Verdict::Timed(timing), taken.iter().sum())
         }
     };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tunefleet_common::outcome::Outcome;
 
 use crate::halt::Halt;
-use crate::process::{self, Child, Event};
+use crate::process::{self, Child, ChildEvent};
 use crate::stop::Stop;
 
 /// What compilers say when the fault is the machine's.
@@ -25,8 +25,8 @@ pub(crate) fn run(command: Command, limit: Duration, stop: &Stop) -> Result<Chil
         }
     })?;
     match child.wait(None, limit, stop)? {
-        Event::Exited(status) if status.success() => Ok(child),
-        Event::Exited(status) => {
+        ChildEvent::Exited(status) if status.success() => Ok(child),
+        ChildEvent::Exited(status) => {
             let silent = || format!("the compiler {}", process::describe(status));
             let error = from_first_error(&child.stderr.head()).unwrap_or_else(silent);
             if MACHINE_FAULTS.iter().any(|fault| error.contains(fault)) {

@@ -10,6 +10,6 @@ mod verify;
 
 pub(crate) use element::scalar_bits;
 pub(crate) use layout::{Layout, Region};
-pub(crate) use task::{Binary, Configuration, Task, Tasks, self_test_kernel};
+pub(crate) use task::{Binary, Configuration, KernelTask, KernelTasks, self_test_kernel};
 pub(crate) use unit::{Role, Unit, defines, with_advice};
 pub(crate) use verify::{Inputs, Memory, Outputs};

@@ -35,7 +35,7 @@ pub(crate) struct Binary<A> {
 }
 
 /// The recently used tasks of one backend.
-pub(crate) struct Tasks<A, S> {
+pub(crate) struct KernelTasks<A, S> {
     scratch: Arc<Scratch>,
     /// Locked while a task is set up, so that parallel candidates share one.
     cache: Mutex<TaskCache<A, S>>,
@@ -43,15 +43,15 @@ pub(crate) struct Tasks<A, S> {
     new_state: NewState<S>,
 }
 
-type TaskCache<A, S> = Cache<(Job, Values), Arc<Task<A, S>>>;
+type TaskCache<A, S> = Cache<(Job, Values), Arc<KernelTask<A, S>>>;
 type NewState<S> = fn(&Kernel, &Arc<Scratch>) -> Result<(S, u64), Halt>;
 
-impl<A, S> Tasks<A, S> {
+impl<A, S> KernelTasks<A, S> {
     pub(crate) fn new(scratch: Arc<Scratch>, max_bytes: u64, new_state: NewState<S>) -> Self {
         Self { scratch, cache: Mutex::new(Cache::new(CACHED_TASKS, max_bytes)), new_state }
     }
 
-    pub(crate) fn get(&self, subject: Subject<'_>) -> Result<Arc<Task<A, S>>, Halt> {
+    pub(crate) fn get(&self, subject: Subject<'_>) -> Result<Arc<KernelTask<A, S>>, Halt> {
         let key = (subject.job.clone(), subject.sizes.clone());
         let cache = lock(&self.cache);
         if let Some(task) = cache.get(&key).filter(|task| task.is_intact()) {
@@ -63,7 +63,7 @@ impl<A, S> Tasks<A, S> {
     }
 
     /// A task that is not kept, and whose only file is its source, with this `text`.
-    pub(crate) fn with_source(&self, subject: Subject<'_>, text: &str) -> Result<Arc<Task<A, S>>, Halt> {
+    pub(crate) fn with_source(&self, subject: Subject<'_>, text: &str) -> Result<Arc<KernelTask<A, S>>, Halt> {
         let sources = |kernel: &Kernel| {
             let folder = self.scratch.folder()?;
             files::write(&folder.path().join(&kernel.source), text.as_bytes()).map(|()| folder)
@@ -75,10 +75,10 @@ impl<A, S> Tasks<A, S> {
         &self,
         subject: Subject<'_>,
         sources: impl FnOnce(&Kernel) -> Result<TempDir, Halt>,
-    ) -> Result<(Arc<Task<A, S>>, u64), Halt> {
+    ) -> Result<(Arc<KernelTask<A, S>>, u64), Halt> {
         let kernel = subject.job.kernel().ok_or_else(|| subject.wrong_backend())?;
         let (state, bytes) = (self.new_state)(kernel, &self.scratch)?;
-        let task = Task {
+        let task = KernelTask {
             id: next_id(),
             job: subject.job.clone(),
             kernel: kernel.clone(),
@@ -92,7 +92,7 @@ impl<A, S> Tasks<A, S> {
     }
 }
 
-pub(crate) struct Task<A, S> {
+pub(crate) struct KernelTask<A, S> {
     pub(crate) id: u64,
     pub(crate) job: Job,
     pub(crate) kernel: Kernel,
@@ -105,7 +105,7 @@ pub(crate) struct Task<A, S> {
     reference: Mutex<Option<(Values, Arc<Binary<A>>)>>,
 }
 
-impl<A, S> Task<A, S> {
+impl<A, S> KernelTask<A, S> {
     /// False once a cleaner of temporary files has been at it.
     fn is_intact(&self) -> bool {
         self.kernel.files.keys().all(|path| self.sources.path().join(path).exists())
@@ -134,7 +134,7 @@ impl<A, S> Task<A, S> {
 /// A backend's compiler.
 type Compile<'a, A> = &'a mut dyn FnMut(&Unit<'_>) -> Result<A, Halt>;
 
-impl<A: AsRef<std::path::Path>, S> Task<A, S> {
+impl<A: AsRef<std::path::Path>, S> KernelTask<A, S> {
     /// Compiles a configuration, and whatever it will be checked against.
     pub(crate) fn configure(
         self: Arc<Self>,
@@ -196,7 +196,7 @@ impl<A: AsRef<std::path::Path>, S> Task<A, S> {
 
 /// A compiled configuration, with what it is checked against.
 pub(crate) struct Configuration<A, S> {
-    pub(crate) task: Arc<Task<A, S>>,
+    pub(crate) task: Arc<KernelTask<A, S>>,
     pub(crate) binary: Arc<Binary<A>>,
     /// The task's reference, or else its baseline configuration.
     pub(crate) reference: Arc<Binary<A>>,

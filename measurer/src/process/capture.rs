@@ -58,7 +58,7 @@ impl Capture {
         String::from_utf8_lossy(&self.head).into_owned()
     }
 
-    /// The end, where programs put their result and their last words.
+    /// The end, where programs put their result or their error.
     pub(crate) fn tail(&self) -> String {
         String::from_utf8_lossy(&self.tail).into_owned()
     }

@@ -2,7 +2,7 @@
 
 mod capture;
 mod environment;
-mod keeper;
+mod supervisor;
 
 use std::ffi::OsStr;
 use std::io::{self, Read};
@@ -21,7 +21,7 @@ use self::capture::Capture;
 use crate::halt::Halt;
 use crate::stop::{STOP_POLL, Stop};
 
-/// How long a killed child may take to die. One that is stuck in a driver is left to its keeper.
+/// How long a killed child may take to die. One that is stuck in a driver is left to its supervisor.
 const DEATH_WAIT: Duration = Duration::from_secs(10);
 /// How long after a child's SIGTERM our own may arrive, when a service manager signals every process.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
@@ -36,7 +36,7 @@ pub(crate) fn command(program: impl AsRef<OsStr>, folder: &Path) -> Command {
 
 /// What ended a wait.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Event {
+pub(crate) enum ChildEvent {
     Exited(ExitStatus),
     /// The watched descriptor can be read.
     Readable,
@@ -45,8 +45,8 @@ pub(crate) enum Event {
 
 /// A running program. Dropping it kills the program and all that it started.
 pub(crate) struct Child {
-    keeper: Option<std::process::Child>,
-    lifeline: UnixStream,
+    supervisor: Option<std::process::Child>,
+    control_socket: UnixStream,
     status: Option<ExitStatus>,
     pub(crate) stdout: Capture,
     pub(crate) stderr: Capture,
@@ -55,11 +55,15 @@ pub(crate) struct Child {
 impl Child {
     /// The child finds the `inherited` descriptors under the numbers that they have here.
     pub(crate) fn spawn(mut command: Command, inherited: &[BorrowedFd<'_>]) -> io::Result<Self> {
-        let (lifeline, keepers_end) = UnixStream::pair()?;
-        lifeline.set_read_timeout(Some(DEATH_WAIT))?;
-        keeper::interpose(&mut command, keepers_end.as_raw_fd(), inherited.iter().map(AsRawFd::as_raw_fd).collect());
+        let (control_socket, supervisors_end) = UnixStream::pair()?;
+        control_socket.set_read_timeout(Some(DEATH_WAIT))?;
+        supervisor::interpose(
+            &mut command,
+            supervisors_end.as_raw_fd(),
+            inherited.iter().map(AsRawFd::as_raw_fd).collect(),
+        );
         let start = Instant::now();
-        let mut keeper = loop {
+        let mut supervisor = loop {
             match command.spawn() {
                 // Another thread's fork may briefly hold a script that we have just written open for writing.
                 Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy && start.elapsed() < DEATH_WAIT => {
@@ -68,8 +72,8 @@ impl Child {
                 spawned => break spawned?,
             }
         };
-        let (stdout, stderr) = (Capture::new(keeper.stdout.take()), Capture::new(keeper.stderr.take()));
-        Ok(Self { keeper: Some(keeper), lifeline, status: None, stdout, stderr })
+        let (stdout, stderr) = (Capture::new(supervisor.stdout.take()), Capture::new(supervisor.stderr.take()));
+        Ok(Self { supervisor: Some(supervisor), control_socket, status: None, stdout, stderr })
     }
 
     /// Collects output until the child exits, `watched` can be read, or `limit` has passed.
@@ -78,12 +82,12 @@ impl Child {
         watched: Option<BorrowedFd<'_>>,
         limit: Duration,
         stop: &Stop,
-    ) -> Result<Event, Halt> {
+    ) -> Result<ChildEvent, Halt> {
         let start = Instant::now();
         loop {
             stop.check()?;
             if let Some(status) = self.status {
-                return Ok(Event::Exited(status));
+                return Ok(ChildEvent::Exited(status));
             }
             // Looking once more after the limit spares a child that finished while we were suspended.
             let left = limit.saturating_sub(start.elapsed());
@@ -91,7 +95,7 @@ impl Child {
             self.stdout.drain();
             self.stderr.drain();
             if readable {
-                return Ok(Event::Readable);
+                return Ok(ChildEvent::Readable);
             } else if exited {
                 let status = self.read_status().unwrap_or(ExitStatus::from_raw(libc::SIGKILL));
                 self.status = Some(status);
@@ -99,14 +103,15 @@ impl Child {
                     stop.sleep(SHUTDOWN_GRACE)?;
                 }
             } else if left.is_zero() {
-                return Ok(Event::TimedOut);
+                return Ok(ChildEvent::TimedOut);
             }
         }
     }
 
-    /// Whether the lifeline and `watched` can be read.
+    /// Whether the control socket and `watched` can be read.
     fn poll(&self, watched: Option<BorrowedFd<'_>>, timeout: Duration) -> Result<(bool, bool), Halt> {
-        let descriptors = [Some(self.lifeline.as_fd()), watched, self.stdout.descriptor(), self.stderr.descriptor()];
+        let descriptors =
+            [Some(self.control_socket.as_fd()), watched, self.stdout.descriptor(), self.stderr.descriptor()];
         let mut polled: Vec<_> = descriptors.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         let timeout = Timespec { tv_sec: 0, tv_nsec: timeout.subsec_nanos().into() };
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, Some(&timeout)))
@@ -117,7 +122,7 @@ impl Child {
 
     fn read_status(&mut self) -> io::Result<ExitStatus> {
         let mut raw = [0; 4];
-        self.lifeline.read_exact(&mut raw)?;
+        self.control_socket.read_exact(&mut raw)?;
         Ok(ExitStatus::from_raw(i32::from_ne_bytes(raw)))
     }
 
@@ -126,21 +131,21 @@ impl Child {
         let stderr = self.stderr.tail();
         let stderr = stderr.trim();
         let room = MAX_ERROR_BYTES.saturating_sub(cause.len() + 1);
-        let last_words = (stderr.len().saturating_sub(room)..).find_map(|start| stderr.get(start..)).unwrap_or("");
-        Halt::failed(outcome, format!("{cause}\n{last_words}").trim_end())
+        let end = (stderr.len().saturating_sub(room)..).find_map(|start| stderr.get(start..)).unwrap_or("");
+        Halt::failed(outcome, format!("{cause}\n{end}").trim_end())
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
-        let _ = self.lifeline.shutdown(Shutdown::Write);
+        let _ = self.control_socket.shutdown(Shutdown::Write);
         let stuck =
             self.status.is_none() && self.read_status().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
-        let Some(mut keeper) = self.keeper.take() else { return };
+        let Some(mut supervisor) = self.supervisor.take() else { return };
         if stuck {
-            let _ = std::thread::Builder::new().spawn(move || keeper.wait());
+            let _ = std::thread::Builder::new().spawn(move || supervisor.wait());
         } else {
-            let _ = keeper.wait();
+            let _ = supervisor.wait();
         }
     }
 }

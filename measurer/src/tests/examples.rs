@@ -12,8 +12,8 @@ fn expect_sound(example: &str, others: usize) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples").join(example).join("campaign.toml");
     let loaded = campaign::load(&path).unwrap();
     assert_eq!(loaded.warnings, [""; 0]);
-    let rig = Rig::new();
-    rig.store.files.lock().unwrap().extend(loaded.files.iter().map(|(&hash, bytes)| (hash, bytes.to_vec())));
+    let harness = Harness::new();
+    harness.store.files.lock().unwrap().extend(loaded.files.iter().map(|(&hash, bytes)| (hash, bytes.to_vec())));
     for task in &loaded.spec.tasks {
         let space = Space::build(&task.space, &task.sizes).unwrap();
         let last = space.listed_len().unwrap() - 1;
@@ -28,7 +28,7 @@ fn expect_sound(example: &str, others: usize) {
             candidates,
             ..round(Job::clone(&task.job), [])
         };
-        rig.run(&round).expect(&vec![OK; others + 1]);
+        harness.run(&round).expect(&vec![OK; others + 1]);
     }
 }
 

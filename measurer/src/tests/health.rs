@@ -3,8 +3,8 @@
 use super::*;
 
 /// Passes unless `V` is odd or the file `flag` exists. `V = 9` makes that file.
-fn wedgeable(rig: &Rig, flag: &str) -> Job {
-    Job::Command(rig.script(&format!(
+fn wedgeable(harness: &Harness, flag: &str) -> Job {
+    Job::Command(harness.script(&format!(
         "echo $1 >> @/runs; [ $1 = 9 ] && touch @/{flag}; [ -e @/{flag} ] || [ $(($1 % 2)) = 1 ] && exit 1; echo 1"
     )))
 }
@@ -15,60 +15,61 @@ fn after_success(job: Job, values: impl IntoIterator<Item = u32>) -> Round {
 
 #[test]
 fn a_wedged_device_is_sick_and_its_failures_are_not_charged() {
-    let rig = Rig::new();
-    let ran = rig.run(&after_success(wedgeable(&rig, "wedged"), [1, 2].into_iter().chain(9..100)));
+    let harness = Harness::new();
+    let ran = harness.run(&after_success(wedgeable(&harness, "wedged"), [1, 2].into_iter().chain(9..100)));
     assert!(matches!(ran.end, RoundEnd::Sick { .. }), "{ran:?}");
     let outcomes: Vec<_> = ran.measurements.iter().map(|measurement| measurement.verdict.outcome()).collect();
     assert_eq!(outcomes, [Outcome::Crash, Outcome::Ok]);
-    assert!(rig.lines("runs").len() < 20, "it kept feeding a wedged device");
+    assert!(harness.lines("runs").len() < 20, "it kept feeding a wedged device");
 
-    assert!(rig.machine.measurer(0).recheck().is_err());
-    std::fs::remove_file(rig.path("wedged")).unwrap();
-    assert_eq!(rig.machine.measurer(0).recheck(), Ok(()));
+    assert!(harness.machine.measurer(0).recheck().is_err());
+    std::fs::remove_file(harness.path("wedged")).unwrap();
+    assert_eq!(harness.machine.measurer(0).recheck(), Ok(()));
 }
 
 #[test]
 fn a_broken_task_is_unfit_while_another_task_still_passes() {
-    let rig = Rig::new();
-    rig.run(&round(wedgeable(&rig, "other"), [0])).expect(&[OK]);
-    rig.run(&after_success(wedgeable(&rig, "broken"), [9, 2])).expect_unfit("ran well now fails");
+    let harness = Harness::new();
+    harness.run(&round(wedgeable(&harness, "other"), [0])).expect(&[OK]);
+    harness.run(&after_success(wedgeable(&harness, "broken"), [9, 2])).expect_unfit("ran well now fails");
 }
 
 #[test]
 fn a_new_task_that_only_fails_is_blamed_unless_the_others_fail_too() {
-    let rig = Rig::new();
-    let hopeless = round(Job::Command(rig.script("exit 1")), [0, 1]);
-    rig.run(&hopeless).expect(&[(Outcome::Crash, "status 1"); 2]);
-    rig.run(&round(wedgeable(&rig, "wedged"), [0])).expect(&[OK]);
-    rig.run(&hopeless).expect(&[(Outcome::Crash, "status 1"); 2]);
-    std::fs::write(rig.path("wedged"), "").unwrap();
-    rig.run(&hopeless).expect_sick("ran well");
+    let harness = Harness::new();
+    let hopeless = round(Job::Command(harness.script("exit 1")), [0, 1]);
+    harness.run(&hopeless).expect(&[(Outcome::Crash, "status 1"); 2]);
+    harness.run(&round(wedgeable(&harness, "wedged"), [0])).expect(&[OK]);
+    harness.run(&hopeless).expect(&[(Outcome::Crash, "status 1"); 2]);
+    std::fs::write(harness.path("wedged"), "").unwrap();
+    harness.run(&hopeless).expect_sick("ran well");
 }
 
 #[test]
 fn failures_cost_at_most_one_extra_run_for_each_streak() {
-    let rig = Rig::new();
-    let ran = rig.run(&Round { best_ms: Some(0.1), ..after_success(wedgeable(&rig, "wedged"), [1, 2, 3, 5, 7]) });
+    let harness = Harness::new();
+    let ran =
+        harness.run(&Round { best_ms: Some(0.1), ..after_success(wedgeable(&harness, "wedged"), [1, 2, 3, 5, 7]) });
     assert_eq!(ran.end, RoundEnd::Done);
-    assert_eq!(rig.lines("runs"), ["1", "2", "3", "5", "7", "0"]);
+    assert_eq!(harness.lines("runs"), ["1", "2", "3", "5", "7", "0"]);
 }
 
 #[test]
 fn a_flaky_command_does_not_make_the_machine_sick() {
-    let rig = Rig::new();
-    let job = rig.script("echo >> @/runs; [ $(wc -l < @/runs) -gt 3 ] && echo 1");
-    rig.run(&after_success(Job::Command(job), [1])).expect(&[(Outcome::Crash, "")]);
+    let harness = Harness::new();
+    let job = harness.script("echo >> @/runs; [ $(wc -l < @/runs) -gt 3 ] && echo 1");
+    harness.run(&after_success(Job::Command(job), [1])).expect(&[(Outcome::Crash, "")]);
 }
 
 #[test]
 fn a_kernel_that_stops_working_is_unfit_because_the_self_test_passes() {
-    let rig = Rig::new();
+    let harness = Harness::new();
     let source = "#include <unistd.h>
         void f(int n, float *x, float *y) { if (access(\"@/broken\", F_OK) == 0) _exit(1); *y = 1; }";
-    let job = Job::C(rig.kernel("k.c", source));
-    rig.run(&round(job.clone(), [0])).expect(&[OK]);
-    std::fs::write(rig.path("broken"), "").unwrap();
-    rig.run(&after_success(job, [1])).expect_unfit("ran well now fails");
+    let job = Job::C(harness.kernel("k.c", source));
+    harness.run(&round(job.clone(), [0])).expect(&[OK]);
+    std::fs::write(harness.path("broken"), "").unwrap();
+    harness.run(&after_success(job, [1])).expect_unfit("ran well now fails");
 }
 
 #[test]
@@ -76,27 +77,27 @@ fn a_compiler_that_breaks_or_runs_out_of_disk_makes_the_machine_sick() {
     let folder = tempfile::tempdir().unwrap();
     let [compiler, complaint] = ["cc", "complaint"].map(|name| folder.path().join(name).display().to_string());
     write_script(&compiler, &format!("cat {complaint} >&2 2>/dev/null && exit 1; exec cc \"$@\""));
-    let rig = Rig::with(|host| host.compilers.c = compiler);
-    let job = Job::C(rig.kernel("k.c", "void f(int n, float *x, float *y) { *y = 1; }"));
-    rig.run(&round(job.clone(), [0])).expect(&[OK]);
+    let harness = Harness::with(|host| host.compilers.c = compiler);
+    let job = Job::C(harness.kernel("k.c", "void f(int n, float *x, float *y) { *y = 1; }"));
+    harness.run(&round(job.clone(), [0])).expect(&[OK]);
 
     std::fs::write(&complaint, "error: licence expired").unwrap();
-    rig.run(&after_success(job.clone(), [1])).expect_sick("licence expired");
-    rig.run(&round(job.clone(), [1])).expect_sick("self-test");
+    harness.run(&after_success(job.clone(), [1])).expect_sick("licence expired");
+    harness.run(&round(job.clone(), [1])).expect_sick("self-test");
     std::fs::write(&complaint, "fatal error: writing x.s: No space left on device").unwrap();
-    rig.run(&round(job, [1])).expect_sick("No space left");
-    assert!(rig.machine.measurer(0).recheck().is_err());
+    harness.run(&round(job, [1])).expect_sick("No space left");
+    assert!(harness.machine.measurer(0).recheck().is_err());
     std::fs::remove_file(&complaint).unwrap();
-    assert_eq!(rig.machine.measurer(0).recheck(), Ok(()));
+    assert_eq!(harness.machine.measurer(0).recheck(), Ok(()));
 }
 
 #[test]
 fn a_scratch_folder_that_cannot_be_written_makes_the_machine_sick() {
-    let rig = Rig::new();
-    let (scratch, round) = (rig.path("scratch space"), round(Job::Command(rig.script("echo 1")), [0]));
+    let harness = Harness::new();
+    let (scratch, round) = (harness.path("scratch space"), round(Job::Command(harness.script("echo 1")), [0]));
     std::fs::remove_dir(&scratch).unwrap();
     std::fs::write(&scratch, "").unwrap();
-    rig.run(&round).expect_sick("cannot write");
+    harness.run(&round).expect_sick("cannot write");
     std::fs::remove_file(&scratch).unwrap();
-    rig.run(&round).expect(&[OK]);
+    harness.run(&round).expect(&[OK]);
 }

@@ -1,5 +1,6 @@
 //! Whole rounds, with the real compiler and real child processes.
 
+mod amd;
 mod checking;
 mod commands;
 mod compiling;
@@ -25,7 +26,8 @@ use tunefleet_common::round::{Candidate, Lane, Purpose, Round, RoundEnd};
 use tunefleet_common::spec::*;
 use tunefleet_common::value::{Config, Value, Values};
 
-use crate::machine::Host;
+use crate::device::amd::System;
+use crate::machine::HostEnvironment;
 use crate::{FileSource, Machine, Settings, Stop};
 
 const PATIENT: Timeouts = Timeouts { compile_seconds: 120.0, run_seconds: 120.0 };
@@ -44,20 +46,25 @@ impl FileSource for Store {
 }
 
 /// A machine with locks of its own, and a folder in which kernels can leave traces.
-struct Rig {
+struct Harness {
     machine: Arc<Machine>,
     store: Arc<Store>,
     folder: TempDir,
 }
 
-impl Rig {
+impl Harness {
     fn new() -> Self {
         Self::with(|_| {})
     }
 
-    fn with(adjust: impl FnOnce(&mut Host)) -> Self {
+    fn with(adjust: impl FnOnce(&mut HostEnvironment)) -> Self {
         let (folder, store) = (tempfile::tempdir().unwrap(), Arc::<Store>::default());
-        let mut host = Host { lock_folder: folder.path().to_owned(), ..Host::from_environment() };
+        let no_amd = System { root: folder.path().to_owned(), variables: HashMap::new() };
+        let mut host = HostEnvironment {
+            lock_folder: folder.path().to_owned(),
+            amd: no_amd,
+            ..HostEnvironment::from_environment()
+        };
         adjust(&mut host);
         let scratch = folder.path().join("scratch space");
         std::fs::create_dir(&scratch).unwrap();
@@ -75,7 +82,7 @@ impl Rig {
         std::fs::read_to_string(self.path(name)).unwrap_or_default().lines().map(str::to_owned).collect()
     }
 
-    /// Stores `text`, in which `@/` stands for the rig's folder.
+    /// Stores `text`, in which `@/` stands for the harness's folder.
     fn store(&self, text: &str) -> FileHash {
         let bytes = text.replace("@/", &self.path("")).into_bytes();
         let hash = FileHash::of(&bytes);
@@ -111,27 +118,27 @@ impl Rig {
         }
     }
 
-    fn run(&self, round: &Round) -> Ran {
+    fn run(&self, round: &Round) -> RoundResults {
         self.run_until(round, &Stop::default())
     }
 
-    fn run_until(&self, round: &Round, stop: &Stop) -> Ran {
+    fn run_until(&self, round: &Round, stop: &Stop) -> RoundResults {
         let mut reports = Vec::new();
         let end = self.machine.measurer(0).run(round, stop, &mut |measured| reports.push(measured));
         assert!(reports.iter().all(|report| report.measurement.is_sound()), "{reports:?}");
         reports.sort_by(|a, b| a.config.cmp(&b.config));
-        Ran { end, measurements: reports.into_iter().map(|report| report.measurement).collect() }
+        RoundResults { end, measurements: reports.into_iter().map(|report| report.measurement).collect() }
     }
 }
 
 /// A round's results, by the value of `V`.
 #[derive(Debug)]
-struct Ran {
+struct RoundResults {
     end: RoundEnd,
     measurements: Vec<Measurement>,
 }
 
-impl Ran {
+impl RoundResults {
     /// Asserts that the round was done, with these outcomes and errors that hold these words.
     #[track_caller]
     fn expect(&self, wanted: &[(Outcome, &str)]) -> &Self {
@@ -185,6 +192,7 @@ fn round(job: Job, values: impl IntoIterator<Item = u32>) -> Round {
         sizes: Values::new(),
         candidates: values.into_iter().map(candidate).collect(),
         best_ms: None,
+        best_clock_mhz: None,
         baseline: job.needs_baseline().then(|| v(0)),
         known_good: None,
         job: Arc::new(job),

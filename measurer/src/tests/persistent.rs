@@ -5,7 +5,7 @@ use Outcome::{CompileError, Crash, LaunchError, Timeout};
 use super::*;
 
 /// A program that notes its start and its requests, and runs `body` for each with `$action` and `$v` set.
-fn resident(rig: &Rig, body: &str) -> CommandJob {
+fn process(harness: &Harness, body: &str) -> CommandJob {
     let script = format!(
         r#"echo $$ >> @/starts
         reply() {{ echo "{{\"reply_to\": $id, $1}}"; }}
@@ -17,40 +17,43 @@ fn resident(rig: &Rig, body: &str) -> CommandJob {
             {body}
         done"#
     );
-    CommandJob { command: vec!["./bench.sh".to_owned()], persistent: true, ..rig.script(&script) }
+    CommandJob { command: vec!["./bench.sh".to_owned()], persistent: true, ..harness.script(&script) }
 }
 
 const TIME_IS_V: &str = r#"reply "\"time_ms\": $v""#;
 
-fn living(rig: &Rig) -> usize {
-    rig.lines("starts").iter().filter(|pid| std::path::Path::new("/proc").join(pid).exists()).count()
+fn living(harness: &Harness) -> usize {
+    harness.lines("starts").iter().filter(|pid| std::path::Path::new("/proc").join(pid).exists()).count()
 }
 
 #[test]
 fn one_process_serves_every_round_and_the_repeat_rules_apply() {
-    let rig = Rig::new();
+    let harness = Harness::new();
     let slow_at_first = format!(r#"[ $action = prepare ] && v=900; {TIME_IS_V}"#);
-    let job = Job::Command(resident(&rig, &slow_at_first));
-    let ran = rig.run(&round(job.clone(), [1, 2]));
+    let job = Job::Command(process(&harness, &slow_at_first));
+    let ran = harness.run(&round(job.clone(), [1, 2]));
     assert_eq!([ran.timing(0).time_ms, ran.timing(1).time_ms], [1.0, 2.0]);
-    assert_eq!(rig.lines("requests"), ["prepare 1", "measure 1", "measure 1", "measure 1", "prepare 2", "measure 2"]);
-    rig.run(&round(job, [3])).expect(&[OK]);
-    assert_eq!(rig.lines("starts").len(), 1);
+    assert_eq!(
+        harness.lines("requests"),
+        ["prepare 1", "measure 1", "measure 1", "measure 1", "prepare 2", "measure 2"]
+    );
+    harness.run(&round(job, [3])).expect(&[OK]);
+    assert_eq!(harness.lines("starts").len(), 1);
 }
 
 #[test]
 fn stray_output_does_not_break_the_protocol() {
-    let rig = Rig::new();
+    let harness = Harness::new();
     let noisy = format!(
         r#"echo "$line"; echo '{{"time_ms": 99}}'; seq 30000; seq 30000 >&2; printf '\377 50%% {{'; {TIME_IS_V}; {TIME_IS_V}"#
     );
-    let ran = rig.run(&round(Job::Command(resident(&rig, &noisy)), [1, 2]));
+    let ran = harness.run(&round(Job::Command(process(&harness, &noisy)), [1, 2]));
     assert_eq!([ran.timing(0).time_ms, ran.timing(1).time_ms], [1.0, 2.0]);
 }
 
 #[test]
 fn each_failure_costs_one_trial_and_only_harmless_ones_keep_the_process() {
-    let rig = Rig::new();
+    let harness = Harness::new();
     let body = format!(
         r#"case "$action $v" in
         'prepare 1') reply '"outcome": "compile_error", "error": "too many registers"';;
@@ -59,43 +62,43 @@ fn each_failure_costs_one_trial_and_only_harmless_ones_keep_the_process() {
         *) {TIME_IS_V};;
         esac"#
     );
-    let job = Job::Command(resident(&rig, &body));
-    rig.run(&round(job.clone(), [1, 2])).expect(&[(CompileError, "registers"), OK]);
-    assert_eq!(rig.lines("starts").len(), 1);
-    rig.run(&round(job, 3..6)).expect(&[(Crash, "illegal access"), (LaunchError, "`time_ms`"), OK]);
-    assert_eq!(living(&rig), 1);
+    let job = Job::Command(process(&harness, &body));
+    harness.run(&round(job.clone(), [1, 2])).expect(&[(CompileError, "registers"), OK]);
+    assert_eq!(harness.lines("starts").len(), 1);
+    harness.run(&round(job, 3..6)).expect(&[(Crash, "illegal access"), (LaunchError, "`time_ms`"), OK]);
+    assert_eq!(living(&harness), 1);
 }
 
 #[test]
 fn preparing_and_measuring_have_their_own_timeouts() {
-    let rig = Rig::new();
-    let mut job = resident(&rig, &format!("[ $action = prepare ] && sleep 0.5 || yes; {TIME_IS_V}"));
+    let harness = Harness::new();
+    let mut job = process(&harness, &format!("[ $action = prepare ] && sleep 0.5 || yes; {TIME_IS_V}"));
     job.timeouts.run_seconds = 0.1;
-    rig.run(&round(Job::Command(job), [1])).expect(&[(Timeout, "\"measure\" in 100ms")]);
-    let mut job = resident(&rig, "sleep 1000");
+    harness.run(&round(Job::Command(job), [1])).expect(&[(Timeout, "\"measure\" in 100ms")]);
+    let mut job = process(&harness, "sleep 1000");
     job.timeouts.compile_seconds = 0.1;
-    rig.run(&round(Job::Command(job), [1])).expect(&[(Timeout, "\"prepare\" in 100ms")]);
-    assert_eq!(living(&rig), 0);
+    harness.run(&round(Job::Command(job), [1])).expect(&[(Timeout, "\"prepare\" in 100ms")]);
+    assert_eq!(living(&harness), 0);
 }
 
 #[test]
 fn a_process_that_another_configuration_spoiled_blames_nobody() {
-    let rig = Rig::new();
+    let harness = Harness::new();
     let body = format!(r#"[ "${{first:=$v}}" = $v ] || exit 1; {TIME_IS_V}"#);
-    let job = Job::Command(resident(&rig, &body));
-    rig.run(&round(job.clone(), [1, 2])).expect(&[OK, OK]);
-    let ran = rig.run(&Round { purpose: Purpose::Finals, ..round(job, [1, 2]) });
+    let job = Job::Command(process(&harness, &body));
+    harness.run(&round(job.clone(), [1, 2])).expect(&[OK, OK]);
+    let ran = harness.run(&Round { purpose: Purpose::Finals, ..round(job, [1, 2]) });
     assert_eq!([ran.timing(0).time_ms, ran.timing(1).time_ms], [1.0, 2.0]);
 }
 
 #[test]
 fn few_processes_live_at_once_and_none_outlives_the_machine() {
-    let rig = Rig::new();
+    let harness = Harness::new();
     for task in 0..6 {
-        rig.run(&round(Job::Command(resident(&rig, &format!("{TIME_IS_V} # {task}"))), [1])).expect(&[OK]);
+        harness.run(&round(Job::Command(process(&harness, &format!("{TIME_IS_V} # {task}"))), [1])).expect(&[OK]);
     }
-    assert_eq!((rig.lines("starts").len(), living(&rig)), (6, 4));
-    let pids = rig.lines("starts");
-    drop(rig);
+    assert_eq!((harness.lines("starts").len(), living(&harness)), (6, 4));
+    let pids = harness.lines("starts");
+    drop(harness);
     eventually("the processes end", || pids.iter().all(|pid| !std::path::Path::new("/proc").join(pid).exists()));
 }

@@ -2,8 +2,8 @@
 
 use super::*;
 
-fn replay(rig: &Rig, pace: f64) -> Job {
-    let recording = rig.store(
+fn replay(harness: &Harness, pace: f64) -> Job {
+    let recording = harness.store(
         r#"{"tune_params_keys": ["V"], "cache": {
             "0": {"V": 0, "time": 2.5, "times": [2, 2, 2, 2, 2, 2, 5.5], "compile_time": 300},
             "1": {"V": 1, "time": 9.0, "times": [8, 9, 10], "compile_time": 100},
@@ -15,30 +15,31 @@ fn replay(rig: &Rig, pace: f64) -> Job {
 
 #[test]
 fn a_replay_gives_the_recorded_time_and_charges_the_samples_that_the_rules_take() {
-    let rig = Rig::new();
-    let costs = |ran: &Ran| ran.measurements.iter().map(|m| (m.device_seconds, m.compile_seconds)).collect::<Vec<_>>();
-    let ran = rig.run(&round(replay(&rig, 0.0), 0..4));
+    let harness = Harness::new();
+    let costs =
+        |ran: &RoundResults| ran.measurements.iter().map(|m| (m.device_seconds, m.compile_seconds)).collect::<Vec<_>>();
+    let ran = harness.run(&round(replay(&harness, 0.0), 0..4));
     ran.expect(&[OK, OK, (Outcome::CompileError, "CompilationFailedConfig"), OK]);
     assert_eq!([0, 1, 3].map(|position| ran.timing(position).time_ms), [2.5, 9.0, 4.0]);
     assert_eq!(costs(&ran), [(0.010, 0.3), (0.008, 0.1), (0.0, 0.05), (0.004, 0.0)]);
 
-    let finals = rig.run(&Round { purpose: Purpose::Finals, ..round(replay(&rig, 0.0), 0..2) });
+    let finals = harness.run(&Round { purpose: Purpose::Finals, ..round(replay(&harness, 0.0), 0..2) });
     assert_eq!(costs(&finals), [(0.0175, 0.3), (0.027, 0.1)]);
     assert!(finals.timing(1).spread > 0.1);
-    rig.run(&round(replay(&rig, 0.0), [4])).expect_unfit("no entry");
+    harness.run(&round(replay(&harness, 0.0), [4])).expect_unfit("no entry");
 }
 
 #[test]
 fn pace_waits_and_can_be_stopped() {
-    let rig = Rig::new();
+    let harness = Harness::new();
     let start = Instant::now();
-    rig.run(&round(replay(&rig, 0.5), [1])).expect(&[OK]);
+    harness.run(&round(replay(&harness, 0.5), [1])).expect(&[OK]);
     assert!(start.elapsed() >= Duration::from_millis(54));
 
     let stop = Stop::default();
     let ran = std::thread::scope(|scope| {
         scope.spawn(|| stop.sleep(Duration::from_millis(50)).map(|()| stop.request()));
-        rig.run_until(&round(replay(&rig, 1e300), [0]), &stop)
+        harness.run_until(&round(replay(&harness, 1e300), [0]), &stop)
     });
     assert_eq!((ran.end, ran.measurements), (RoundEnd::HandedBack, vec![]));
 }

@@ -4,51 +4,51 @@ use super::*;
 
 #[test]
 fn losers_run_once_and_the_best_so_far_is_followed_within_a_round() {
-    let rig = Rig::new();
-    let job = Job::Command(rig.script("echo $1 | tee -a @/runs"));
-    rig.run(&Round { best_ms: Some(10.0), ..round(job, [20, 10, 5, 9]) }).expect(&[OK; 4]);
-    assert_eq!(rig.lines("runs"), ["20", "10", "10", "10", "5", "5", "5", "9"]);
+    let harness = Harness::new();
+    let job = Job::Command(harness.script("echo $1 | tee -a @/runs"));
+    harness.run(&Round { best_ms: Some(10.0), ..round(job, [20, 10, 5, 9]) }).expect(&[OK; 4]);
+    assert_eq!(harness.lines("runs"), ["20", "10", "10", "10", "5", "5", "5", "9"]);
 }
 
 #[test]
 fn a_spot_check_is_sampled_as_a_contender_however_slow_it_has_become() {
-    let rig = Rig::new();
-    let job = Job::Command(rig.script("echo $1"));
-    let ran = rig.run(&Round { purpose: Purpose::SpotCheck, best_ms: Some(10.0), ..round(job, [20]) });
+    let harness = Harness::new();
+    let job = Job::Command(harness.script("echo $1"));
+    let ran = harness.run(&Round { purpose: Purpose::SpotCheck, best_ms: Some(10.0), ..round(job, [20]) });
     assert_eq!(ran.expect(&[OK]).timing(0).samples, 3);
 }
 
 #[test]
 fn finalists_are_interleaved_so_that_drift_cannot_pick_the_winner() {
-    let rig = Rig::new();
+    let harness = Harness::new();
     // Each run takes longer than the one before, and by more than the finalists differ.
-    let job = rig.script("echo $1 >> @/runs; [ $1 = 0 ] && exit 1; echo $(($1 + 2 * $(wc -l < @/runs)))");
-    let ran = rig.run(&Round { purpose: Purpose::Finals, ..round(Job::Command(job), [105, 100, 0]) });
+    let job = harness.script("echo $1 >> @/runs; [ $1 = 0 ] && exit 1; echo $(($1 + 2 * $(wc -l < @/runs)))");
+    let ran = harness.run(&Round { purpose: Purpose::Finals, ..round(Job::Command(job), [105, 100, 0]) });
     ran.expect(&[(Outcome::Crash, ""), OK, OK]);
     assert!(ran.timing(1).time_ms < ran.timing(2).time_ms, "{ran:?}");
     assert_eq!([ran.timing(1).samples, ran.timing(2).samples], [7, 7]);
-    assert!(rig.lines("runs").windows(3).all(|runs| runs[0] != runs[1] || runs[1] != runs[2]));
+    assert!(harness.lines("runs").windows(3).all(|runs| runs[0] != runs[1] || runs[1] != runs[2]));
 }
 
 #[test]
 fn a_tiny_kernel_is_timed_in_batches() {
-    let rig = Rig::new();
+    let harness = Harness::new();
     let source = r#"#include <stdio.h>
         void f(int n, float *x, float *y) {
             static long calls;
             if (++calls == 100) fclose(fopen("@/batched", "w"));
             *y = *x;
         }"#;
-    let ran = rig.run(&Round { purpose: Purpose::Finals, ..round(Job::C(rig.kernel("k.c", source)), [0]) });
+    let ran = harness.run(&Round { purpose: Purpose::Finals, ..round(Job::C(harness.kernel("k.c", source)), [0]) });
     assert_eq!(ran.expect(&[OK]).timing(0).samples, 31);
-    assert!(std::fs::exists(rig.path("batched")).unwrap());
+    assert!(std::fs::exists(harness.path("batched")).unwrap());
 }
 
 #[test]
 fn a_kernels_time_is_for_one_call() {
-    let rig = Rig::new();
+    let harness = Harness::new();
     let source = "#include <unistd.h>\nvoid f(int n, float *x, float *y) { usleep(20000); *y = 1; }";
-    let ran = rig.run(&Round { best_ms: Some(1.0), ..round(Job::C(rig.kernel("k.c", source)), [0]) });
+    let ran = harness.run(&Round { best_ms: Some(1.0), ..round(Job::C(harness.kernel("k.c", source)), [0]) });
     let (timing, device_ms) = (ran.expect(&[OK]).timing(0), ran.measurements[0].device_seconds * 1e3);
     assert_eq!(timing.samples, 1);
     assert!(20.0 <= timing.time_ms && timing.time_ms < device_ms, "{ran:?}");
@@ -64,7 +64,7 @@ fn nothing_compiles_or_is_timed_during_a_timing_on_any_machine_of_the_host() {
         &format!("echo compiling >> {log}; cc \"$@\"; status=$?; echo compiled >> {log}; exit $status"),
     );
     let rigs = [(); 2].map(|()| {
-        Rig::with(|host| {
+        Harness::with(|host| {
             host.lock_folder = shared.path().to_owned();
             host.compilers.c.clone_from(&compiler);
         })
@@ -72,10 +72,12 @@ fn nothing_compiles_or_is_timed_during_a_timing_on_any_machine_of_the_host() {
     let timed = format!("echo start >> {log}; sleep 0.01; echo end >> {log}");
     let source = format!("#include <stdlib.h>\nvoid f(int n, float *x, float *y) {{ *y = system(\"{timed}\"); }}");
     std::thread::scope(|scope| {
-        for rig in &rigs {
-            for job in [Job::C(rig.kernel("k.c", &source)), Job::Command(rig.script(&format!("{timed}; echo 1")))] {
+        for harness in &rigs {
+            for job in
+                [Job::C(harness.kernel("k.c", &source)), Job::Command(harness.script(&format!("{timed}; echo 1")))]
+            {
                 scope.spawn(move || {
-                    rig.run(&Round { best_ms: Some(0.01), ..round(job, 0..4) }).expect(&[OK; 4]);
+                    harness.run(&Round { best_ms: Some(0.01), ..round(job, 0..4) }).expect(&[OK; 4]);
                 });
             }
         }

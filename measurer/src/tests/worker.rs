@@ -40,14 +40,14 @@ impl Uplink for Script {
 
 #[test]
 fn heartbeats_name_the_lanes_that_were_passed_over_and_end_with_a_panic() {
-    let (rig, script) = (Rig::new(), Script::default());
-    let lanes: Vec<Lane> = rig.machine.measurer(0).offers().into_iter().map(|offer| offer.lane).collect();
+    let (harness, script) = (Harness::new(), Script::default());
+    let lanes: Vec<Lane> = harness.machine.measurer(0).offers().into_iter().map(|offer| offer.lane).collect();
     let job = CommandJob { command: vec!["true".into()], files: FileSet::new(), timeouts: PATIENT, persistent: false };
     let place = lanes.iter().position(|lane| lane.backend == BackendKind::Command).unwrap();
     script.queued.lock().unwrap().push(Round { lane: lanes[place].clone(), ..round(Job::Command(job), [1]) });
 
     let served =
-        panic::catch_unwind(AssertUnwindSafe(|| worker::serve(&rig.machine, 1, "h", &script, &Stop::default())));
+        panic::catch_unwind(AssertUnwindSafe(|| worker::serve(&harness.machine, 1, "h", &script, &Stop::default())));
     assert!(served.is_err());
     assert_eq!(*script.found_empty.lock().unwrap(), lanes[..place]);
 }

@@ -15,7 +15,7 @@ pub use slot::GPU_ROUNDS_AT_ONCE;
 use slot::Slot;
 
 /// How long a leaving measurer waits for the broker to take its last reports.
-const LAST_WORDS: Duration = Duration::from_secs(10);
+const FINAL_FLUSH_LIMIT: Duration = Duration::from_secs(10);
 
 /// A measurer's end of a link to the scheduler.
 pub trait Uplink: Send + Sync {
@@ -35,19 +35,19 @@ pub trait Uplink: Send + Sync {
 pub fn serve(machine: &Arc<Machine>, slots: usize, host: &str, uplink: &dyn Uplink, stop: &Stop) {
     let slots: Vec<Slot<'_>> =
         (0..slots).map(|index| Slot::new(machine.measurer(index), index, slots, host, uplink)).collect();
-    let beat = || slots.iter().for_each(Slot::announce);
-    beat();
+    let heartbeat = || slots.iter().for_each(Slot::announce);
+    heartbeat();
     thread::scope(|scope| {
         for slot in &slots {
             // Otherwise heartbeats would renew the lease of a slot that has panicked for ever.
             scope.spawn(|| stop.request_after(|| slot.work(stop)));
         }
         while stop.sleep(PRESENCE_INTERVAL).is_ok() {
-            beat();
+            heartbeat();
         }
     });
     slots.iter().for_each(Slot::leave);
-    if !uplink.flush(LAST_WORDS) {
+    if !uplink.flush(FINAL_FLUSH_LIMIT) {
         tracing::warn!("the broker did not take the last reports; their trials will be measured again");
     }
 }

@@ -22,21 +22,22 @@ const CLAIM_WAIT: Duration = Duration::from_secs(5);
 /// Replayed results cost nothing to make again, so they travel in batches.
 const REPLAY_BATCH: Duration = Duration::from_secs(1);
 /// Keeps a batch of the longest errors within a broker's limit on a message.
-const MOST_UNSENT: usize = 512;
+const MAX_UNSENT: usize = 512;
 /// Being unfit for this many unrelated tasks in a row is the machine's fault.
 const UNFIT_TASKS: usize = 3;
 const UNFIT_REST: Duration = Duration::from_secs(60);
 const FIRST_RECHECK: Duration = Duration::from_secs(1);
-const SLOWEST_RECHECK: Duration = Duration::from_secs(30);
+const MAX_RECHECK_INTERVAL: Duration = Duration::from_secs(30);
 /// The check itself may have gone bad, as when a task's licence expires, so no measurer stays aside for ever.
-const LONGEST_ASIDE: Duration = Duration::from_secs(600);
+const MAX_TIME_ASIDE: Duration = Duration::from_secs(600);
 
 pub(super) struct Slot<'a> {
     measurer: Measurer,
     offers: Vec<Offer>,
     uplink: &'a dyn Uplink,
     outgoing: Mutex<Outgoing<'a>>,
-    /// By campaign. Its tasks that have never run anywhere count as one, since one typo can break them all.
+    /// The tasks that could not run here since the last good round, each with its campaign. A campaign's tasks that
+    /// have never run anywhere count as one (`None`), since one typo can break them all.
     unfit_for: Mutex<BTreeSet<(String, Option<TaskId>)>>,
 }
 
@@ -80,33 +81,33 @@ impl<'a> Slot<'a> {
         // Other backends keep to one round, so that a replay's results come in one order.
         let gpu_lane = lanes.iter().find(|lane| lane.backend == BackendKind::Cuda);
         while !stop.requested() {
-            let shift = stop.inner();
-            // The first thread to leave ends the shift for the others.
-            let work_shift = |lanes| shift.request_after(|| self.take_rounds(lanes, &shift));
-            let trouble = thread::scope(|scope| {
+            let working = stop.inner();
+            // When one thread stops taking rounds, the others stop too.
+            let work_on = |lanes| working.request_after(|| self.take_rounds(lanes, &working));
+            let setback = thread::scope(|scope| {
                 let more_lanes =
                     gpu_lane.into_iter().flat_map(|lane| (1..GPU_ROUNDS_AT_ONCE).map(|_| vec![lane.clone()]));
-                let others: Vec<_> = more_lanes.map(|lanes| scope.spawn(|| work_shift(lanes))).collect();
-                let own = work_shift(lanes.clone());
+                let others: Vec<_> = more_lanes.map(|lanes| scope.spawn(|| work_on(lanes))).collect();
+                let own = work_on(lanes.clone());
                 let join = |other: ScopedJoinHandle<'_, _>| other.join().unwrap_or_else(|panic| resume_unwind(panic));
                 others.into_iter().map(join).fold(own, Option::or)
             });
-            let Some((error, rest)) = trouble else { return };
+            let Some((error, rest)) = setback else { return };
             self.step_aside(error, rest, stop);
         }
     }
 
-    /// Runs rounds until `shift` is requested, or there is trouble.
-    fn take_rounds(&self, mut lanes: Vec<Lane>, shift: &Stop) -> Option<(String, Duration)> {
-        let mut trouble = None;
-        while trouble.is_none() && !shift.requested() {
-            let Some(assignment) = self.uplink.next_round(&lanes, shift) else { break };
+    /// Runs rounds until `working` is told to stop, or the measurer must step aside. Gives why, and for how long.
+    fn take_rounds(&self, mut lanes: Vec<Lane>, working: &Stop) -> Option<(String, Duration)> {
+        let mut setback = None;
+        while setback.is_none() && !working.requested() {
+            let Some(assignment) = self.uplink.next_round(&lanes, working) else { break };
             lock(&self.outgoing).note_empty(lanes.iter().take_while(|lane| **lane != assignment.round.lane));
             // The lane that was served goes last, so that none starves.
             lanes.sort_by_key(|lane| *lane == assignment.round.lane);
-            trouble = self.run(&assignment, shift);
+            setback = self.run(&assignment, working);
         }
-        trouble
+        setback
     }
 
     /// Runs and reports a round. Returns why, and for how long at least, the measurer must step aside.
@@ -144,23 +145,23 @@ impl<'a> Slot<'a> {
             {
                 round_stop.request();
             }
-            let is_batch_full = unsent.len() >= MOST_UNSENT || sent_at.elapsed() >= REPLAY_BATCH;
+            let is_batch_full = unsent.len() >= MAX_UNSENT || sent_at.elapsed() >= REPLAY_BATCH;
             if round.purpose == Purpose::Trials && (!is_replay || is_batch_full) {
                 send(mem::take(&mut unsent), None);
                 sent_at = Instant::now();
             }
         };
         let end = self.measurer.run(round, &round_stop, &mut take);
-        let trouble = self.judge(round, is_replay, &end);
-        if let Some((error, _)) = &trouble {
+        let setback = self.reason_to_step_aside(round, is_replay, &end);
+        if let Some((error, _)) = &setback {
             // Before the report, so that the work handed back is not planned for this measurer.
             lock(&self.outgoing).set_health(Health::SetAside { error: error.clone() });
         }
         send(unsent, Some(end));
-        trouble
+        setback
     }
 
-    fn judge(&self, round: &Round, is_replay: bool, end: &RoundEnd) -> Option<(String, Duration)> {
+    fn reason_to_step_aside(&self, round: &Round, is_replay: bool, end: &RoundEnd) -> Option<(String, Duration)> {
         let mut unfit_for = lock(&self.unfit_for);
         match end {
             RoundEnd::Sick { error } => return Some((error.clone(), FIRST_RECHECK)),
@@ -185,12 +186,12 @@ impl<'a> Slot<'a> {
         tracing::warn!(error, "this measurer takes no work until its device passes a check");
         let since = Instant::now();
         while stop.sleep(rest).is_ok() {
-            if self.measurer.recheck().is_ok() || since.elapsed() >= LONGEST_ASIDE {
+            if self.measurer.recheck().is_ok() || since.elapsed() >= MAX_TIME_ASIDE {
                 tracing::info!("this measurer takes work again");
                 lock(&self.outgoing).set_health(Health::Ready);
                 return;
             }
-            rest = (2 * rest).min(SLOWEST_RECHECK);
+            rest = (2 * rest).min(MAX_RECHECK_INTERVAL);
         }
     }
 }

@@ -16,7 +16,7 @@ use super::output::{Format, note};
 use super::tables;
 use crate::error::Error;
 use crate::export::freshness::{self, Freshness};
-use crate::workshop::{Workshop, WorkshopOptions};
+use crate::measurer_host::{HostOptions, MeasurerHost};
 
 /// With no default to compile, one of this many configurations must compile.
 const COMPILE_TRIES: usize = 8;
@@ -102,12 +102,12 @@ impl Check {
         };
         let backends: BTreeSet<BackendKind> =
             spec.tasks.iter().filter(compiles).map(|task| task.job.backend()).collect();
-        let workshop =
-            Workshop::open(&WorkshopOptions::default(), backends.into_iter().collect(), Arc::new(InMemory(files)))?;
+        let host =
+            MeasurerHost::open(&HostOptions::default(), backends.into_iter().collect(), Arc::new(InMemory(files)))?;
 
         let (mut tasks, mut failures) = (Vec::new(), Vec::new());
         for (task, size) in spec.tasks.iter().zip(sizes) {
-            let compiled = compiles(&task).then(|| compile(workshop.machine(), task, self.arch.as_deref()));
+            let compiled = compiles(&task).then(|| compile(host.machine(), task, self.arch.as_deref()));
             tasks.push(CheckedTask {
                 id: Some(task.id),
                 aliases: task.aliases.clone(),

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use serde::Serialize;
 use tunefleet_common::ids::DeviceClass;
 use tunefleet_common::spec::BackendKind;
-use tunefleet_measurer::{Driver, Gpu, Machine, Nvcc, Nvrtc, Survey};
+use tunefleet_measurer::{CudaDriver, Gpu, Machine, Nvcc, Nvrtc, Survey};
 
 use super::check::InMemory;
 use super::output::Format;
 use crate::error::Error;
-use crate::workshop::{Workshop, WorkshopOptions};
+use crate::measurer_host::{HostOptions, MeasurerHost};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tunefleet doctor")]
@@ -21,7 +21,7 @@ pub(super) struct Doctor {
 }
 
 #[derive(Serialize)]
-struct Report {
+struct Diagnosis {
     /// Whether each backend can run here.
     backends: BTreeMap<BackendKind, bool>,
     checks: Vec<Finding>,
@@ -43,9 +43,8 @@ impl Finding {
 
 impl Doctor {
     pub(super) fn run(self) -> Result<(), Error> {
-        let workshop =
-            Workshop::open(&WorkshopOptions::default(), vec![BackendKind::Cuda], Arc::new(InMemory::default()))?;
-        let Survey { cpu, c_compiler, cpp_compiler, driver, nvrtc, nvcc, amd_gpus } = Survey::take(workshop.scratch());
+        let host = MeasurerHost::open(&HostOptions::default(), vec![BackendKind::Cuda], Arc::new(InMemory::default()))?;
+        let Survey { cpu, c_compiler, cpp_compiler, driver, nvrtc, nvcc, amd_gpus } = Survey::take(host.scratch());
         let has_c = c_compiler.is_ok();
         let mut checks = vec![
             Finding::new("cpu", Ok(format!("device class {cpu}"))),
@@ -61,7 +60,7 @@ impl Doctor {
         };
         checks.extend(amd_gpus.iter().enumerate().map(amd_gpu));
         let mps_warning = driver.iter().flat_map(|driver| &driver.gpus).find_map(Gpu::mps_warning);
-        let gpus = driver.map(|driver| gpus(&driver, workshop.machine())).unwrap_or_default();
+        let gpus = driver.map(|driver| gpus(&driver, host.machine())).unwrap_or_default();
         let has_cuda = gpus.iter().any(|gpu| gpu.ok);
         checks.extend(gpus);
         checks.extend(mps_warning.map(|warning| Finding::new("mps", Err(warning.to_owned()))));
@@ -70,11 +69,12 @@ impl Doctor {
             BackendKind::Cuda => has_cuda,
             BackendKind::Command | BackendKind::Replay => true,
         };
-        self.format.print(&Report { backends: BackendKind::ALL.map(|kind| (kind, works(kind))).into(), checks }, text)
+        self.format
+            .print(&Diagnosis { backends: BackendKind::ALL.map(|kind| (kind, works(kind))).into(), checks }, text)
     }
 }
 
-fn describe_driver(Driver { cuda: (major, minor), release, .. }: &Driver) -> String {
+fn describe_driver(CudaDriver { cuda: (major, minor), release, .. }: &CudaDriver) -> String {
     format!("{}for CUDA {major}.{minor}", release.as_ref().map(|release| format!("{release}, ")).unwrap_or_default())
 }
 
@@ -99,7 +99,7 @@ fn headers(nvrtc: &Nvrtc) -> Result<String, String> {
 }
 
 /// Compiles, checks and times a small kernel on each.
-fn gpus(driver: &Driver, machine: &Arc<Machine>) -> Vec<Finding> {
+fn gpus(driver: &CudaDriver, machine: &Arc<Machine>) -> Vec<Finding> {
     if let Err(problem) = driver.require_gpu() {
         return vec![Finding::new("gpu", Err(problem))];
     }
@@ -117,7 +117,7 @@ fn gpus(driver: &Driver, machine: &Arc<Machine>) -> Vec<Finding> {
     driver.gpus.iter().enumerate().map(finding).collect()
 }
 
-fn text(report: &Report) -> String {
+fn text(report: &Diagnosis) -> String {
     let line = |check: &Finding| {
         format!("{:<8} {:<13} {}\n", if check.ok { "ok" } else { "problem" }, check.name, check.detail)
     };

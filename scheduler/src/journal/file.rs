@@ -92,7 +92,10 @@ impl Writer {
         let file = match self.file.take() {
             Some(file) => file,
             None => {
-                let file = OpenOptions::new().create(true).write(true).truncate(false).open(&self.path)?;
+                let file = OpenOptions::new().create(true).read(true).write(true).truncate(false).open(&self.path)?;
+                if self.end.bytes > 0 {
+                    lines::upgrade_header(&file)?;
+                }
                 if file.metadata()?.len() > self.end.bytes {
                     tracing::warn!("dropped the unfinished last record of {}", self.path.display());
                     file.set_len(self.end.bytes)?;

@@ -4,7 +4,8 @@
 //! all the arrays so far, so a line that was changed, repeated or removed shows.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,28 @@ struct Header {
     campaign: String,
 }
 
+fn header_line(campaign: &str) -> String {
+    let header = Header { tunefleet_journal: FORMAT_VERSION, campaign: campaign.to_owned() };
+    serde_json::to_string(&header).expect("a header has only text keys") + "\n"
+}
+
+/// Raises the version in an older journal's header, which must happen before anything is appended to it. An older
+/// release then refuses the file, where it would skip the fields that it does not know. Only that digit changes.
+pub(super) fn upgrade_header(file: &File) -> io::Result<()> {
+    let mut line = String::new();
+    BufReader::new(file).read_line(&mut line)?;
+    let header: Header = serde_json::from_str(&line)?;
+    if header.tunefleet_journal < FORMAT_VERSION {
+        let upgraded = format!("{:1$}\n", header_line(&header.campaign).trim_end(), line.chars().count() - 1);
+        if upgraded.len() != line.len() {
+            return Err(io::Error::other("its first line was edited, and has no room for a new version"));
+        }
+        file.write_all_at(upgraded.as_bytes(), 0)?;
+        file.sync_data()?;
+    }
+    Ok(())
+}
+
 /// Where the valid part of a journal file ends, and the running checksum there.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ValidEnd {
@@ -30,11 +53,7 @@ pub(super) struct ValidEnd {
 impl ValidEnd {
     /// The bytes that append these facts, and the end after them.
     pub(super) fn append(self, campaign: &str, facts: &[Fact]) -> (Vec<u8>, Self) {
-        let mut text = String::new();
-        if self.bytes == 0 {
-            let header = Header { tunefleet_journal: FORMAT_VERSION, campaign: campaign.to_owned() };
-            text = serde_json::to_string(&header).expect("a header has only text keys") + "\n";
-        }
+        let mut text = if self.bytes == 0 { header_line(campaign) } else { String::new() };
         let array = record::encode(facts);
         let checksum = self.checksum_after(array.as_bytes());
         text += &format!("{checksum:08x} {array}\n");
@@ -70,7 +89,7 @@ pub(super) fn read(path: &Path, campaigns: &mut Campaigns) -> Result<Option<(Str
     };
     let mut reader = match File::open(path) {
         // Its campaign was deleted since the folder was listed.
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         opened => BufReader::new(opened.map_err(unreadable)?),
     };
     let mut line = Vec::new();

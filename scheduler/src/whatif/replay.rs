@@ -126,7 +126,7 @@ impl<'a> Replayer<'a> {
         let results = &self.results[&round.task].1;
         let trials = round.candidates.into_iter().map(|candidate| {
             let verdict = match results[candidate.config.0[0] as usize] {
-                Ok(time_ms) => Verdict::Timed(Timing { time_ms, spread: 0.0, samples: 1 }),
+                Ok(time_ms) => Verdict::Timed(Timing { time_ms, spread: 0.0, samples: 1, clock_mhz: None }),
                 Err(outcome) => Verdict::Failed(Failure::new(outcome, "it failed in the log")),
             };
             Measured {

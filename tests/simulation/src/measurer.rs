@@ -112,7 +112,9 @@ pub fn result_of(kernel: &SimKernel, config: &Config, purpose: Purpose, rng: &mu
     let bell: f64 = (0..3).map(|_| rng.random_range(-1.0..1.0)).sum();
     let error = bell * drift.hypot(kernel.noise / f64::from(samples).sqrt());
     let verdict = match time_ms {
-        Some(ms) => Verdict::Timed(Timing { time_ms: ms * (1.0 + error), spread: kernel.noise, samples }),
+        Some(ms) => {
+            Verdict::Timed(Timing { time_ms: ms * (1.0 + error), spread: kernel.noise, samples, clock_mhz: None })
+        }
         None => Verdict::Failed(Failure::new(Outcome::CompileError, "too many registers")),
     };
     let SimKernel { device_seconds, compile_seconds, .. } = *kernel;

@@ -133,6 +133,8 @@ impl SimKernel {
             reference: None,
             tolerance: Default::default(),
             timeouts: TIMEOUTS,
+            no_macros: Default::default(),
+            reference_values: None,
         };
         self.with(|spec| spec.job = Arc::new(Job::C(kernel)))
     }

@@ -44,3 +44,13 @@ fn its_kernels_agree_with_their_references_on_the_cpu() {
         assert!(trials.iter().filter(|trial| trial["task"] == task).count() >= 3, "{task}: {trials:#?}");
     }
 }
+
+#[test]
+fn its_launcher_gives_one_answer_however_the_rows_are_split() {
+    let host = Host::with_nvcc();
+    host.folder.write("split_gemv.cu", fs::read(example().join("split_gemv.cu")).unwrap());
+    let campaign = fs::read_to_string(example().join("launcher.toml")).unwrap();
+    let small = campaign.replace("M = 32, N = 1048576", "M = 3, N = 1000").replace("[64, 128, 256, 512]", "[256]");
+    host.folder.write("c.toml", small.replace("[1, 4, 16, 64]", "[1, 4]"));
+    expect(&host.tune(), &[OK; 2]);
+}

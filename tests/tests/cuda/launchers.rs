@@ -30,7 +30,7 @@ impl Host {
     }
 }
 
-/// On the test driver, work that is not behind the gate waits 50 µs for the host.
+/// On the test driver, the first launch and the last event wait 50 µs each for the host, unless they are behind the gate.
 #[test]
 fn all_that_a_launcher_queues_is_timed_whichever_stream_it_uses() {
     let body = "static cudaStream_t own;\n\
@@ -42,7 +42,7 @@ fn all_that_a_launcher_queues_is_timed_whichever_stream_it_uses() {
     expect(&trials, &[OK; 4]);
     let microseconds: Vec<f64> =
         trials.iter().map(|trial| (1e3 * trial["time_ms"].as_f64().unwrap()).round()).collect();
-    assert_eq!(microseconds, [2002.0, 2002.0, 2152.0, 2152.0]);
+    assert_eq!(microseconds, [2002.0, 2002.0, 2102.0, 2102.0]);
     assert_eq!(host.log("context").len(), 1);
     assert!(matches!(host.log("expired").len(), 2 | 4), "one that waits is kept from the gate after two tries a trial");
 }

@@ -142,14 +142,21 @@ fn an_architecture_that_nvrtc_lacks_is_not_the_kernels_fault() {
     expect_words(&host.run("check c.toml --compile --arch hopper").exits(2).stderr, "such as sm_90");
 }
 
-/// The other steps need a real GPU's speed and memory.
+/// Its figures mean nothing here, but every step runs, except the one that fills the GPU from another process.
 #[test]
-#[ignore = "slow: it waits for two timeouts"]
-fn the_check_for_real_gpus_reads_the_commands_rightly() {
-    let host = Host::new();
-    let tunefleet = host.command("");
+#[ignore = "slow: it tunes each example twice, and waits for two timeouts"]
+fn the_check_for_real_gpus_runs_to_its_table() {
+    let host = Host::with_nvcc();
     let mut check = Command::new(repository().join("scripts/gpu-check.sh"));
-    check.arg(tunefleet.get_program()).args(["doctor", "failures"]).envs(host.variables.iter().cloned());
+    check.arg(host.command("").get_program()).arg("--small").envs(host.variables.iter().cloned());
     let printed = Finished::from(check.output().unwrap()).exits(0).stdout;
-    expect_words(&printed, "ok     a good kernel after all those");
+    assert_eq!(host.log("broken"), [""; 0]);
+    for row in [
+        "A launcher of two kernels, beside plain events",
+        "`launcher.toml`, tuned twice",
+        "Trials an hour",
+        "Faults | 17 of 17",
+    ] {
+        expect_words(&printed, &format!("| {row}"));
+    }
 }

@@ -66,6 +66,20 @@ fn a_cold_gpu_is_warmed_up_before_its_first_trial() {
 }
 
 #[test]
+fn a_contender_from_before_the_clock_rose_is_measured_again_and_wins() {
+    let host = Host::new();
+    // No warm-up helps: the reference's launch and the first two trials' are all at 58% of the clock.
+    host.folder.write("throttled", "0 11 0.58");
+    host.write_doubler(8, "#define EMULATED_MICROSECONDS (V == 0 ? 2300 : V == 1 ? 2010 : 2440 + 10 * V)", "", "");
+    let trials = host.tune();
+    let clocks: Vec<_> = trials.iter().map(|trial| trial["clock_mhz"].as_u64().unwrap()).collect();
+    assert_eq!(clocks, [870, 870, 1500, 1500, 1500, 1500, 1500, 1500]);
+    let best = &host.run("export --format best").json()["tasks"][0];
+    assert_eq!((&best["config"]["V"], &best["clock_mhz"]), (&1.into(), &1500.into()));
+    expect_microseconds(std::slice::from_ref(best), &[2010.0], 0.01);
+}
+
+#[test]
 fn a_gpu_that_stays_throttled_gives_no_time() {
     let host = Host::new();
     host.folder.write("throttled", "1 1000 0.5");

@@ -1,7 +1,7 @@
 //! The `c` backend: C and C++ kernels on this machine's CPU, through the system's compiler.
 
+mod kernel_process;
 mod program;
-mod session;
 mod toolchain;
 mod wrapper;
 
@@ -17,26 +17,26 @@ use super::{Backend, Build, Compiled, Program, Subject};
 use crate::device::{Cpu, Device};
 use crate::files::Scratch;
 use crate::halt::Halt;
-use crate::kernel::{Task, Tasks, self_test_kernel};
+use crate::kernel::{KernelTask, KernelTasks, self_test_kernel};
 use crate::repeats::Repeats;
 use crate::stop::Stop;
 
 const CACHED_ARGUMENT_BYTES: u64 = 1 << 30;
-/// Cores idle while the last compilers of a wave finish, so each job gets a few kernels for each turn of timing.
-const WAVE_PER_JOB: usize = 4;
+/// Cores idle while the last compilers of a batch finish, so each job gets a few kernels for each turn of timing.
+const BATCH_PER_JOB: usize = 4;
 
-type CTask = Arc<Task<Executable, TaskState>>;
+type CTask = Arc<KernelTask<Executable, TaskState>>;
 
 pub(crate) struct CBackend {
     toolchain: Toolchain,
     cpu: Arc<Cpu>,
-    tasks: Tasks<Executable, TaskState>,
+    tasks: KernelTasks<Executable, TaskState>,
 }
 
 impl CBackend {
     pub(crate) fn open(compilers: &CompilerNames, scratch: Arc<Scratch>, cpu: Arc<Cpu>) -> Result<Self, String> {
         let toolchain = Toolchain::find(compilers, Arc::clone(&scratch), Arc::clone(&cpu))?;
-        Ok(Self { toolchain, cpu, tasks: Tasks::new(scratch, CACHED_ARGUMENT_BYTES, TaskState::new) })
+        Ok(Self { toolchain, cpu, tasks: KernelTasks::new(scratch, CACHED_ARGUMENT_BYTES, TaskState::new) })
     }
 
     fn compile_in(&self, task: Result<CTask, Halt>, subject: Subject<'_>, build: Build, stop: &Stop) -> Compiled {
@@ -65,8 +65,8 @@ impl Backend for CBackend {
         self.cpu.compile_jobs
     }
 
-    fn wave(&self) -> usize {
-        self.cpu.compile_jobs.saturating_mul(WAVE_PER_JOB)
+    fn batch(&self) -> usize {
+        self.cpu.compile_jobs.saturating_mul(BATCH_PER_JOB)
     }
 
     fn compile(&self, subject: Subject<'_>, build: Build, stop: &Stop) -> Compiled {

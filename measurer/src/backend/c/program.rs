@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tunefleet_common::spec::Kernel;
 
-use super::session::{Session, SharedArguments};
+use super::kernel_process::{KernelProcess, SharedArguments};
 use super::toolchain::Executable;
 use crate::backend::{Program, Sampler};
 use crate::cache::Cache;
@@ -45,7 +45,7 @@ impl Program for Configuration<Executable, TaskState> {
         let arguments = state.arguments(kernel)?;
         let limit = duration(kernel.timeouts.run_seconds);
         let call = |binary: &Binary<Executable>| {
-            Session::call_once(&binary.artifact, &arguments, self.task.sources.path(), limit, stop)
+            KernelProcess::call_once(&binary.artifact, &arguments, self.task.sources.path(), limit, stop)
         };
         let wanted = match state.right_output.get(&self.reference.id) {
             Some(wanted) => wanted,
@@ -58,8 +58,8 @@ impl Program for Configuration<Executable, TaskState> {
             }
         };
         // A baseline is checked against itself too, which catches an output that changes from run to run.
-        let session = call(&self.binary)?;
+        let process = call(&self.binary)?;
         arguments.inputs.check(&*arguments, &wanted)?;
-        Ok(Box::new(session))
+        Ok(Box::new(process))
     }
 }

@@ -2,7 +2,7 @@
 
 mod output;
 mod persistent;
-mod resident;
+mod persistent_process;
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -14,12 +14,12 @@ use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::{ClientCandidate, CommandJob, FileSet, Job};
 use tunefleet_common::value::Values;
 
-use self::persistent::{Configuration, Residents};
+use self::persistent::{PersistentProgram, ProcessPool};
 use super::{Backend, Build, Compiled, Program, Sampler, Subject};
 use crate::device::Device;
 use crate::files::Scratch;
 use crate::halt::Halt;
-use crate::process::{self, Child, Event};
+use crate::process::{self, Child, ChildEvent};
 use crate::repeats::Repeats;
 use crate::stop::{Stop, duration};
 
@@ -27,12 +27,12 @@ pub(crate) struct CommandBackend {
     scratch: Arc<Scratch>,
     /// The GPU that its programs get, or the CPU on a machine that has none.
     device: Arc<Device>,
-    residents: Arc<Residents>,
+    pool: Arc<ProcessPool>,
 }
 
 impl CommandBackend {
     pub(crate) fn new(scratch: Arc<Scratch>, device: Arc<Device>) -> Self {
-        Self { scratch, device, residents: Arc::default() }
+        Self { scratch, device, pool: Arc::default() }
     }
 }
 
@@ -53,7 +53,7 @@ impl Backend for CommandBackend {
         1
     }
 
-    fn wave(&self) -> usize {
+    fn batch(&self) -> usize {
         1
     }
 
@@ -63,7 +63,7 @@ impl Backend for CommandBackend {
         let invocation = Invocation::new(subject, files, Arc::clone(&self.scratch), Arc::clone(&self.device));
         let program = invocation.and_then(|invocation| -> Result<Arc<dyn Program>, Halt> {
             if invocation.job.persistent {
-                Ok(Arc::new(Configuration::new(invocation, subject, Arc::clone(&self.residents))?))
+                Ok(Arc::new(PersistentProgram::new(invocation, subject, Arc::clone(&self.pool))?))
             } else {
                 Ok(Arc::new(invocation))
             }
@@ -156,12 +156,12 @@ impl Sampler for Runs {
         let limit = duration(invocation.job.timeouts.run_seconds);
         let event = child.wait(None, limit, stop)?;
         let (outcome, cause) = match (event, output::parse(&child.stdout.tail())) {
-            (Event::Exited(status), Ok(time_ms)) if status.success() => return Ok(time_ms),
-            (Event::Exited(_), Err(output::NoTime::Declared(failure))) => (failure.outcome, failure.error),
-            (Event::Exited(status), Err(output::NoTime::Unreadable(why))) if status.success() => {
+            (ChildEvent::Exited(status), Ok(time_ms)) if status.success() => return Ok(time_ms),
+            (ChildEvent::Exited(_), Err(output::NoTime::Declared(failure))) => (failure.outcome, failure.error),
+            (ChildEvent::Exited(status), Err(output::NoTime::Unreadable(why))) if status.success() => {
                 (Outcome::LaunchError, why)
             }
-            (Event::Exited(status), _) => (Outcome::Crash, format!("the command {}", process::describe(status))),
+            (ChildEvent::Exited(status), _) => (Outcome::Crash, format!("the command {}", process::describe(status))),
             _ => (Outcome::Timeout, format!("the command ran for more than {limit:?}")),
         };
         invocation.scratch.check_room()?;

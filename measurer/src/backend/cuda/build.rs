@@ -12,17 +12,17 @@ use tunefleet_common::value::{Value, Values};
 use super::child_process::OWN_WORK_LIMIT;
 use super::fit::{self, Resources};
 use super::flags::Flags;
-use super::protocol::{Entry, KernelEntry, Limits, Translation};
+use super::protocol::{EntryPoint, KernelEntry, LaunchLimits, Translation};
 use super::{Nvcc, Nvrtc, launcher, source};
 use crate::backend::{Build, Subject};
 use crate::device::Cpu;
 use crate::files::{self, Scratch};
 use crate::halt::Halt;
-use crate::kernel::{Configuration, Role, Task, Tasks, Unit};
+use crate::kernel::{Configuration, KernelTask, KernelTasks, Role, Unit};
 use crate::lock;
 use crate::stop::{Stop, duration};
 
-pub(super) type CudaTask = Arc<Task<Artifact, InputFiles>>;
+pub(super) type CudaTask = Arc<KernelTask<Artifact, InputFiles>>;
 pub(super) type CudaConfiguration = Configuration<Artifact, InputFiles>;
 
 impl CudaConfiguration {
@@ -46,7 +46,7 @@ impl AsRef<Path> for BuiltFile {
 /// A kernel that is compiled and fits the GPU, or a launcher.
 pub(super) struct Artifact {
     file: BuiltFile,
-    pub(super) entry: Entry,
+    pub(super) entry: EntryPoint,
     /// The scalars that this configuration sets, each with its position.
     pub(super) scalars: Vec<(usize, Value)>,
 }
@@ -82,7 +82,7 @@ impl InputFiles {
 /// What a compilation needs from its caller, and reports back.
 pub(super) struct Work<'a> {
     /// `None` when there is no GPU to fit.
-    pub(super) limits: Option<&'a Limits>,
+    pub(super) limits: Option<&'a LaunchLimits>,
     pub(super) stop: &'a Stop,
     /// Time in the compiler so far.
     pub(super) seconds: f64,
@@ -113,7 +113,7 @@ pub(super) struct Builder {
     architecture: String,
     scratch: Arc<Scratch>,
     pub(super) cpu: Arc<Cpu>,
-    pub(super) tasks: Tasks<Artifact, InputFiles>,
+    pub(super) tasks: KernelTasks<Artifact, InputFiles>,
     /// The cubin of `support.cu`, and the folder that it was compiled in.
     support: Mutex<Option<(Arc<BuiltFile>, TempDir)>>,
 }
@@ -125,7 +125,7 @@ impl Builder {
         scratch: Arc<Scratch>,
         cpu: Arc<Cpu>,
     ) -> Self {
-        let tasks = Tasks::new(Arc::clone(&scratch), 0, InputFiles::new);
+        let tasks = KernelTasks::new(Arc::clone(&scratch), 0, InputFiles::new);
         Self { nvrtc, nvcc, architecture, scratch, cpu, tasks, support: Mutex::default() }
     }
 
@@ -185,7 +185,7 @@ impl Builder {
         launch: &Launch,
         unit: &Unit<'_>,
         work: &mut Work<'_>,
-    ) -> Result<(BuiltFile, Entry), Halt> {
+    ) -> Result<(BuiltFile, EntryPoint), Halt> {
         let shape = launch.shape(&unit.definitions).map_err(|error| Halt::failed(Outcome::LaunchError, error))?;
         let limits = work.limits;
         let admit = |resources| limits.map_or(Ok(()), |limits| limits.admit(&shape, resources));
@@ -203,17 +203,17 @@ impl Builder {
         admit(Resources::read(&symbol, &translation.log, declaration))?;
         let position = |name: &String| unit.kernel.arguments.iter().position(|argument| argument.name == *name);
         let constants = symbols.zip(job.constants.iter().filter_map(position)).collect();
-        Ok((file, Entry::Kernel(KernelEntry { symbol, shape, passed, constants })))
+        Ok((file, EntryPoint::Kernel(KernelEntry { symbol, shape, passed, constants })))
     }
 
-    fn launcher(&self, unit: &Unit<'_>, work: &mut Work<'_>) -> Result<(BuiltFile, Entry), Halt> {
+    fn launcher(&self, unit: &Unit<'_>, work: &mut Work<'_>) -> Result<(BuiltFile, EntryPoint), Halt> {
         let nvcc = installed(&self.nvcc)?;
         let flags = Flags::parse(&unit.kernel.flags, CudaCompiler::Nvcc);
         let text = launcher::with_call(unit, &source::translation_unit(unit, Values::new(), &flags)?);
         let (compilation, stop) = (self.compilation(unit, &text, &flags, &[]), work.stop);
         let built = self.in_turn(unit.sources, "unit.so", work, |output| nvcc.library(compilation, output, stop));
         let (file, ()) = built.map_err(|halt| launcher::explain(unit, halt))?;
-        Ok((file, Entry::Launcher))
+        Ok((file, EntryPoint::Launcher))
     }
 
     fn compilation<'a>(

@@ -13,9 +13,9 @@ use serde::de::DeserializeOwned;
 use tunefleet_common::outcome::Outcome;
 
 use super::child;
-use super::protocol::Request;
+use super::protocol::ChildRequest;
 use crate::halt::Halt;
-use crate::process::{self, Child, Event};
+use crate::process::{self, Child, ChildEvent};
 use crate::stop::Stop;
 
 const HIDDEN_ARGUMENT: &str = "--cuda-child";
@@ -69,14 +69,19 @@ impl ChildProcess {
         Ok(Self { child, channel: BufReader::new(channel) })
     }
 
-    pub(super) fn ask<T: DeserializeOwned>(&mut self, request: &Request, wait: &Wait, stop: &Stop) -> Result<T, Halt> {
+    pub(super) fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &ChildRequest,
+        wait: &Wait,
+        stop: &Stop,
+    ) -> Result<T, Halt> {
         let line = serde_json::to_string(request).map_err(Halt::cannot("write a request"))? + "\n";
         self.child.stdout.clear();
         self.child.stderr.clear();
         // If the child is dead, the wait says how it died.
         let _ = self.channel.get_mut().write_all(line.as_bytes());
         let mut event = self.child.wait(Some(self.channel.get_ref().as_fd()), wait.limit, stop)?;
-        if event == Event::Readable {
+        if event == ChildEvent::Readable {
             let mut line = String::new();
             if self.channel.read_line(&mut line).is_ok() && line.ends_with('\n') {
                 let answer: Result<T, Halt> = serde_json::from_str(&line).map_err(Halt::cannot("read an answer"))?;
@@ -91,7 +96,7 @@ impl ChildProcess {
             event = self.child.wait(None, LINE_LIMIT, stop)?;
         }
         Err(match event {
-            Event::Exited(status) => {
+            ChildEvent::Exited(status) => {
                 // The error-checking macros of many launchers print to standard output, and then exit.
                 let stdout = self.child.stdout.tail();
                 let end = stdout.char_indices().rev().nth(MAX_QUOTED_CHARS).map_or(0, |(start, _)| start);

@@ -5,7 +5,7 @@ use tunefleet_common::outcome::SAME_CLOCK;
 /// NVBench's threshold. A GPU that stays below this fraction of its peak is not measured on.
 const THROTTLED_BELOW: f64 = 0.75;
 
-pub(super) struct Clock {
+pub(super) struct ClockTracker {
     rated_khz: u32,
     /// The highest seen, up to the rated clock. An operator may have locked the GPU below its rating.
     pub(super) peak_khz: u32,
@@ -13,7 +13,7 @@ pub(super) struct Clock {
     level_khz: u32,
 }
 
-impl Clock {
+impl ClockTracker {
     pub(super) fn new(rated_khz: u32) -> Self {
         Self { rated_khz, peak_khz: 0, level_khz: 0 }
     }
@@ -48,7 +48,7 @@ mod tests {
 
     #[test]
     fn neither_a_locked_clock_nor_a_boost_makes_the_rest_throttled() {
-        let mut clock = Clock::new(1600);
+        let mut clock = ClockTracker::new(1600);
         clock.settle_at(600);
         assert!(!clock.is_throttled(600) && !clock.is_dip(590));
         clock.settle_at(1900);

@@ -3,7 +3,7 @@
 use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::{Argument, Content, CudaJob, ElementType, Shape};
 
-use super::protocol::Limits;
+use super::protocol::LaunchLimits;
 use crate::halt::Halt;
 
 const WARP_THREADS: u64 = 32;
@@ -37,7 +37,7 @@ impl Resources {
     }
 }
 
-impl Limits {
+impl LaunchLimits {
     pub(super) fn admit(&self, shape: &Shape, needs: Resources) -> Result<(), Halt> {
         let at_most = |what: &str, needed: u64, whose: &str, limit: u64| {
             if needed <= limit {
@@ -115,7 +115,8 @@ mod tests {
                    ptxas info    : Used 65 registers, used 1 barriers, 400 bytes smem, 372 bytes cmem[0]\n";
         let needs = Resources::read("k", log, Some(".entry k(\n)\n.maxntid 32, 32, 1\n"));
         assert_eq!(needs, Resources { registers: 65, static_shared_bytes: 400, max_threads: Some(1024) });
-        let limits = Limits { threads: 1024, block: [1024; 3], grid: [9; 3], shared_bytes: 1000, registers: 65536 };
+        let limits =
+            LaunchLimits { threads: 1024, block: [1024; 3], grid: [9; 3], shared_bytes: 1000, registers: 65536 };
         let admits = |threads, shared_bytes| {
             limits.admit(&Shape { block: [threads, 1, 1], grid: [1; 3], shared_bytes }, needs).is_ok()
         };

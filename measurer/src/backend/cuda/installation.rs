@@ -9,7 +9,7 @@ use tunefleet_common::ids::DeviceClass;
 
 use super::build::{Builder, Work};
 use super::child_process::{ChildProcess, Wait};
-use super::protocol::{Driver, Gpu, Request};
+use super::protocol::{ChildRequest, CudaDriver, Gpu};
 use super::session::GpuSession;
 use super::toolkit::Requirements;
 use super::{CudaBackend, Nvcc, Nvrtc};
@@ -32,11 +32,12 @@ pub(crate) struct NvidiaGpu {
     pub(crate) device: Arc<Device>,
 }
 
-impl Driver {
+impl CudaDriver {
     /// The error says what to do.
     pub(crate) fn find() -> Result<Self, String> {
-        let answer = ChildProcess::start(Path::new("/"), |command| command)
-            .and_then(|mut child| child.ask(&Request::Driver, &Wait::for_own_work("the driver"), &Stop::default()));
+        let answer = ChildProcess::start(Path::new("/"), |command| command).and_then(|mut child| {
+            child.ask(&ChildRequest::CudaDriver, &Wait::for_own_work("the driver"), &Stop::default())
+        });
         answer.map_err(|halt| match halt {
             Halt::Failed(failure) => format!("the NVIDIA driver does not work: {}; try `nvidia-smi`", failure.error),
             other => other.to_string(),
@@ -63,7 +64,7 @@ impl Driver {
 }
 
 pub(crate) struct Installation {
-    driver: Result<Driver, String>,
+    driver: Result<CudaDriver, String>,
     pub(crate) gpus: Vec<Arc<NvidiaGpu>>,
     scratch: Arc<Scratch>,
     cpu: Arc<Cpu>,
@@ -73,7 +74,7 @@ pub(crate) struct Installation {
 
 impl Installation {
     pub(crate) fn survey(scratch: Arc<Scratch>, cpu: Arc<Cpu>, open_lock: OpenLock<'_>) -> io::Result<Self> {
-        let driver = Driver::find();
+        let driver = CudaDriver::find();
         let all = driver.as_ref().map_or(&[][..], |driver| &driver.gpus);
         // An index names a whole GPU rather than a MIG instance, and an MPS server numbers the GPUs anew. Elsewhere a
         // command keeps the entry that it would have had, since many scripts take the variable for a number.
@@ -96,8 +97,8 @@ impl Installation {
     }
 
     /// The compilers that a machine with this driver, or with none, uses. `scratch` is a folder to work in.
-    pub(crate) fn compilers_for(driver: Option<&Driver>, scratch: &Path) -> Compilers {
-        let requirements = driver.map(Driver::requirements).unwrap_or_default();
+    pub(crate) fn compilers_for(driver: Option<&CudaDriver>, scratch: &Path) -> Compilers {
+        let requirements = driver.map(CudaDriver::requirements).unwrap_or_default();
         (Nvrtc::find(&requirements, scratch), Nvcc::find(&requirements))
     }
 

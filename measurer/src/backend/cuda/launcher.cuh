@@ -1,7 +1,7 @@
 // Calls a launcher for tunefleet. The task's macros are still defined, so every name of ours has a prefix.
 // nvcc's device pass sees all this too, which is how it learns which kernel templates to instantiate.
 
-// `Report` in child/launcher.rs has the same layout.
+// `CallReport` in child/launcher.rs has the same layout.
 struct tunefleet_report {
     // A cudaError_t, or -1 for an exception.
     int tunefleet_code;

@@ -31,9 +31,9 @@ pub(crate) use self::installation::Installation;
 use self::installation::NvidiaGpu;
 pub use self::nvcc::Nvcc;
 pub use self::nvrtc::Nvrtc;
-pub use self::protocol::{Driver, Gpu};
+pub use self::protocol::{CudaDriver, Gpu};
 use self::sampler::GpuProgram;
-pub use self::sampling::Plan;
+pub use self::sampling::SamplePlan;
 use self::session::GpuSession;
 use super::{Backend, Build, Compiled, Program, Subject};
 use crate::device::Device;
@@ -78,7 +78,7 @@ impl Backend for CudaBackend {
         self.builder.cpu.compile_jobs
     }
 
-    fn wave(&self) -> usize {
+    fn batch(&self) -> usize {
         1
     }
 

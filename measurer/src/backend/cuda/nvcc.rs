@@ -22,6 +22,7 @@ use crate::stop::Stop;
 use crate::{files, process};
 
 const PACKAGES: &str = "nvidia-cuda-nvcc nvidia-nvvm nvidia-cuda-crt nvidia-cuda-cccl nvidia-cuda-runtime";
+const NOT_A_KERNEL: &str = "a `kernel` is a __global__ function; name a host function with `launcher`";
 /// Hidden symbols keep each configuration's templates and statics apart from those of the others in the process. They
 /// also let the linker drop a `main` that the launcher never reaches, with whatever that would need.
 const LIBRARY_OPTIONS: [&str; 6] = [
@@ -92,6 +93,9 @@ impl Nvcc {
         let ptx = std::fs::read_to_string(output.with_extension("ptx")).unwrap_or_default();
         remove_intermediates(output);
         let log = compiled.map_err(|halt| match halt {
+            Halt::Failed(failure) if call::is_blamed(&failure.error) && failure.error.contains("in device code") => {
+                undefined(NOT_A_KERNEL)
+            }
             Halt::Failed(failure) if call::is_blamed(&failure.error) => undefined(&failure.error),
             other => other,
         })?;
@@ -102,7 +106,7 @@ impl Nvcc {
         let symbols = (0..compilation.names.len()).map(symbol).collect::<Option<_>>().unwrap_or_default();
         let translation = Translation::new(symbols, log, &ptx);
         if translation.declaration.is_none() && !compilation.names.is_empty() {
-            return Err(undefined("a `kernel` is a __global__ function; name a host function with `launcher`"));
+            return Err(undefined(NOT_A_KERNEL));
         }
         Ok(translation)
     }
@@ -121,7 +125,8 @@ impl Nvcc {
             return Ok(());
         }
         let error = format!(
-            "the launcher calls {}, which nothing defines; add its library to `flags`, such as \"-lcublas\"",
+            "the launcher calls {}, which nothing defines; add its library (such as \"-lcublas\") to `flags`, or \
+             its source to both `flags` and `files`",
             Vec::from_iter(undefined).join(", ")
         );
         Err(Halt::failed(Outcome::CompileError, error))

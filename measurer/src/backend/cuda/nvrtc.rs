@@ -10,7 +10,7 @@ use tunefleet_common::outcome::{Failure, Outcome};
 use super::build::Compilation;
 use super::child_process::{ChildProcess, Wait};
 use super::headers;
-use super::protocol::{CompileRequest, NvrtcVersion, Request, Translation};
+use super::protocol::{ChildRequest, CompileRequest, NvrtcVersion, Translation};
 use super::toolkit::{self, NVRTC, Requirements};
 use crate::files;
 use crate::halt::Halt;
@@ -67,7 +67,7 @@ impl Nvrtc {
     fn examine(library: &Path, requirements: &Requirements, scratch: &Path) -> Result<(u32, u32), String> {
         let folder = TempDir::new_in(scratch).map_err(|error| error.to_string())?;
         let answer = start(library, folder.path(), Path::new("/"))
-            .and_then(|mut child| child.ask(&Request::Nvrtc, &Wait::for_own_work("NVRTC"), &Stop::default()));
+            .and_then(|mut child| child.ask(&ChildRequest::Nvrtc, &Wait::for_own_work("NVRTC"), &Stop::default()));
         let NvrtcVersion { version, capabilities } = answer.map_err(|halt| halt.to_string())?;
         requirements.check(version, &capabilities).map(|()| version)
     }
@@ -100,7 +100,8 @@ impl Nvrtc {
         let expressions = kernel.iter().cloned().chain(variables.iter().map(|name| format!("&{name}"))).collect();
         let (unit, cubin) = (output.with_file_name("unit.cu"), output.to_owned());
         files::write(&unit, text.as_bytes())?;
-        let request = Request::Compile(CompileRequest { unit, name: name.to_owned(), options, expressions, cubin });
+        let request =
+            ChildRequest::Compile(CompileRequest { unit, name: name.to_owned(), options, expressions, cubin });
         let wait = Wait { who: "the compiler", limit, if_it_dies: Outcome::CompileError };
         let answer = start(&self.library, output.parent().unwrap_or(sources), sources)?.ask(&request, &wait, stop);
         answer.map_err(|halt| advise_on_host_code(headers::blame(halt, &self.header_folders, self.version.0), text))

@@ -6,12 +6,12 @@ use serde::{Deserialize, Serialize};
 use tunefleet_common::spec::{Argument, Shape, Tolerance};
 use tunefleet_common::value::Value;
 
-use super::sampling::Plan;
+use super::sampling::SamplePlan;
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Request {
-    /// Gives a [`Driver`]. It makes no context.
-    Driver,
+pub(super) enum ChildRequest {
+    /// Gives a [`CudaDriver`]. It makes no context.
+    CudaDriver,
     /// Gives an [`NvrtcVersion`].
     Nvrtc,
     /// Gives a [`Translation`].
@@ -35,7 +35,7 @@ pub(super) enum GpuRequest {
     /// Makes an image ready to run on the current arguments, and drops those in `unload`.
     Load { image: Image, unload: Vec<u64> },
     /// Gives a [`Sample`].
-    Run { image: u64, plan: Plan },
+    Run { image: u64, plan: SamplePlan },
     /// Holds what the last run left as right.
     Accept { image: u64, tolerance: Tolerance },
     /// Compares what the last run left with the right output.
@@ -43,7 +43,7 @@ pub(super) enum GpuRequest {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Driver {
+pub struct CudaDriver {
     /// The newest CUDA that it serves, as major and minor.
     pub cuda: (u32, u32),
     /// Such as 580.65.06.
@@ -63,7 +63,7 @@ pub struct Gpu {
     pub is_mig: bool,
     /// Whether its contexts are shared with other processes through the Multi-Process Service.
     pub is_under_mps: bool,
-    pub(super) limits: Limits,
+    pub(super) limits: LaunchLimits,
 }
 
 impl Gpu {
@@ -83,7 +83,7 @@ impl Gpu {
 
 /// For one block, or one grid.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Limits {
+pub(super) struct LaunchLimits {
     pub(super) threads: u32,
     pub(super) block: [u32; 3],
     pub(super) grid: [u32; 3],
@@ -130,13 +130,13 @@ impl Translation {
 pub(super) struct Image {
     pub(super) id: u64,
     pub(super) path: PathBuf,
-    pub(super) entry: Entry,
+    pub(super) entry: EntryPoint,
     /// The scalars that its configuration sets, each with its position.
     pub(super) scalars: Vec<(usize, Value)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Entry {
+pub(super) enum EntryPoint {
     Kernel(KernelEntry),
     /// The library's `tunefleet_call`.
     Launcher,

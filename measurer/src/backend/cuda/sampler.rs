@@ -7,8 +7,8 @@ use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::Argument;
 
 use super::build::{BuiltFile, CudaConfiguration};
-use super::protocol::{Entry, Sample};
-use super::sampling::Plan;
+use super::protocol::{EntryPoint, Sample};
+use super::sampling::SamplePlan;
 use super::session::GpuSession;
 use crate::backend::{Program, Sampler};
 use crate::halt::Halt;
@@ -40,12 +40,12 @@ impl GpuProgram {
     }
 
     fn is_launcher(&self) -> bool {
-        matches!(self.configuration.binary.artifact.entry, Entry::Launcher)
+        matches!(self.configuration.binary.artifact.entry, EntryPoint::Launcher)
     }
 
-    fn plan(&self, time_ms: f64) -> Plan {
+    fn plan(&self, time_ms: f64) -> SamplePlan {
         let restores = self.configuration.task.kernel.arguments.iter().any(Argument::is_restored_between_calls);
-        Plan::sample(time_ms, self.configuration.l2(), restores || self.is_launcher())
+        SamplePlan::sample(time_ms, self.configuration.l2(), restores || self.is_launcher())
     }
 }
 
@@ -53,7 +53,7 @@ impl Program for GpuProgram {
     fn start(&self, stop: &Stop) -> Result<Box<dyn Sampler>, Halt> {
         let checked = self.start_in(&mut lock(&self.session), stop)?;
         // A launcher's first call also loads its kernels, and perhaps makes handles and workspaces.
-        let counts = Plan::first_launch_counts(checked.time_ms) && !self.is_launcher();
+        let counts = SamplePlan::first_launch_counts(checked.time_ms) && !self.is_launcher();
         Ok(Box::new(GpuSampler {
             program: self.clone(),
             first: counts.then_some(checked),

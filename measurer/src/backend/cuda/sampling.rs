@@ -15,7 +15,7 @@ const MAX_SPANS: u32 = 8;
 
 /// The launches of one sample.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Plan {
+pub struct SamplePlan {
     /// Whether every argument is restored first and outputs are poisoned, for a check.
     pub(super) is_checked: bool,
     pub(super) l2: L2,
@@ -26,7 +26,7 @@ pub struct Plan {
     pub(super) launches_per_span: u32,
 }
 
-impl Plan {
+impl SamplePlan {
     pub(super) fn checked(l2: L2) -> Self {
         Self { is_checked: true, l2, warm_ups: 0, spans: 1, launches_per_span: 1 }
     }
@@ -57,13 +57,13 @@ mod tests {
 
     #[test]
     fn short_kernels_are_warmed_up_and_batched() {
-        let launches = |time_ms| Plan::sample(time_ms, L2::Warm, false).launches();
+        let launches = |time_ms| SamplePlan::sample(time_ms, L2::Warm, false).launches();
         assert_eq!([5.0, 1.0, 0.5, 0.01, 0.001, 0.0].map(launches), [1, 1, 2, 26, 31, 31]);
     }
 
     #[test]
     fn a_launch_that_needs_a_flush_or_its_inputs_back_has_its_own_events() {
-        for plan in [Plan::sample(0.01, L2::Cold, false), Plan::sample(0.01, L2::Warm, true)] {
+        for plan in [SamplePlan::sample(0.01, L2::Cold, false), SamplePlan::sample(0.01, L2::Warm, true)] {
             assert_eq!((plan.spans, plan.launches_per_span), (8, 1));
         }
     }

@@ -9,9 +9,9 @@ use tunefleet_common::outcome::{Failure, Outcome};
 
 use super::build::{Artifact, CudaConfiguration};
 use super::child_process::{ChildProcess, Wait};
-use super::clock::Clock;
-use super::protocol::{Entry, Gpu, GpuRequest, Image, Request, Sample};
-use super::sampling::Plan;
+use super::clock::ClockTracker;
+use super::protocol::{ChildRequest, EntryPoint, Gpu, GpuRequest, Image, Sample};
+use super::sampling::SamplePlan;
 use crate::cache::Cache;
 use crate::halt::Halt;
 use crate::kernel::Binary;
@@ -37,7 +37,7 @@ const MAX_SICK_STARTS: u32 = 3;
 const WATCHED_TASKS: usize = 8;
 
 /// A running child, and the ids of the images in it.
-struct Context {
+struct RunningChild {
     child: ChildProcess,
     /// The images that have been checked, or are being checked.
     loaded: Vec<u64>,
@@ -49,15 +49,15 @@ struct Context {
 
 pub(super) struct GpuSession {
     gpu: Gpu,
-    context: Option<Context>,
-    pub(super) clock: Clock,
+    context: Option<RunningChild>,
+    pub(super) clock: ClockTracker,
     /// How often in a row each task, by its id, has found the GPU sick.
     sick_starts: Cache<u64, u32>,
 }
 
 impl GpuSession {
     pub(super) fn new(gpu: Gpu) -> Self {
-        Self { clock: Clock::new(gpu.rated_khz), gpu, context: None, sick_starts: Cache::new(WATCHED_TASKS, 0) }
+        Self { clock: ClockTracker::new(gpu.rated_khz), gpu, context: None, sick_starts: Cache::new(WATCHED_TASKS, 0) }
     }
 
     /// Loads a configuration, launches it once and checks its output. `support` is the cubin of our own kernels.
@@ -92,10 +92,10 @@ impl GpuSession {
         &mut self,
         configuration: &CudaConfiguration,
         binary: &Binary<Artifact>,
-        plan: Plan,
+        plan: SamplePlan,
         stop: &Stop,
     ) -> Result<Sample, Halt> {
-        let who = if matches!(binary.artifact.entry, Entry::Launcher) { "the launcher" } else { "the kernel" };
+        let who = if matches!(binary.artifact.entry, EntryPoint::Launcher) { "the launcher" } else { "the kernel" };
         // One limit does for a whole sample, since only short kernels are batched.
         let limit = duration(configuration.task.kernel.timeouts.run_seconds);
         let wait = Wait { who, limit, if_it_dies: Outcome::Crash };
@@ -163,11 +163,11 @@ impl GpuSession {
         if let Some(context) = &mut self.context {
             unload = std::mem::take(&mut context.unused);
             context.loaded.push(binary.id);
-            context.launchers.extend(matches!(entry, Entry::Launcher).then_some(binary.id));
+            context.launchers.extend(matches!(entry, EntryPoint::Launcher).then_some(binary.id));
         }
         let image = Image { id: binary.id, path, entry, scalars: binary.artifact.scalars.clone() };
         self.request::<()>(GpuRequest::Load { image, unload }, stop)?;
-        self.run(configuration, binary, Plan::checked(configuration.l2()), stop)
+        self.run(configuration, binary, SamplePlan::checked(configuration.l2()), stop)
     }
 
     fn open(&mut self, support: &Path, stop: &Stop) -> Result<(), Halt> {
@@ -180,7 +180,8 @@ impl GpuSession {
                 opened.or_else(|_| stop.sleep(Duration::from_secs(1)).and_then(|()| self.start_child(support, stop)));
         }
         let warmed = opened.and_then(|child| {
-            self.context = Some(Context { child, loaded: Vec::new(), unused: Vec::new(), launchers: BTreeSet::new() });
+            self.context =
+                Some(RunningChild { child, loaded: Vec::new(), unused: Vec::new(), launchers: BTreeSet::new() });
             if self.clock.peak_khz == 0 { self.warm_up(stop) } else { Ok(()) }
         });
         warmed.map_err(|halt| match halt {
@@ -194,7 +195,7 @@ impl GpuSession {
             // Waiting in each launch would stall against the gate.
             command.env("CUDA_VISIBLE_DEVICES", self.gpu.selector()).env_remove("CUDA_LAUNCH_BLOCKING")
         })?;
-        let open = Request::Open { uuid: self.gpu.uuid.clone(), support: support.to_owned() };
+        let open = ChildRequest::Open { uuid: self.gpu.uuid.clone(), support: support.to_owned() };
         child.ask::<()>(&open, &Wait::for_own_work("the driver"), stop).map(|()| child)
     }
 
@@ -228,13 +229,13 @@ impl GpuSession {
 
     fn ask<T: DeserializeOwned>(&mut self, request: GpuRequest, wait: &Wait, stop: &Stop) -> Result<T, Halt> {
         let child = &mut self.context.as_mut().ok_or_else(|| Halt::Sick("the GPU has no context".to_owned()))?.child;
-        let answer = child.ask(&Request::Gpu(request), wait, stop);
+        let answer = child.ask(&ChildRequest::Gpu(request), wait, stop);
         // A fault spoils a context for good, and a process gets no second one. A refused launch spoils nothing, but
         // only the driver knows which kind an error was.
         let is_usable = match &answer {
             Ok(_) | Err(Halt::Failed(Failure { outcome: Outcome::WrongResult, .. })) => true,
             Err(Halt::Failed(Failure { outcome: Outcome::LaunchError | Outcome::CompileError, .. })) => {
-                child.ask::<()>(&Request::Gpu(GpuRequest::Synchronize), wait, stop).is_ok()
+                child.ask::<()>(&ChildRequest::Gpu(GpuRequest::Synchronize), wait, stop).is_ok()
             }
             Err(_) => false,
         };
@@ -242,7 +243,8 @@ impl GpuSession {
         answer
     }
 
-    /// A GPU that passes its rechecks but keeps failing one task, as with a bad patch of memory, is unfit for that task.
+    /// A GPU that passes its self-test but keeps failing one task, as when only that task reaches a bad patch of memory,
+    /// is unfit for that task.
     fn limit_sick_starts<T>(&self, task: u64, started: Result<T, Halt>) -> Result<T, Halt> {
         let Err(Halt::Sick(error)) = started else {
             self.sick_starts.remove(&task);

@@ -117,3 +117,5 @@ pub(super) const SPOT_CHECK_WINDOW: usize = 64;
 pub(super) const MAX_FASTEST_FINALISTS: usize = 4;
 /// The third and fourth fastest enter the finals only if within this fraction of the best, plus the noise. A judgement.
 pub(super) const FINALS_MARGIN: f64 = 0.1;
+/// At most this many configurations enter the finals because they ran at a lower clock than the best. A judgement.
+pub(super) const MAX_HANDICAPPED_FINALISTS: usize = 8;

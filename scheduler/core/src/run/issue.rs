@@ -145,6 +145,7 @@ impl Run {
                 .map(|config| Candidate { config: config.clone(), values: task.packed(config) })
                 .collect(),
             best_ms: task.best_ms(),
+            best_clock_mhz: task.best.and_then(|best| best.timing.clock_mhz),
             baseline: baseline.map(values_of),
             known_good: task
                 .best

@@ -197,6 +197,7 @@ impl Campaign {
         task.anchor = task.best.map(|best| best.timing);
         task.last_winner = winner;
         task.lost_finals = 0;
+        task.length_at_finals = task.history.len();
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 
 mod apply;
 mod client;
+mod clock_bands;
 mod index;
 mod spot_checks;
 mod task;

@@ -9,6 +9,7 @@ use tunefleet_common::round::Lane;
 use tunefleet_common::spec::{BackendKind, TaskSpec};
 use tunefleet_common::value::{Config, Values};
 
+use super::clock_bands::ClockBands;
 use super::spot_checks::SpotChecks;
 use super::time_stats::TimeStats;
 use super::{Proposals, TimedTrial, TrialIndex};
@@ -103,6 +104,9 @@ pub struct Task {
     pub(crate) widest_bytes: usize,
     pub(crate) time_stats: TimeStats,
     pub(crate) spot_checks: SpotChecks,
+    pub(crate) clock_bands: ClockBands,
+    /// The history's length at the latest finals.
+    pub(crate) length_at_finals: usize,
     spread_sum: f64,
     spread_count: u32,
     errors: HashSet<Arc<str>>,
@@ -142,6 +146,8 @@ impl Task {
             lost_finals: 0,
             time_stats: TimeStats::default(),
             spot_checks: SpotChecks::default(),
+            clock_bands: ClockBands::default(),
+            length_at_finals: 0,
             spread_sum: 0.0,
             spread_count: 0,
             errors: HashSet::new(),
@@ -219,6 +225,7 @@ impl Task {
 
     fn note_timing(&mut self, trial: TrialIndex, timing: Timing, gain: bool) {
         self.time_stats.add(timing.time_ms);
+        self.clock_bands.add(TimedTrial { trial, timing });
         if timing.samples > 1 {
             self.spread_sum += timing.spread;
             self.spread_count += 1;

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::{DeviceClass, FileHash, TaskId};
@@ -23,6 +24,9 @@ pub struct TrialLine {
     pub files: FileSet,
     pub outcome: Outcome,
     pub time_ms: Option<f64>,
+    /// The GPU's clock while it was timed, for a `cuda` task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_mhz: Option<NonZeroU32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
@@ -42,6 +46,7 @@ impl TrialLine {
             files: task.files(&trial.config),
             outcome: trial.outcome(),
             time_ms: trial.timing().map(|timing| timing.time_ms),
+            clock_mhz: trial.timing().and_then(|timing| timing.clock_mhz),
             error: trial.result.as_ref().err().map(|(_, error)| error.to_string()),
         }
     }
@@ -108,6 +113,9 @@ pub struct Winner {
     pub files: FileSet,
     pub time_ms: f64,
     pub spread: f64,
+    /// The GPU's clock during the timing that `time_ms` comes from, for a `cuda` task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_mhz: Option<NonZeroU32>,
     pub confirmed: bool,
     pub default_ms: Option<f64>,
     pub speedup: Option<f64>,
@@ -143,6 +151,7 @@ impl Winner {
             files: task.files(&task.history[best.trial_index()].config),
             time_ms: best.timing.time_ms,
             spread: best.timing.spread,
+            clock_mhz: best.timing.clock_mhz,
             confirmed: task.is_confirmed(),
             default_ms: task.default_ms(),
             speedup: task.default_ms().map(|default_ms| default_ms / best.timing.time_ms),

@@ -88,7 +88,12 @@ impl ClientHarness {
     pub(crate) fn measure(&mut self) {
         while let Some(round) = self.queue.pop_front() {
             let measure = |candidate: &Candidate| {
-                let timing = Timing { time_ms: candidate.values["X"].as_f64().unwrap(), spread: 0.0, samples: 1 };
+                let timing = Timing {
+                    time_ms: candidate.values["X"].as_f64().unwrap(),
+                    spread: 0.0,
+                    samples: 1,
+                    clock_mhz: None,
+                };
                 let measurement =
                     Measurement { verdict: Verdict::Timed(timing), device_seconds: 0.1, compile_seconds: 0.0 };
                 Measured { config: candidate.config.clone(), measurement }

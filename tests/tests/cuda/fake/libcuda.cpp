@@ -92,10 +92,13 @@ double ghz() {
 double speed = RATED_GHZ;
 double pass(double nanoseconds) { return cycles += nanoseconds * speed, now_ns += nanoseconds; }
 
-// An idle GPU waits for the host to send each piece of work, unless that is queued behind a gate.
+// An idle GPU waits for the host to send each piece of work, unless that is queued behind a gate. While a kernel of
+// 50 µs or more runs, the host has time to send the next.
+bool follows_long_kernel;
 CUresult enqueue(CUstream on, std::function<CUresult()> work) {
     REQUIRE(streams.contains(on), INVALID_HANDLE);
-    const double delay_ns = is_gate_shut() ? 0 : HOST_DELAY_NS;
+    const double delay_ns = is_gate_shut() || follows_long_kernel ? 0 : HOST_DELAY_NS;
+    follows_long_kernel = false;
     (on && on->is_non_blocking ? unordered_queue : queue).push_back([=] { return pass(delay_ns), work(); });
     return CUDA_SUCCESS;
 }
@@ -113,7 +116,7 @@ CUresult drain() {
         pending->clear();
     }
     close(busy);
-    gate = nullptr;
+    gate = nullptr, follows_long_kernel = false;
     REQUIRE(is_alone_on_the_gpu, UNKNOWN);
     return sticky;
 }
@@ -238,6 +241,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *retained, CUdevice device) {
     return *retained = &context, CUDA_SUCCESS;
 }
 
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) { REQUIRE_DEVICE(device); return current = nullptr, CUDA_SUCCESS; }
 CUresult cuCtxSetCurrent(CUcontext wanted) { REQUIRE(wanted == &context, INVALID_CONTEXT); return current = wanted, CUDA_SUCCESS; }
 
 CUresult cuStreamCreate(CUstream *created, unsigned flags) {
@@ -391,6 +395,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned 
     gated_launches = is_gate_shut() ? gated_launches + 1 : 0;
     REQUIRE(gated_launches <= MAX_GATED_LAUNCHES, LAUNCH_TIMEOUT);
     const CUresult result = enqueue(on, [=] { return run(function, values, {gx, gy, gz}, {bx, by, bz}, shared_bytes); });
+    follows_long_kernel = !function->name.starts_with("tunefleet_") && 1000 * function->script.microseconds >= HOST_DELAY_NS;
     if (function->name == "tunefleet_gate") gate = *(const unsigned **)parameters[0];
     return result;
 }

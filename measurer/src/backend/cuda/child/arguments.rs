@@ -15,7 +15,7 @@ use crate::kernel::{Inputs, Layout, Memory, Outputs, Region, scalar_bits};
 
 pub(super) struct DeviceArguments {
     inputs: Inputs,
-    /// Where every configuration runs, so that none is luckier with the caches.
+    /// Where every configuration runs, so that all of them meet the caches at the same addresses.
     working: Buffer,
     pristine: Buffer,
     /// The right content of each output, in their order.
@@ -24,7 +24,7 @@ pub(super) struct DeviceArguments {
     accepted: RefCell<Option<(u64, Outputs)>>,
 }
 
-/// The allocations are apart from the inputs, so that a task that is too large fails before they are made.
+/// Allocated before the inputs are generated, so that a task that is too large for the GPU fails at once.
 pub(super) struct DeviceBuffers {
     working: Buffer,
     pristine: Buffer,
@@ -119,7 +119,7 @@ impl DeviceArguments {
         Ok(())
     }
 
-    /// The GPU finds that an answer is right. The host has the last word on one that is not, and says what is wrong.
+    /// Compares on the GPU. Only if that finds a difference does the host read the output, to say what is wrong.
     pub(super) fn check(&self, comparer: &Comparer) -> Result<(), Halt> {
         let accepted = self.accepted.borrow();
         let (_, outputs) = accepted.as_ref().ok_or_else(|| out_of_turn("a right answer"))?;

@@ -11,10 +11,10 @@ use super::arguments::{DeviceArguments, DeviceBuffers};
 use super::comparer::Comparer;
 use super::driver::{Function, Module, Stream};
 use super::launcher::Launcher;
-use super::timer::{Method, Span, Timer};
+use super::timer::{Span, Timer, TimingMethod};
 use super::{out_of_turn, survey};
-use crate::backend::cuda::protocol::{Entry, Image, KernelEntry, Sample};
-use crate::backend::cuda::sampling::Plan;
+use crate::backend::cuda::protocol::{EntryPoint, Image, KernelEntry, Sample};
+use crate::backend::cuda::sampling::SamplePlan;
 use crate::cache::Cache;
 use crate::halt::Halt;
 use crate::kernel::Layout;
@@ -83,7 +83,7 @@ impl GpuContext {
             self.cached.clear();
             allocate()
         })?;
-        // The GPU is asked first: what it cannot hold is out of memory on every host.
+        // The GPU's memory is tried before the host's, since too little of that is the task's fault on every machine.
         let layout = Layout::that_fits_in_memory(arguments)?;
         let bytes = DeviceBuffers::bytes(&layout);
         let staged = Rc::new(DeviceArguments::new(layout, buffers, files)?);
@@ -96,8 +96,8 @@ impl GpuContext {
         let arguments = Rc::clone(self.arguments()?);
         let words = arguments.words(&image.scalars);
         let callable = match image.entry {
-            Entry::Launcher => Callable::Launcher(Launcher::load(&image.path, words)?),
-            Entry::Kernel(KernelEntry { symbol, shape, passed, constants }) => {
+            EntryPoint::Launcher => Callable::Launcher(Launcher::load(&image.path, words)?),
+            EntryPoint::Kernel(KernelEntry { symbol, shape, passed, constants }) => {
                 let module = Module::load(&image.path)?;
                 let function = module.function(&symbol, shape.shared_bytes)?;
                 for (symbol, position) in &constants {
@@ -111,7 +111,7 @@ impl GpuContext {
         Ok(())
     }
 
-    pub(super) fn run(&self, image: u64, plan: Plan) -> Result<Sample, Halt> {
+    pub(super) fn run(&self, image: u64, plan: SamplePlan) -> Result<Sample, Halt> {
         let loaded = self.loaded.get(&image).ok_or_else(|| out_of_turn("a kernel"))?;
         let stream = self.timer.stream;
         if plan.is_checked {
@@ -153,14 +153,14 @@ impl Loaded {
         match self.callable {
             Callable::Kernel { .. } => self.call(timer.stream),
             // Its work may be on any stream, and must not overlap our copies.
-            Callable::Launcher(_) => timer.time(Method::Synchronous, || self.call(timer.stream)).map(drop),
+            Callable::Launcher(_) => timer.time(TimingMethod::Synchronous, || self.call(timer.stream)).map(drop),
         }
     }
 
     fn time(&self, timer: &Timer, launches: u32) -> Result<Span, Halt> {
         let work = || (0..launches).try_for_each(|_| self.call(timer.stream));
         let Callable::Launcher(launcher) = &self.callable else {
-            let mut span = timer.time(Method::GatedKernel, work)?;
+            let mut span = timer.time(TimingMethod::GatedKernel, work)?;
             // A batch stands for launches back to back, which have no events between them.
             if launches > 1 && span.time_ms > 2.0 * timer.empty_span_ms {
                 span.time_ms -= timer.empty_span_ms;
@@ -169,7 +169,7 @@ impl Loaded {
         };
         let method = launcher.method();
         let mut span = timer.time(method, work)?;
-        if method == Method::GatedLauncher {
+        if method == TimingMethod::GatedLauncher {
             launcher.note_gate(span.was_delayed);
             // It may have made its first non-blocking stream in this very call.
             span.was_delayed |= launcher.method() != method;

@@ -10,7 +10,7 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LOCAL, RTLD_NOW};
 use tunefleet_common::outcome::Outcome;
 
 use super::driver::Stream;
-use super::timer::Method;
+use super::timer::TimingMethod;
 use crate::halt::Halt;
 
 /// The runtime's `cudaErrorInsufficientDriver` and `cudaErrorCallRequiresNewerDriver`.
@@ -20,13 +20,13 @@ const EXPIRIES_OF_A_SYNCHRONISER: u32 = 2;
 
 /// `tunefleet_report` in launcher.cuh.
 #[repr(C)]
-struct Report {
+struct CallReport {
     code: c_int,
     has_unordered_stream: c_int,
     error: [u8; 512],
 }
 
-type Call = unsafe extern "C" fn(arguments: *const u64, CUstream, *mut Report);
+type Call = unsafe extern "C" fn(arguments: *const u64, CUstream, *mut CallReport);
 
 pub(super) struct Launcher {
     call: Call,
@@ -64,7 +64,7 @@ impl Launcher {
     }
 
     pub(super) fn call(&self, stream: Stream) -> Result<(), Halt> {
-        let mut report = Report { code: 0, has_unordered_stream: 0, error: [0; 512] };
+        let mut report = CallReport { code: 0, has_unordered_stream: 0, error: [0; 512] };
         // SAFETY: the library was compiled for this task's arguments, and the report is a live local.
         unsafe { (self.call)(self.arguments.as_ptr(), stream.handle(), &mut report) };
         self.has_run.set(true);
@@ -79,12 +79,12 @@ impl Launcher {
     }
 
     /// How its next call must be timed. The first may load kernels or allocate, and either can wait for the GPU.
-    pub(super) fn method(&self) -> Method {
+    pub(super) fn method(&self) -> TimingMethod {
         let synchronises = self.expiries_in_a_row.get() >= EXPIRIES_OF_A_SYNCHRONISER;
         if self.has_run.get() && !synchronises && !self.has_unordered_stream.get() {
-            Method::GatedLauncher
+            TimingMethod::GatedLauncher
         } else {
-            Method::Synchronous
+            TimingMethod::Synchronous
         }
     }
 

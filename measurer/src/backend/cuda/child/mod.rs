@@ -19,7 +19,7 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use self::context::GpuContext;
-use super::protocol::{GpuRequest, Request};
+use super::protocol::{ChildRequest, GpuRequest};
 use crate::halt::Halt;
 
 /// Answers requests on the socket that is its standard input. The other streams are the kernel's to print to.
@@ -36,16 +36,16 @@ pub(super) fn serve() -> ExitCode {
     serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-fn answer(request: Request, context: &mut Option<GpuContext>) -> Result<Json, Halt> {
+fn answer(request: ChildRequest, context: &mut Option<GpuContext>) -> Result<Json, Halt> {
     let request = match request {
-        Request::Driver => return json(survey::driver()?),
-        Request::Nvrtc => return json(nvrtc::version()?),
-        Request::Compile(compilation) => return json(nvrtc::compile(&compilation)?),
-        Request::Open { uuid, support } => {
+        ChildRequest::CudaDriver => return json(survey::driver()?),
+        ChildRequest::Nvrtc => return json(nvrtc::version()?),
+        ChildRequest::Compile(compilation) => return json(nvrtc::compile(&compilation)?),
+        ChildRequest::Open { uuid, support } => {
             *context = Some(GpuContext::open(&uuid, &support)?);
             return json(());
         }
-        Request::Gpu(request) => request,
+        ChildRequest::Gpu(request) => request,
     };
     let context = context.as_mut().ok_or_else(|| out_of_turn("a context"))?;
     match request {

@@ -7,12 +7,12 @@ use cudarc::driver::sys::CUdevice_attribute_enum::*;
 use cudarc::driver::sys::{self, CUdevice, CUdevice_attribute, CUresult};
 
 use super::driver::{call, check};
-use crate::backend::cuda::protocol::{Driver, Gpu, Limits};
+use crate::backend::cuda::protocol::{CudaDriver, Gpu, LaunchLimits};
 use crate::halt::Halt;
 
 const OLDEST_MAJOR: u32 = 12;
 
-pub(super) fn driver() -> Result<Driver, Halt> {
+pub(super) fn driver() -> Result<CudaDriver, Halt> {
     // SAFETY: loading runs only the library's own initialisers. cudarc would panic on a call without it.
     if !unsafe { sys::is_culib_present() } {
         return Err(Halt::Sick(
@@ -41,7 +41,7 @@ pub(super) fn driver() -> Result<Driver, Halt> {
         // SAFETY: the pointer is to a live local.
         unsafe { call!(cuDeviceGetCount(&mut count)) }?;
     }
-    Ok(Driver {
+    Ok(CudaDriver {
         cuda,
         release: std::fs::read_to_string("/sys/module/nvidia/version").ok().map(|text| text.trim().to_owned()),
         gpus: (0..count).map(|ordinal| describe(device(ordinal)?)).collect::<Result<_, _>>()?,
@@ -88,7 +88,7 @@ fn describe(device: CUdevice) -> Result<Gpu, Halt> {
             + get(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
         memory_bytes: memory_bytes as u64,
         rated_khz: get(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?,
-        limits: Limits {
+        limits: LaunchLimits {
             threads: get(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             block: [
                 get(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,

@@ -19,7 +19,7 @@ const CALIBRATION_SPANS: usize = 5;
 
 /// How a span's work is kept between its events.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Method {
+pub(super) enum TimingMethod {
     /// The events and the launches are queued on our stream, behind the gate (see `tunefleet_gate` in support.cu).
     GatedKernel,
     /// The gate and the events are on the default stream, which is ordered with ours and every other blocking stream.
@@ -88,7 +88,7 @@ impl Timer {
             filler_bytes,
         };
         for _ in 0..CALIBRATION_SPANS {
-            timer.empty_span_ms = timer.empty_span_ms.min(timer.time(Method::GatedKernel, || Ok(()))?.time_ms);
+            timer.empty_span_ms = timer.empty_span_ms.min(timer.time(TimingMethod::GatedKernel, || Ok(()))?.time_ms);
         }
         Ok(timer)
     }
@@ -101,26 +101,26 @@ impl Timer {
     pub(super) fn warm_up(&self, milliseconds: u64) -> Result<Option<u32>, Halt> {
         let shape = Shape { block: [LOAD_THREADS, 1, 1], ..self.on_every_multiprocessor() };
         let load = || self.stream.launch(self.load, &shape, &[self.filler.address, milliseconds * 1_000_000]);
-        Ok(self.time(Method::GatedKernel, load)?.clock_khz())
+        Ok(self.time(TimingMethod::GatedKernel, load)?.clock_khz())
     }
 
     /// Times what `work` queues. Whatever was queued on our stream before has ended by the first event.
-    pub(super) fn time(&self, method: Method, work: impl FnOnce() -> Result<(), Halt>) -> Result<Span, Halt> {
-        let stream = if method == Method::GatedKernel { self.stream } else { Stream::DEFAULT };
+    pub(super) fn time(&self, method: TimingMethod, work: impl FnOnce() -> Result<(), Halt>) -> Result<Span, Halt> {
+        let stream = if method == TimingMethod::GatedKernel { self.stream } else { Stream::DEFAULT };
         let ([start, end], [first, last]) = (&self.events, &self.timestamps);
         [&self.released, &self.expired, &first.nanoseconds, &last.nanoseconds].iter().for_each(|word| word.set(0));
         let shut_gate =
             |limit_ns| stream.launch(self.gate, &ONE_THREAD, &[self.released.address, self.expired.address, limit_ns]);
-        let drain = || if method == Method::Synchronous { driver::synchronize() } else { Ok(()) };
+        let drain = || if method == TimingMethod::Synchronous { driver::synchronize() } else { Ok(()) };
         let stamp = |into: &Timestamp| {
             let parameters = [into.nanoseconds.address, into.cycles.address];
             stream.launch(self.timestamp, &self.on_every_multiprocessor(), &parameters)
         };
         let queue = || {
             match method {
-                Method::GatedKernel => shut_gate(KERNEL_GATE_NS)?,
-                Method::GatedLauncher => shut_gate(LAUNCHER_GATE_NS)?,
-                Method::Synchronous => {}
+                TimingMethod::GatedKernel => shut_gate(KERNEL_GATE_NS)?,
+                TimingMethod::GatedLauncher => shut_gate(LAUNCHER_GATE_NS)?,
+                TimingMethod::Synchronous => {}
             }
             stamp(first)?;
             drain()?;

@@ -28,7 +28,7 @@ fn assert_close(found: f64, expected: f64) {
 }
 
 fn exact(time_ms: f64) -> Timing {
-    Timing { time_ms, spread: 0.0, samples: 1 }
+    Timing { time_ms, spread: 0.0, samples: 1, clock_mhz: None }
 }
 
 fn measurement(time_ms: Option<f64>) -> Measurement {

@@ -12,7 +12,7 @@ fn with_default(times_ms: impl IntoIterator<Item = f64>) -> Campaign {
 #[test]
 fn noise_is_two_standard_errors_or_the_drift_and_is_capped() {
     let mut campaign = tuned([1.0; 2]);
-    let timing = |spread| Timing { time_ms: 1.0, spread, samples: 4 };
+    let timing = |spread| Timing { time_ms: 1.0, spread, samples: 4, clock_mhz: None };
     assert_close(noise::between(first_task(&campaign), timing(0.03), timing(0.04)), 0.05);
     assert_close(noise::between(first_task(&campaign), timing(9.0), timing(9.0)), 0.25);
     (0..2).for_each(|trial| spot_check(&mut campaign, trial, 0.1_f64.exp()));
@@ -59,7 +59,7 @@ fn the_fastest_finalist_wins_unless_an_incumbent_ties() {
     let winner = |times_ms: [f64; 3]| {
         let result = |(trial, time_ms)| TimedTrial {
             trial: TrialIndex::new(trial),
-            timing: Timing { time_ms, spread: 0.02, samples: 4 },
+            timing: Timing { time_ms, spread: 0.02, samples: 4, clock_mhz: None },
         };
         let results: Vec<TimedTrial> = times_ms.into_iter().enumerate().map(result).collect();
         finals::winner(first_task(&campaign), &results).map(TrialIndex::get)

@@ -15,7 +15,7 @@ use super::toolchain::Executable;
 use crate::backend::Sampler;
 use crate::halt::Halt;
 use crate::kernel::{Inputs, Memory, Region};
-use crate::process::{self, Child, Event};
+use crate::process::{self, Child, ChildEvent};
 use crate::stop::Stop;
 
 /// Shorter kernels are called in batches of at min_time this long, far above the clock's resolution.
@@ -28,7 +28,7 @@ const SHORT_KERNEL_MS: f64 = 20.0;
 const FIRST_WARM_UP: Duration = Duration::from_millis(3);
 const RETAKES: usize = 3;
 
-/// A task's arguments. Every configuration runs in the same pages, so that none is luckier with the caches.
+/// A task's arguments. Every configuration runs in the same pages, so that all meet the caches at the same addresses.
 pub(super) struct SharedArguments {
     pub(super) inputs: Inputs,
     file: File,
@@ -60,7 +60,7 @@ impl Reply {
     }
 }
 
-pub(super) struct Session {
+pub(super) struct KernelProcess {
     child: Child,
     /// Apart from the standard streams, which are the kernel's to use.
     channel: UnixStream,
@@ -69,7 +69,7 @@ pub(super) struct Session {
     warm_up: Duration,
 }
 
-impl Session {
+impl KernelProcess {
     /// Restores the arguments, starts the executable in `folder`, and calls its kernel once.
     pub(super) fn call_once(
         executable: &Executable,
@@ -99,13 +99,13 @@ impl Session {
         })?;
         drop(childs_end);
 
-        let mut session = Self { child, channel, call_limit, fastest_call_ms: 0.0, warm_up: FIRST_WARM_UP };
-        session.receive(call_limit.max(START_LIMIT), stop).map_err(|halt| match halt {
+        let mut process = Self { child, channel, call_limit, fastest_call_ms: 0.0, warm_up: FIRST_WARM_UP };
+        process.receive(call_limit.max(START_LIMIT), stop).map_err(|halt| match halt {
             Halt::Failed(failure) => Halt::failed(Outcome::LaunchError, failure.error).within("before its first call"),
             other => other,
         })?;
-        session.fastest_call_ms = session.call_for(Duration::ZERO, Duration::ZERO, stop)?.call_ms();
-        Ok(session)
+        process.fastest_call_ms = process.call_for(Duration::ZERO, Duration::ZERO, stop)?.call_ms();
+        Ok(process)
     }
 
     fn call_for(&mut self, warm_up: Duration, min_time: Duration, stop: &Stop) -> Result<Reply, Halt> {
@@ -118,7 +118,7 @@ impl Session {
 
     fn receive(&mut self, limit: Duration, stop: &Stop) -> Result<Reply, Halt> {
         let mut event = self.child.wait(Some(self.channel.as_fd()), limit, stop)?;
-        if event == Event::Readable {
+        if event == ChildEvent::Readable {
             let mut words = [[0; 8]; 3];
             if self.channel.read_exact(words.as_flattened_mut()).is_ok() {
                 let [kernel_ns, calls, preemptions] = words.map(u64::from_ne_bytes);
@@ -127,7 +127,7 @@ impl Session {
             event = self.child.wait(None, limit, stop)?;
         }
         Err(match event {
-            Event::Exited(status) => {
+            ChildEvent::Exited(status) => {
                 self.child.failure(Outcome::Crash, &format!("the kernel {}", process::describe(status)))
             }
             _ => self.child.failure(Outcome::Timeout, &format!("the kernel ran for more than {:?}", self.call_limit)),
@@ -135,7 +135,7 @@ impl Session {
     }
 }
 
-impl Sampler for Session {
+impl Sampler for KernelProcess {
     fn sample(&mut self, stop: &Stop) -> Result<f64, Halt> {
         let mut fastest_ms = f64::INFINITY;
         for _ in 0..=RETAKES {

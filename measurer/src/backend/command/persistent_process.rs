@@ -10,7 +10,7 @@ use tunefleet_common::outcome::Outcome;
 
 use super::Invocation;
 use crate::halt::Halt;
-use crate::process::{self, Child, Event};
+use crate::process::{self, Child, ChildEvent};
 use crate::stop::Stop;
 
 const REPLY_KEY: &str = "reply_to";
@@ -19,7 +19,7 @@ const LINE_BYTES: usize = 1 << 20;
 /// How long to wait for the child to make room for the rest of a long request.
 const WRITE_PAUSE: Duration = Duration::from_millis(2);
 
-pub(super) struct Resident {
+pub(super) struct PersistentProcess {
     pub(super) child: Child,
     requests: PipeWriter,
     /// `None` once the child has closed it.
@@ -30,7 +30,7 @@ pub(super) struct Resident {
     _folder: TempDir,
 }
 
-impl Resident {
+impl PersistentProcess {
     pub(super) fn spawn(invocation: &Invocation) -> Result<Self, Halt> {
         let folder = invocation.scratch.folder_with(&invocation.job.files)?;
         let (stdin, requests) = io::pipe().map_err(Halt::cannot("open a pipe"))?;
@@ -62,16 +62,16 @@ impl Resident {
             let left = limit.saturating_sub(start.elapsed());
             let pause = if unsent.is_empty() { left } else { left.min(WRITE_PAUSE) };
             match self.child.wait(self.replies.as_ref().map(AsFd::as_fd), pause, stop)? {
-                Event::Readable => {
+                ChildEvent::Readable => {
                     if let Some(reply) = self.read_reply() {
                         return Ok(reply);
                     }
                 }
-                Event::Exited(status) => {
+                ChildEvent::Exited(status) => {
                     let cause = format!("the command {} before it replied", process::describe(status));
                     return Err(self.child.failure(Outcome::Crash, &cause));
                 }
-                Event::TimedOut => {}
+                ChildEvent::TimedOut => {}
             }
             if left.is_zero() {
                 let cause = format!(

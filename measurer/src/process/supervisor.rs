@@ -1,8 +1,8 @@
-//! The keeper: a process between us and each child, which sees to it that nothing is left behind.
+//! The supervisor: a process between us and each child, which sees to it that nothing is left behind.
 //!
 //! A process cannot clean up after its own `kill -9`, and a process group misses descendants that leave it
-//! (`timeout`, `setsid`, `torchrun`). So the keeper adopts the child's orphans, and holds one end of a socket, the
-//! lifeline. When the child exits or our end closes, it kills every descendant and writes the child's wait status.
+//! (`timeout`, `setsid`, `torchrun`). So the supervisor adopts the child's orphans, and holds one end of a control
+//! socket. When the child exits or our end closes, it kills every descendant and writes the child's wait status.
 //!
 //! It is a fork that never calls `exec`, so everything here must be async-signal-safe: no allocation and no locks.
 #![allow(unsafe_code, reason = "the standard library has no safe way to run code between fork and exec")]
@@ -15,14 +15,14 @@ use std::{mem, ptr};
 
 use libc::{c_int, pid_t};
 
-/// Makes `command` start under a keeper. Of our descriptors, the child gets only `inherited`.
-pub(super) fn interpose(command: &mut Command, lifeline: RawFd, inherited: Vec<RawFd>) {
+/// Makes `command` start under a supervisor. Of our descriptors, the child gets only `inherited`.
+pub(super) fn interpose(command: &mut Command, control_socket: RawFd, inherited: Vec<RawFd>) {
     // SAFETY: the closure makes only async-signal-safe calls, and `inherited` was allocated before the fork.
-    unsafe { command.pre_exec(move || split(lifeline, &inherited)) };
+    unsafe { command.pre_exec(move || split(control_socket, &inherited)) };
 }
 
-/// Returns in the process that goes on to `exec`; the other becomes the keeper.
-fn split(lifeline: RawFd, inherited: &[RawFd]) -> io::Result<()> {
+/// Returns in the process that goes on to `exec`; the other becomes the supervisor.
+fn split(control_socket: RawFd, inherited: &[RawFd]) -> io::Result<()> {
     // SAFETY: system calls whose pointers are null or refer to live locals, for which all zeroes is a valid value.
     unsafe {
         // A session of its own keeps the terminal's Ctrl-C away, and blocking keeps our handlers from running here.
@@ -46,28 +46,28 @@ fn split(lifeline: RawFd, inherited: &[RawFd]) -> io::Result<()> {
                 libc::sigprocmask(libc::SIG_SETMASK, &signals, ptr::null_mut());
                 Ok(())
             }
-            child => keep(child, lifeline),
+            child => keep(child, control_socket),
         }
     }
 }
 
-fn keep(child: pid_t, lifeline: RawFd) -> ! {
-    const LIFELINE: RawFd = 0;
+fn keep(child: pid_t, control_socket: RawFd) -> ! {
+    const CONTROL_SOCKET: RawFd = 0;
     let mut status: c_int = 0;
     // SAFETY: as in `split`. This process never returns to the code that owns the descriptors that it closes.
     unsafe {
-        // Another name, so that `killall -9 tunefleet` leaves the keeper to do its work.
-        libc::prctl(libc::PR_SET_NAME, c"kernel-keeper".as_ptr());
-        libc::dup2(lifeline, LIFELINE);
-        close_from(LIFELINE + 1);
-        wait_for_exit_or_hangup(child, LIFELINE);
+        // Another name, so that `killall -9 tunefleet` leaves the supervisor to do its work.
+        libc::prctl(libc::PR_SET_NAME, c"kernel-supervisor".as_ptr());
+        libc::dup2(control_socket, CONTROL_SOCKET);
+        close_from(CONTROL_SOCKET + 1);
+        wait_for_exit_or_hangup(child, CONTROL_SOCKET);
         // The child is not reaped yet, so its number cannot have passed to another process.
         libc::kill(-child, libc::SIGKILL);
         libc::kill(child, libc::SIGKILL);
         libc::waitpid(child, &mut status, 0);
         // Each death may hand us more orphans.
         while kill_children() && libc::waitpid(-1, ptr::null_mut(), 0) > 0 {}
-        libc::write(LIFELINE, (&raw const status).cast(), size_of::<c_int>());
+        libc::write(CONTROL_SOCKET, (&raw const status).cast(), size_of::<c_int>());
         libc::_exit(0)
     }
 }
@@ -89,7 +89,7 @@ unsafe fn close_from(first: RawFd) {
     }
 }
 
-fn wait_for_exit_or_hangup(child: pid_t, lifeline: RawFd) {
+fn wait_for_exit_or_hangup(child: pid_t, control_socket: RawFd) {
     // SAFETY: as in `split`.
     unsafe {
         let mut signals: libc::sigset_t = mem::zeroed();
@@ -108,7 +108,7 @@ fn wait_for_exit_or_hangup(child: pid_t, lifeline: RawFd) {
                     continue;
                 }
             }
-            let mut watched = [lifeline, deaths].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+            let mut watched = [control_socket, deaths].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
             libc::poll(watched.as_mut_ptr(), 2, timeout_ms);
             if watched[0].revents != 0 {
                 return;
