@@ -4,28 +4,28 @@ use std::sync::{Arc, LazyLock};
 
 use tunefleet_common::spec::SpaceSpec;
 
-use crate::Observation;
-use crate::auto::Lesson;
+use crate::constants::RENEWAL_GROWTH;
+use crate::observation::Observation;
+use crate::surrogate::SourceModel;
 
 /// The most relatives that one request should name. Each adds to the cost of every proposal.
-pub const MOST_RELATIVES: usize = 8;
-/// A relative is worth renewing once its history has grown by this factor.
-const RENEWAL_GROWTH: f32 = 1.1;
+pub const MAX_RELATIVES: usize = 8;
 
-type Learn = Box<dyn FnOnce() -> Option<Lesson> + Send>;
+type DeferredFit = Box<dyn FnOnce() -> Option<SourceModel> + Send>;
 
-/// What a related task's history teaches. Its parameters and values may overlap only in part, and its times are on
-/// another scale. The first search that needs its model fits it, and all clones share that.
+/// A related task's history, for transfer learning. Its parameters and values may overlap only in part with those of
+/// the task that learns from it, and its times are on another scale. The first search that needs its model fits it, and
+/// all clones share that model.
 #[derive(Clone)]
 pub struct Relative {
     key: u64,
     pub(crate) space: Arc<SpaceSpec>,
     trials: usize,
-    lesson: Arc<LazyLock<Option<Lesson>, Learn>>,
+    source_model: Arc<LazyLock<Option<SourceModel>, DeferredFit>>,
 }
 
 impl Relative {
-    /// `key` tells it from the others, from one request to the next. It steers no choice.
+    /// `key` identifies this relative from one request to the next. Its value has no effect on which trials are chosen.
     pub fn new(key: u64, space: Arc<SpaceSpec>, history: Vec<Observation>) -> Self {
         Self::after(None, key, space, history)
     }
@@ -37,9 +37,10 @@ impl Relative {
 
     fn after(earlier: Option<Self>, key: u64, space: Arc<SpaceSpec>, history: Vec<Observation>) -> Self {
         let (trials, spec) = (history.len(), Arc::clone(&space));
-        let learn: Learn =
-            Box::new(move || Lesson::learn(&spec.parameters, &history, earlier.as_ref().and_then(Self::lesson)));
-        Self { key, space, trials, lesson: Arc::new(LazyLock::new(learn)) }
+        let fit: DeferredFit = Box::new(move || {
+            SourceModel::fit(&spec.parameters, &history, earlier.as_ref().and_then(Self::source_model))
+        });
+        Self { key, space, trials, source_model: Arc::new(LazyLock::new(fit)) }
     }
 
     pub fn key(&self) -> u64 {
@@ -51,13 +52,13 @@ impl Relative {
         self.trials
     }
 
-    /// Whether a history of this length has enough news to pay for another fit.
+    /// Whether the task's history, now `trials` long, has grown enough to be worth [`Self::renewed`].
     pub fn is_outgrown_by(&self, trials: usize) -> bool {
         trials as f32 > self.trials as f32 * RENEWAL_GROWTH
     }
 
-    /// `None` where the history is too short or damaged.
-    pub(crate) fn lesson(&self) -> Option<&Lesson> {
-        LazyLock::force(&self.lesson).as_ref()
+    /// The model of this history, fitted on first use. `None` if the history is too short, or does not fit its space.
+    pub(crate) fn source_model(&self) -> Option<&SourceModel> {
+        LazyLock::force(&self.source_model).as_ref()
     }
 }

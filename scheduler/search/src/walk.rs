@@ -7,8 +7,9 @@ use rand_chacha::ChaCha8Rng;
 use tunefleet_common::space::Space;
 use tunefleet_common::value::Config;
 
-use crate::taken::{ConfigSet, scramble};
-use crate::{Ask, Observation, Proposal, Search};
+use crate::config_set::{ConfigSet, scramble};
+use crate::observation::Observation;
+use crate::search::{Ask, Proposal, Search};
 
 /// After this many repeats in a row, what is left of an unlisted space is taken in order.
 const MAX_REPEATS: usize = 1000;
@@ -24,15 +25,15 @@ self_cell::self_cell!(
     }
 );
 
-/// Visits each configuration once. After a restart it takes the same path, stepping over what it is told.
-pub(crate) struct Walk {
+/// Visits each configuration once. After a restart it takes the same path, and skips those already measured.
+pub(crate) struct SpaceWalk {
     path: Box<dyn Iterator<Item = Config> + Send>,
     upcoming: Option<Config>,
-    /// Told, open or proposed.
+    /// The configurations that must not be proposed again: those measured, open or already proposed.
     pub taken: ConfigSet,
 }
 
-impl Walk {
+impl SpaceWalk {
     pub(crate) fn random(space: Arc<Space>, seed: u64) -> Self {
         if let Some(len) = space.listed_len() {
             return Self::along((0..len).map(move |step| space.get(shuffled(step, len, seed))));
@@ -68,7 +69,7 @@ impl Walk {
     }
 }
 
-impl Search for Walk {
+impl Search for SpaceWalk {
     fn tell(&mut self, observation: Observation) {
         self.taken.insert(&observation.config);
     }

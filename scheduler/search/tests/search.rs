@@ -18,7 +18,7 @@ fn mean_best(trials: usize, start: impl Fn(u64) -> Tuning) -> f64 {
     (0..SEEDS).map(|seed| start(seed).run(trials, 1).best_ms()).sum::<f64>() / SEEDS as f64
 }
 
-fn advised(seed: u64, relatives: &[Relative]) -> Tuning {
+fn with_relatives(seed: u64, relatives: &[Relative]) -> Tuning {
     Tuning { relatives: relatives.to_vec(), ..Tuning::new(SearchKind::Auto, kernel_like(), seed, kernel_time) }
 }
 
@@ -70,9 +70,9 @@ fn the_smallest_spaces_end_cleanly() {
 }
 
 #[test]
-fn the_seed_decides_everything_and_keys_nothing() {
-    let relative = advised(9, &[]).run(30, 1);
-    let trials = |seed, key| advised(seed, &[relative.as_relative(key)]).run(30, 3).configs();
+fn trials_depend_on_the_seed_and_not_on_the_keys_of_relatives() {
+    let relative = with_relatives(9, &[]).run(30, 1);
+    let trials = |seed, key| with_relatives(seed, &[relative.as_relative(key)]).run(30, 3).configs();
     assert_eq!(trials(1, 1), trials(1, 77));
     for kind in [SearchKind::Auto, SearchKind::Random] {
         let trials = |seed| Tuning::new(kind, kernel_like(), seed, kernel_time).run(20, 1).configs();
@@ -82,19 +82,19 @@ fn the_seed_decides_everything_and_keys_nothing() {
 }
 
 #[test]
-fn advice_is_the_same_whichever_search_fitted_the_relative_first() {
-    let history = advised(9, &[]).run(60, 1).history;
+fn transfer_is_the_same_whichever_search_fitted_the_relative_first() {
+    let history = with_relatives(9, &[]).run(60, 1).history;
     let trials = |is_shared: bool| {
         let young = Relative::new(1, kernel_like(), history[..20].to_vec());
         let grown = [young.renewed(history.clone())];
         if is_shared {
-            advised(2, &[young]).run(3, 1);
-            advised(3, &grown).run(3, 1);
+            with_relatives(2, &[young]).run(3, 1);
+            with_relatives(3, &grown).run(3, 1);
         }
-        advised(1, &grown).run(20, 1).configs()
+        with_relatives(1, &grown).run(20, 1).configs()
     };
     assert_eq!(trials(true), trials(false));
-    assert_ne!(trials(true), advised(1, &[]).run(20, 1).configs());
+    assert_ne!(trials(true), with_relatives(1, &[]).run(20, 1).configs());
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn auto_beats_random_with_a_quarter_of_the_trials() {
 #[test]
 fn large_batches_still_find_the_optimum() {
     for seed in 0..SEEDS {
-        let best_ms = advised(seed, &[]).run(128, 16).best_ms();
+        let best_ms = with_relatives(seed, &[]).run(128, 16).best_ms();
         assert!(best_ms < 1.05, "{best_ms}");
     }
 }
@@ -143,8 +143,8 @@ fn equal_times_and_nothing_but_failures_are_no_trouble() {
 
 #[test]
 fn the_expected_gain_falls_as_the_optimum_nears() {
-    assert_eq!(advised(1, &[]).ask(1).expected_gain, None);
-    let [early, late] = [8, 120].map(|trials| advised(1, &[]).run(trials, 1).ask(1).expected_gain.unwrap());
+    assert_eq!(with_relatives(1, &[]).ask(1).expected_gain, None);
+    let [early, late] = [8, 120].map(|trials| with_relatives(1, &[]).run(trials, 1).ask(1).expected_gain.unwrap());
     assert!(early > 0.005 && late < early / 10.0, "{early}, then {late}");
 }
 
@@ -155,22 +155,26 @@ fn a_relative_with_other_values_and_parameters_makes_the_first_trials_good() {
     spec.parameters.push(parameter("verbose", [false, true].map(Value::Bool)));
     let slower = |values: &Values| Some(40.0 * kernel_time(values)?.powf(0.8));
     let relative = [Tuning::new(SearchKind::Auto, Arc::new(spec), 7, slower).run(80, 1).as_relative(1)];
-    let (warm, cold) = (mean_best(3, |seed| advised(seed, &relative)), mean_best(12, |seed| advised(seed, &[])));
+    let (warm, cold) =
+        (mean_best(3, |seed| with_relatives(seed, &relative)), mean_best(12, |seed| with_relatives(seed, &[])));
     assert!(warm < 1.05 && warm < cold, "{warm} against {cold}");
 }
 
 #[test]
-fn a_misleading_relative_is_outgrown() {
+fn a_misleading_relative_loses_its_weight() {
     let upside_down = |values: &Values| Some(1.0 / kernel_time(values).unwrap_or(50.0));
     let relative = [Tuning::new(SearchKind::Auto, kernel_like(), 7, upside_down).run(100, 1).as_relative(1)];
-    let best_ms = mean_best(70, |seed| advised(seed, &relative));
+    let best_ms = mean_best(70, |seed| with_relatives(seed, &relative));
     assert!(best_ms < 1.05, "{best_ms}");
 }
 
 #[test]
 fn relatives_that_say_nothing_change_nothing() {
-    let stranger = Tuning::new(SearchKind::Random, space_of(grid(3, 5), &[]), 1, bowl).run(50, 1).as_relative(1);
+    let unrelated = Tuning::new(SearchKind::Random, space_of(grid(3, 5), &[]), 1, bowl).run(50, 1).as_relative(1);
     let damaged = vec![Observation { config: Config::from_iter([900]), time_ms: Some(1.0) }; 20];
     let damaged = Relative::new(2, kernel_like(), damaged);
-    assert_eq!(advised(1, &[stranger, damaged]).run(20, 1).configs(), advised(1, &[]).run(20, 1).configs());
+    assert_eq!(
+        with_relatives(1, &[unrelated, damaged]).run(20, 1).configs(),
+        with_relatives(1, &[]).run(20, 1).configs()
+    );
 }

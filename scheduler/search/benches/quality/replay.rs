@@ -30,16 +30,16 @@ pub(crate) struct Conditions {
     random: bool,
 }
 
-pub(crate) struct Recorded {
+pub(crate) struct RecordedSpace {
     pub name: String,
-    /// Its folder.
+    /// The recording's folder. Recordings in one folder are one kernel, and so are related.
     pub family: PathBuf,
     recording: Recording,
     space: Arc<Space>,
     optimum_ms: f64,
 }
 
-impl Recorded {
+impl RecordedSpace {
     /// Reads the wanted files in each of `folder`'s folders, in the order of their names.
     pub(crate) fn load_all(folder: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<Self>, Box<dyn Error>> {
         let mut spaces = Vec::new();
@@ -71,9 +71,9 @@ fn time_ms(recording: &Recording, config: &Config) -> Option<f64> {
     recording.entry(config)?.result.as_ref().ok().copied()
 }
 
-pub(crate) struct Run<'a> {
-    pub recorded: &'a Recorded,
-    /// After each trial.
+pub(crate) struct SearchRun<'a> {
+    pub recorded: &'a RecordedSpace,
+    /// After each trial, the optimal time divided by the best true time so far.
     pub qualities: Vec<f64>,
     /// Each expected gain, with the number of trials that had been told.
     pub forecasts: Vec<(usize, f64)>,
@@ -84,8 +84,8 @@ pub(crate) struct Run<'a> {
     rng: ChaCha8Rng,
 }
 
-impl<'a> Run<'a> {
-    pub(crate) fn new(recorded: &'a Recorded, seed: u64, conditions: Conditions) -> Self {
+impl<'a> SearchRun<'a> {
+    pub(crate) fn new(recorded: &'a RecordedSpace, seed: u64, conditions: Conditions) -> Self {
         // With one seed for all, the spaces of one kernel would open with the same trials.
         let seed = recorded.name.bytes().fold(seed, |seed, byte| seed.wrapping_mul(257) ^ u64::from(byte));
         let mut rng = ChaCha8Rng::seed_from_u64(seed);

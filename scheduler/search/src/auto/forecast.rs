@@ -1,24 +1,30 @@
-//! Turns the model's expected gain in merit into the cut in time that tends to follow.
+//! Calibrates expected improvement into the relative gain that allocation and stopping use.
 //!
-//! The model promises too much while it knows little, and too little once it has settled. The constants are a
-//! regression of the gains found on recorded GPU spaces; the `quality` benchmark checks them on any others.
+//! Raw expected improvement is in units of score. It is too high while the model knows little, and too low once the
+//! model has settled. So the forecast is a power law, fitted to the gains that followed on recorded GPU spaces:
+//!
+//! ```text
+//! forecast = min(a · Aᵇ · nᶜ, MAX_FORECAST)
+//! ```
+//!
+//! `A` is the best candidate's acquisition value, averaged over the last two requests, and `n` is the number of trials
+//! so far. For example, `A = 0.01` after 50 trials forecasts 0.3% for each trial. `bench/fit_forecast.py` fits `a`, `b`
+//! and `c` from replays.
 
-const SCALE: f64 = 0.2;
-const GAIN_POWER: f64 = 0.45;
-const TRIALS_POWER: f64 = -0.55;
-const MAX_CUT: f64 = 0.5;
+use crate::constants::{FORECAST_ACQUISITION_POWER, FORECAST_SCALE, FORECAST_TRIALS_POWER, MAX_FORECAST};
 
 #[derive(Default)]
 pub(super) struct Forecast {
-    last_merit_gain: Option<f32>,
+    last_acquisition: Option<f32>,
 }
 
 impl Forecast {
-    /// The expected cut for each trial, as a fraction of the best time, after `trials` of at least one.
-    pub(super) fn update(&mut self, merit_gain: f32, trials: usize) -> f64 {
-        // Lenses take turns, so the last two gains give each its say.
-        let last = self.last_merit_gain.replace(merit_gain).unwrap_or(merit_gain);
-        let mean = f64::from(last.midpoint(merit_gain));
-        (SCALE * mean.powf(GAIN_POWER) * (trials as f64).powf(TRIALS_POWER)).min(MAX_CUT)
+    /// The fraction of the best time that one trial is expected to save. `trials` must be at least 1.
+    pub(super) fn update(&mut self, acquisition: f32, trials: usize) -> f64 {
+        // The two transforms alternate, so the mean of the last two values has one from each.
+        let last = self.last_acquisition.replace(acquisition).unwrap_or(acquisition);
+        let mean = f64::from(last.midpoint(acquisition));
+        (FORECAST_SCALE * mean.powf(FORECAST_ACQUISITION_POWER) * (trials as f64).powf(FORECAST_TRIALS_POWER))
+            .min(MAX_FORECAST)
     }
 }

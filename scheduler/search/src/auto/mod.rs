@@ -1,15 +1,24 @@
-//! Model-based search: measure next what a Gaussian process expects to gain the most.
+//! The default search: Bayesian optimisation. [`crate::surrogate`] has the notation and the formulas.
+//!
+//! A task with no related tasks starts with a space-filling initial design of [`INITIAL_TRIALS`] trials. After that,
+//! each request goes through these steps:
+//!
+//! 1. Take the next target transform (the two alternate), and turn the measured times into scores.
+//! 2. Condition a Gaussian process on those scores, with related tasks' predictions as its prior ([`transfer`]).
+//! 3. Gather a few hundred candidates ([`pool`]), and rank them by expected improvement, weighted by the chance of
+//!    success. Mutate the best of them, and rank again.
+//! 4. Propose the best. For a batch, use the kriging believer: pretend that the pick was measured and came out at its
+//!    posterior mean, then pick again. That leaves the mean as it is and shrinks the variance nearby, so the batch
+//!    spreads out. Open trials are treated in the same way. The incumbent is not raised by a believed result.
+//! 5. Turn the best acquisition value into the gain that the scheduler is told to expect ([`forecast`]).
+//!
+//! The kriging believer is also described in MOE's documentation, which credits Ginsbourger (2008):
+//! <https://yelp.github.io/MOE/gpp_heuristic_expected_improvement_optimization.html>.
 
-mod adviser;
-mod features;
 mod forecast;
-mod lens;
-mod lesson;
-mod model;
+mod mapping;
 mod pool;
-mod prior;
-mod training;
-mod translation;
+mod transfer;
 
 use std::sync::Arc;
 
@@ -18,84 +27,66 @@ use rand_chacha::ChaCha8Rng;
 use tunefleet_common::space::Space;
 use tunefleet_common::value::Config;
 
-use self::adviser::Panel;
-use self::features::Encoding;
 use self::forecast::Forecast;
-use self::lens::Lens;
-pub(crate) use self::lesson::Lesson;
-use self::model::{Fit, Model};
-use self::pool::Pool;
-use self::prior::Prior;
-use self::training::Training;
-use crate::walk::Walk;
-use crate::{Ask, Observation, Proposal, Relative, Search};
+use self::pool::CandidatePool;
+use self::transfer::SourceSet;
+use crate::constants::{
+    CLIMBING_DRAWS, INITIAL_DRAWS, INITIAL_NON_POWER_COST, INITIAL_TRIALS, MAX_OPEN, MUTANT_DRAWS, MUTATED_CENTRES,
+    PICKS_PER_POOL, RANDOM_DRAWS, SCANNED_CENTRES, SHORTLIST_LEN, TOP_FOCUSED_ONLY_TRIALS,
+};
+use crate::observation::Observation;
+use crate::relative::Relative;
+use crate::search::{Ask, Proposal, Search};
+use crate::surrogate::{Encoding, FittedKernel, Prior, PriorSource, Surrogate, TargetTransform, TrainingSet};
+use crate::walk::SpaceWalk;
 
-/// Results that a task with no advisers needs before a model is of use.
-const OPENING_TRIALS: usize = 7;
-/// Each opening trial is the best of this many draws.
-const OPENING_DRAWS: usize = 8;
-/// In an opening trial, a size that is no power of two is as bad as this many values that were tried before.
-const OPENING_ODDNESS_COST: f32 = 2.0;
-
-/// Advice leads straight to the fast configurations, where the wide lens sees little. So it waits this long.
-const ADVISED_CLOSE_TRIALS: usize = 12;
-
-/// Only the latest open trials go into the model, which bounds its cost.
-const MAX_OPEN: usize = 128;
-/// A longer batch is chosen in parts, each from a new pool.
-const PICKS_PER_POOL: usize = 8;
-const RANDOM_DRAWS: usize = 100;
-const MUTANT_DRAWS: usize = 150;
-const CLIMBING_DRAWS: usize = 64;
-const MUTATED_CENTRES: usize = 8;
-const SCANNED_CENTRES: usize = 3;
-
-const SHORTLIST: usize = 64;
-
-/// What is kept of the task as one lens shows it.
-struct View {
-    lens: Lens,
-    fit: Option<Fit>,
+/// What is kept between requests for one target transform.
+struct TransformState {
+    transform: TargetTransform,
+    /// The kernel as last fitted under this transform. `None` at first, and whenever the set of sources changes.
+    fit: Option<FittedKernel>,
 }
 
-pub(crate) struct Auto {
+pub(crate) struct BayesianSearch {
     space: Arc<Space>,
     encoding: Encoding,
-    /// Knows what is taken, and finds what is left when the pool cannot.
-    walk: Walk,
+    /// A random search. It records which configurations are taken, and fills a request when the pool has too few.
+    walk: SpaceWalk,
     rng: ChaCha8Rng,
     history: Vec<Observation>,
-    panel: Panel,
-    /// They take turns, the first being next.
-    views: [View; 2],
+    source_set: SourceSet,
+    /// One state for each target transform. The next request uses the first.
+    states: [TransformState; 2],
     forecast: Forecast,
     /// The best candidates of the last pool. They join the next, so that the pool improves over many requests.
     shortlist: Vec<Config>,
 }
 
-impl Auto {
+impl BayesianSearch {
     pub(crate) fn new(space: Arc<Space>, seed: u64) -> Self {
         Self {
             encoding: Encoding::new(space.parameters()),
-            walk: Walk::random(Arc::clone(&space), seed),
+            walk: SpaceWalk::random(Arc::clone(&space), seed),
             space,
             rng: ChaCha8Rng::seed_from_u64(!seed),
             history: Vec::new(),
-            panel: Panel::default(),
-            views: [Lens::Close, Lens::Wide].map(|lens| View { lens, fit: None }),
+            source_set: SourceSet::default(),
+            states: [TargetTransform::TopFocused, TargetTransform::NearLog]
+                .map(|transform| TransformState { transform, fit: None }),
             forecast: Forecast::default(),
             shortlist: Vec::new(),
         }
     }
 
-    /// Picks a configuration that is unlike those so far, and has round sizes.
-    fn pick_opening(&mut self, open: &[Config]) -> Proposal {
-        let mut pool = Pool::new(&self.space, &self.walk.taken, &mut self.rng);
-        pool.add_random(OPENING_DRAWS);
+    /// The initial design: of a few random draws, picks the one that repeats the fewest parameter values of earlier
+    /// trials and has the fewest sizes that are not powers of two.
+    fn pick_initial(&mut self, open: &[Config]) -> Proposal {
+        let mut pool = CandidatePool::new(&self.space, &self.walk.taken, &mut self.rng);
+        pool.add_random(INITIAL_DRAWS);
         let cost = |config: &Config| {
             let earlier = self.history.iter().map(|observation| &observation.config).chain(open);
             let repeats = earlier.flat_map(|other| other.0.iter().zip(&config.0)).filter(|(a, b)| a == b).count();
-            repeats as f32 + OPENING_ODDNESS_COST * self.encoding.oddness(config)
+            repeats as f32 + INITIAL_NON_POWER_COST * self.encoding.non_power_count(config)
         };
         let pick = pool.drain().into_iter().min_by(|left, right| cost(left).total_cmp(&cost(right)));
         Proposal { configs: pick.into_iter().collect(), ..Proposal::default() }
@@ -103,64 +94,69 @@ impl Auto {
 
     /// Picks up to `count` configurations from one pool.
     fn pick_by_model(&mut self, open: &[Config], relatives: &[Relative], count: usize) -> Proposal {
-        let view = &mut self.views[0];
-        let advisers = self.panel.advisers(relatives, view.lens);
-        let training = Training::select(&self.history, view.lens);
-        let (prior, seen) = Prior::new(&self.encoding, &advisers, &training, open);
-        let mut model = Model::new(prior, seen, &training, self.history.len(), &mut view.fit);
+        let state = &mut self.states[0];
+        let sources = self.source_set.priors(relatives, state.transform);
+        let training = TrainingSet::select(&self.history, state.transform);
+        let prior_sources: Vec<&dyn PriorSource> = sources.iter().map(|source| source as _).collect();
+        let (prior, seen) = Prior::new(&self.encoding, &prior_sources, &training, open);
+        let mut model = Surrogate::new(prior, seen, &training, self.history.len(), &mut state.fit);
 
-        let mut pool = Pool::new(&self.space, &self.walk.taken, &mut self.rng);
+        let mut pool = CandidatePool::new(&self.space, &self.walk.taken, &mut self.rng);
         let fastest = training.fastest(MUTATED_CENTRES);
         let base = fastest.first().copied().or(self.shortlist.first()).cloned();
         let base = base.unwrap_or_else(|| self.space.parameters().iter().map(|_| 0).collect());
-        advisers.iter().flat_map(|adviser| adviser.favourites(&base)).for_each(|config| pool.add(&config));
+        sources.iter().flat_map(|source| source.fastest(&base)).for_each(|config| pool.add(&config));
         self.shortlist.iter().for_each(|config| pool.add(config));
         pool.add_random(RANDOM_DRAWS);
-        add_surroundings(&mut pool, fastest, MUTANT_DRAWS);
+        add_local_moves(&mut pool, fastest, MUTANT_DRAWS);
         let ranked = rank(&model, Vec::new(), pool.drain());
+        // One step of hill climbing on the acquisition function.
         let leaders: Vec<&Config> = ranked.iter().take(MUTATED_CENTRES).map(|(_, config)| config).collect();
-        add_surroundings(&mut pool, &leaders, CLIMBING_DRAWS);
-        let mut gains: Vec<f32>;
-        (gains, self.shortlist) = rank(&model, ranked, pool.drain()).into_iter().unzip();
+        add_local_moves(&mut pool, &leaders, CLIMBING_DRAWS);
+        let mut acquisitions: Vec<f32>;
+        (acquisitions, self.shortlist) = rank(&model, ranked, pool.drain()).into_iter().unzip();
 
-        let expected_gain = gains
+        let expected_gain = acquisitions
             .first()
             .filter(|_| training.successes > 0)
-            .map(|&gain| self.forecast.update(gain, self.history.len()));
-        let mut picks: Vec<usize> = (0..gains.len().min(count).min(1)).collect();
+            .map(|&acquisition| self.forecast.update(acquisition, self.history.len()));
+        let mut picks: Vec<usize> = (0..acquisitions.len().min(count).min(1)).collect();
+        // Kriging believer: each pick joins the model before the next is chosen.
         if count > 1 {
-            let described = model.describe(&self.shortlist);
-            while picks.len() < count.min(gains.len()) {
-                model.assume_open(&described, picks[picks.len() - 1]);
-                gains = model.gains(&described);
-                let left = (0..gains.len()).filter(|index| !picks.contains(index));
-                picks.extend(left.max_by(|&a, &b| gains[a].total_cmp(&gains[b])));
+            let encoded = model.encode(&self.shortlist);
+            while picks.len() < count.min(acquisitions.len()) {
+                model.add_believed(&encoded, picks[picks.len() - 1]);
+                acquisitions = model.acquisitions(&encoded);
+                let left = (0..acquisitions.len()).filter(|index| !picks.contains(index));
+                picks.extend(left.max_by(|&a, &b| acquisitions[a].total_cmp(&acquisitions[b])));
             }
         }
         let configs = picks.into_iter().map(|index| self.shortlist[index].clone()).collect();
-        if advisers.is_empty() || self.history.len() >= ADVISED_CLOSE_TRIALS {
-            self.views.swap(0, 1);
+        // The transforms take turns, except early in a search with related tasks.
+        if sources.is_empty() || self.history.len() >= TOP_FOCUSED_ONLY_TRIALS {
+            self.states.swap(0, 1);
         } else {
-            self.views.sort_by_key(|view| view.lens != Lens::Close);
+            self.states.sort_by_key(|state| state.transform != TargetTransform::TopFocused);
         }
         Proposal { configs, exhausted: false, expected_gain }
     }
 }
 
-fn add_surroundings(pool: &mut Pool<'_>, centres: &[&Config], draws: usize) {
+fn add_local_moves(pool: &mut CandidatePool<'_>, centres: &[&Config], draws: usize) {
     centres.iter().take(SCANNED_CENTRES).for_each(|centre| pool.add_neighbours(centre));
     pool.add_mutants(centres, draws);
 }
 
-/// Merges `fresh` into a shortlist of gains and configurations, the best first.
-fn rank(model: &Model<'_>, mut ranked: Vec<(f32, Config)>, fresh: Vec<Config>) -> Vec<(f32, Config)> {
-    ranked.extend(model.gains(&model.describe(&fresh)).into_iter().zip(fresh));
+/// Scores the `fresh` candidates and merges them into `ranked`: pairs of acquisition value and configuration, best
+/// first.
+fn rank(model: &Surrogate<'_>, mut ranked: Vec<(f32, Config)>, fresh: Vec<Config>) -> Vec<(f32, Config)> {
+    ranked.extend(model.acquisitions(&model.encode(&fresh)).into_iter().zip(fresh));
     ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
-    ranked.truncate(SHORTLIST);
+    ranked.truncate(SHORTLIST_LEN);
     ranked
 }
 
-impl Search for Auto {
+impl Search for BayesianSearch {
     fn tell(&mut self, observation: Observation) {
         self.walk.taken.insert(&observation.config);
         if observation.config.fits(self.space.parameters()) {
@@ -170,8 +166,8 @@ impl Search for Auto {
 
     fn ask(&mut self, ask: Ask<'_>) -> Proposal {
         self.walk.taken.extend(ask.open);
-        if self.panel.refresh(ask.relatives, self.space.parameters()) {
-            self.views.iter_mut().for_each(|view| view.fit = None);
+        if self.source_set.refresh(ask.relatives, self.space.parameters()) {
+            self.states.iter_mut().for_each(|state| state.fit = None);
         }
         let latest = |configs: &[Config]| configs.len().saturating_sub(MAX_OPEN);
         let mut open = ask.open[latest(ask.open)..].to_vec();
@@ -179,10 +175,10 @@ impl Search for Auto {
         let mut proposal = Proposal::default();
         loop {
             let (open_now, missing) = (&open[latest(&open)..], ask.count - proposal.configs.len());
-            let part = if self.history.len() >= OPENING_TRIALS || !self.panel.is_empty() {
+            let part = if self.history.len() >= INITIAL_TRIALS || !self.source_set.is_empty() {
                 self.pick_by_model(open_now, ask.relatives, missing.min(ask.count.div_ceil(2)).min(PICKS_PER_POOL))
             } else if missing > 0 {
-                self.pick_opening(open_now)
+                self.pick_initial(open_now)
             } else {
                 Proposal::default()
             };

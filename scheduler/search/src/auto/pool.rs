@@ -6,47 +6,45 @@ use rand_chacha::ChaCha8Rng;
 use tunefleet_common::space::Space;
 use tunefleet_common::value::Config;
 
-use crate::taken::ConfigSet;
+use crate::config_set::ConfigSet;
+use crate::constants::{LONG_VALUE_LIST, MAX_NEIGHBOURS};
 
-/// A configuration with more neighbours than this offers a sample of them.
-const MAX_NEIGHBOURS: usize = 96;
-/// In a parameter with more values than this, most changes are short steps.
-const LONG_VALUE_LIST: u32 = 16;
-
-pub(super) struct Pool<'a> {
+pub(super) struct CandidatePool<'a> {
     space: &'a Space,
     taken: &'a ConfigSet,
     rng: &'a mut ChaCha8Rng,
     /// The index and the number of values of each parameter that has several.
     varying: Vec<(usize, u32)>,
-    met: ConfigSet,
+    /// Every configuration offered to this pool so far, valid or not.
+    seen: ConfigSet,
+    /// The candidates accepted since the last [`Self::drain`].
     fresh: Vec<Config>,
 }
 
-impl<'a> Pool<'a> {
+impl<'a> CandidatePool<'a> {
     pub(super) fn new(space: &'a Space, taken: &'a ConfigSet, rng: &'a mut ChaCha8Rng) -> Self {
         let counts = space.parameters().iter().map(|parameter| parameter.values.len() as u32);
         let varying = counts.enumerate().filter(|&(_, count)| count > 1).collect();
-        Self { space, taken, rng, varying, met: ConfigSet::default(), fresh: Vec::new() }
+        Self { space, taken, rng, varying, seen: ConfigSet::default(), fresh: Vec::new() }
     }
 
-    /// The valid, free candidates that have come since the last call. None comes twice.
+    /// Takes the valid, untried candidates that were added since the last call. No candidate is returned twice.
     pub(super) fn drain(&mut self) -> Vec<Config> {
         std::mem::take(&mut self.fresh)
     }
 
     pub(super) fn add(&mut self, config: &Config) {
-        if self.met.insert(config) && !self.taken.contains(config) && self.space.contains(config) {
+        if self.seen.insert(config) && !self.taken.contains(config) && self.space.contains(config) {
             self.fresh.push(config.clone());
         }
     }
 
     pub(super) fn add_random(&mut self, draws: usize) {
         let drawn = (0..draws).map_while(|_| self.space.sample(self.rng));
-        self.fresh.extend(drawn.filter(|config| self.met.insert(config) && !self.taken.contains(config)));
+        self.fresh.extend(drawn.filter(|config| self.seen.insert(config) && !self.taken.contains(config)));
     }
 
-    /// Adds what differs from `centre` in one parameter.
+    /// Adds the configurations that differ from `centre` in one parameter.
     pub(super) fn add_neighbours(&mut self, centre: &Config) {
         if self.varying.iter().map(|&(_, count)| count as usize - 1).sum::<usize>() > MAX_NEIGHBOURS {
             return (0..MAX_NEIGHBOURS).for_each(|_| self.add_changed(centre, 1));
@@ -61,8 +59,8 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// Adds what differs in two or three parameters from one of `centres`, mostly from the first few.
-    /// Constraints often allow no smaller move.
+    /// Adds `draws` mutations, each of two or three parameters of one of `centres`, mostly of the first few.
+    /// Constraints often allow no smaller move: with `X * Y == 256`, neither can change alone.
     pub(super) fn add_mutants(&mut self, centres: &[&Config], draws: usize) {
         for _ in 0..draws {
             let place = self.rng.random::<f32>().powi(2) * centres.len() as f32;

@@ -1,56 +1,63 @@
-//! Fits a kernel to data, by climbing its posterior density.
+//! Fits a kernel's hyperparameters: a maximum a posteriori estimate, by gradient ascent on their logarithms.
+//!
+//! For a hyperparameter `θ`, with `a = K⁻¹y`, the derivative of the log posterior density is
+//!
+//! ```text
+//! ½ · trace((a·aᵀ − K⁻¹) · ∂K/∂ln θ) − ln(θ / median) / log_deviation²
+//! ```
 
-use super::lanes::{self, LANES, Lanes};
-use super::{Kernel, Points, Process};
+use super::simd::{self, LANES, Lanes};
+use super::{GaussianProcess, GpKernel, Points};
+use crate::constants::{NOISE_FLOOR, RPROP_FIRST_STEP, RPROP_GROWTH, RPROP_MAX_STEP, RPROP_SHRINK};
 
-/// In the logarithm of a number.
-const FIRST_STRIDE: f32 = 0.25;
-
-/// A normal prior on the logarithm of each of a kernel's numbers.
-pub(crate) struct Belief {
-    pub median: Kernel,
-    pub spread: Kernel,
+/// An independent log-normal prior on each of a kernel's hyperparameters.
+pub(crate) struct Hyperprior {
+    /// The median of each hyperparameter.
+    pub median: GpKernel,
+    /// The standard deviation of each hyperparameter's logarithm.
+    pub log_deviation: GpKernel,
 }
 
-impl Kernel {
-    fn numbers(&self) -> impl Iterator<Item = f32> {
+impl GpKernel {
+    fn hyperparameters(&self) -> impl Iterator<Item = f32> {
         [self.signal, self.noise].into_iter().chain(self.weights.iter().chain(&self.slopes).copied())
     }
 
-    pub(super) fn numbers_mut(&mut self) -> impl Iterator<Item = &mut f32> {
+    pub(super) fn hyperparameters_mut(&mut self) -> impl Iterator<Item = &mut f32> {
         [&mut self.signal, &mut self.noise].into_iter().chain(self.weights.iter_mut().chain(&mut self.slopes))
     }
 
-    /// Takes `steps` of resilient propagation, which needs only the gradient's signs and so no line search.
-    pub(crate) fn fit(&mut self, belief: &Belief, points: &Points, values: &[f32], steps: usize) {
-        let mut moves = vec![(FIRST_STRIDE, 0.0f32); self.numbers().count()];
+    /// Takes `steps` of resilient propagation (Rprop), which adapts each step size from the signs of the derivatives
+    /// and so needs no line search. Near the optimum, a step is cut to the derivative times the prior's variance.
+    pub(crate) fn fit(&mut self, hyperprior: &Hyperprior, points: &Points, values: &[f32], steps: usize) {
+        let mut moves = vec![(RPROP_FIRST_STEP, 0.0f32); self.hyperparameters().count()];
         for _ in 0..steps {
-            let gradient = Process::new(self.clone(), points.clone()).likelihood_gradient(values);
-            let priors = belief.median.numbers().zip(belief.spread.numbers());
-            for (((number, slope), (median, spread)), (stride, last_slope)) in
-                self.numbers_mut().zip(gradient.numbers()).zip(priors).zip(&mut moves)
+            let gradient = GaussianProcess::new(self.clone(), points.clone()).likelihood_gradient(values);
+            let priors = hyperprior.median.hyperparameters().zip(hyperprior.log_deviation.hyperparameters());
+            for (((value, slope), (median, log_deviation)), (step, last_derivative)) in
+                self.hyperparameters_mut().zip(gradient.hyperparameters()).zip(priors).zip(&mut moves)
             {
-                let slope = slope - (*number / median).ln() / (spread * spread);
-                if slope * *last_slope < 0.0 {
-                    (*stride, *last_slope) = (*stride * 0.5, 0.0);
+                let slope = slope - (*value / median).ln() / (log_deviation * log_deviation);
+                if slope * *last_derivative < 0.0 {
+                    (*step, *last_derivative) = (*step * RPROP_SHRINK, 0.0);
                 } else if slope.is_finite() {
-                    if *last_slope != 0.0 {
-                        *stride = (*stride * 1.3).min(1.0);
+                    if *last_derivative != 0.0 {
+                        *step = (*step * RPROP_GROWTH).min(RPROP_MAX_STEP);
                     }
-                    *number *= (slope * spread * spread).clamp(-*stride, *stride).exp();
-                    *last_slope = slope;
+                    *value *= (slope * log_deviation * log_deviation).clamp(-*step, *step).exp();
+                    *last_derivative = slope;
                 }
             }
         }
     }
 }
 
-impl Process {
-    /// The gradient of the log likelihood in the logarithm of each of the kernel's numbers.
-    pub(super) fn likelihood_gradient(&self, values: &[f32]) -> Kernel {
+impl GaussianProcess {
+    /// The gradient of the log marginal likelihood, with respect to the logarithm of each hyperparameter.
+    pub(super) fn likelihood_gradient(&self, values: &[f32]) -> GpKernel {
         let (kernel, len) = (&self.kernel, self.points.len());
         let features = kernel.weights.len();
-        let solved = self.outputs(values).0;
+        let solved = self.solve(values).0;
         let reversed_upper = self.reversed_upper();
         let mut gap_sums = vec![[0.0; LANES]; features];
         let mut slope_sums = vec![[0.0; LANES]; kernel.slopes.len()];
@@ -66,8 +73,8 @@ impl Process {
                     trace += pull[index - start];
                 }
                 let point = self.points.row(index);
-                let correlation = lanes::correlate(&kernel.weights, point, block);
-                lanes::add_gaps(
+                let correlation = simd::correlate(&kernel.weights, point, block);
+                simd::add_gaps(
                     &mut gap_sums,
                     &std::array::from_fn(|lane| pull[lane] * correlation[lane].powi(2)),
                     point,
@@ -80,8 +87,8 @@ impl Process {
             }
         }
         let total = |sum: &Lanes| sum.iter().sum::<f32>();
-        Kernel {
-            signal: kernel.signal * (total(&signal_sum) + (kernel.noise + super::NOISE_FLOOR) * trace),
+        GpKernel {
+            signal: kernel.signal * (total(&signal_sum) + (kernel.noise + NOISE_FLOOR) * trace),
             noise: kernel.signal * kernel.noise * trace,
             weights: kernel.weights.iter().zip(&gap_sums).map(|(w, sum)| -kernel.signal * w * total(sum)).collect(),
             slopes: kernel.slopes.iter().zip(&slope_sums).map(|(slope, sum)| slope * total(sum)).collect(),
@@ -105,10 +112,10 @@ impl Process {
         let len = self.points.len();
         let mut rows = vec![[0.0; LANES]; len];
         rows[start..].iter_mut().take(LANES).enumerate().for_each(|(lane, row)| row[lane] = 1.0);
-        lanes::solve_lower(&self.lower, len, start, &mut rows);
+        simd::solve_lower(&self.lower, len, start, &mut rows);
         rows.reverse();
         rows.truncate(len - start);
-        lanes::solve_lower(reversed_upper, len, 0, &mut rows);
+        simd::solve_lower(reversed_upper, len, 0, &mut rows);
         rows.reverse();
         rows
     }

@@ -1,33 +1,52 @@
-//! A Gaussian process: a smooth function of weighted features, plus a linear one of trends, plus noise.
+//! Gaussian process regression, with zero mean. A point has features `xⱼ` and trends `tᵢ`.
+//!
+//! ```text
+//! k(x, x′) = signal / (1 + d²) + Σᵢ slopesᵢ · tᵢ · t′ᵢ
+//!       d² = Σⱼ weightsⱼ · min((xⱼ − x′ⱼ)², 1)
+//! ```
+//!
+//! The first term is a rational-quadratic kernel with `α = 1` and automatic relevance determination (ARD): each feature
+//! has its own length scale `ℓⱼ`, and `weightsⱼ = 1 / (2ℓⱼ²)`. The cap of 1 makes all distinct categories equally far
+//! apart. For the isotropic form, see
+//! <https://scikit-learn.org/stable/modules/generated/sklearn.gaussian_process.kernels.RationalQuadratic.html>.
+//!
+//! The second term is a linear kernel: a Bayesian linear regression on the trends.
+//!
+//! With `K = L·Lᵀ` the covariance of the observed points, noise included, `y` their values, and `k*` their covariance
+//! with a query `x`:
+//!
+//! ```text
+//! mean(x)     = k*ᵀ · K⁻¹y
+//! variance(x) = k(x, x) − ‖L⁻¹k*‖²
+//! ```
 
 mod fit;
-mod lanes;
 mod points;
+mod simd;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use self::fit::Belief;
-use self::lanes::{LANES, Lanes};
+pub(crate) use self::fit::Hyperprior;
 pub(crate) use self::points::Points;
+use self::simd::{LANES, Lanes};
+use crate::constants::{NOISE_FLOOR, SLOPE_JITTER};
 
-/// Noise never falls below this share of the signal, which keeps single precision sound.
-const NOISE_FLOOR: f32 = 2e-4;
-
-/// The covariance of two points. Every field is a variance, or scales a squared distance.
+/// The covariance function's hyperparameters, all positive. The same shape also holds their gradient, and their prior.
 #[derive(Clone, Debug)]
-pub(crate) struct Kernel {
+pub(crate) struct GpKernel {
+    /// The variance of the rational-quadratic term.
     pub signal: f32,
-    /// As a share of the signal.
+    /// The variance of the observation noise, as a share of `signal`.
     pub noise: f32,
-    /// How much each feature matters.
+    /// The ARD weight of each feature. The larger it is, the more that feature matters.
     pub weights: Vec<f32>,
-    /// Of the slope along each trend.
+    /// For each trend, the variance of the slope along it.
     pub slopes: Vec<f32>,
 }
 
-impl Kernel {
+impl GpKernel {
     fn noise_variance(&self) -> f32 {
-        self.signal * (self.noise + NOISE_FLOOR) + 2e-5 * self.slopes.iter().sum::<f32>()
+        self.signal * (self.noise + NOISE_FLOOR) + SLOPE_JITTER * self.slopes.iter().sum::<f32>()
     }
 
     fn variance(&self, point: &[f32]) -> f32 {
@@ -37,7 +56,7 @@ impl Kernel {
 
     fn covariance(&self, point: &[f32], block: &[Lanes]) -> Lanes {
         let features = self.weights.len();
-        let mut covariance = lanes::correlate(&self.weights, point, block).map(|correlation| self.signal * correlation);
+        let mut covariance = simd::correlate(&self.weights, point, block).map(|correlation| self.signal * correlation);
         for ((slope, trend), column) in self.slopes.iter().zip(&point[features..]).zip(&block[features..]) {
             for lane in 0..LANES {
                 covariance[lane] += slope * trend * column[lane];
@@ -47,21 +66,22 @@ impl Kernel {
     }
 }
 
-/// A process that has seen some points. It knows where it is unsure; [`Outputs`] hold what it saw there.
+/// A Gaussian process conditioned on where its points are, which fixes its variance. Its mean also needs the values
+/// there, as [`DualWeights`], so one factorisation serves several outputs.
 #[derive(Clone)]
-pub(crate) struct Process {
-    kernel: Kernel,
+pub(crate) struct GaussianProcess {
+    kernel: GpKernel,
     points: Points,
-    /// The Cholesky factor by rows of `points.len()`, with its diagonal inverted.
+    /// The Cholesky factor `L`, in rows of `points.len()`. Its diagonal holds reciprocals.
     lower: Vec<f32>,
 }
 
-/// Values at a process's first points, in the form that predictions need.
+/// `K⁻¹y`, for the values `y` at a process's first points.
 #[derive(Clone)]
-pub(crate) struct Outputs(Vec<f32>);
+pub(crate) struct DualWeights(Vec<f32>);
 
-impl Process {
-    pub(crate) fn new(kernel: Kernel, points: Points) -> Self {
+impl GaussianProcess {
+    pub(crate) fn new(kernel: GpKernel, points: Points) -> Self {
         let (len, noise) = (points.len(), kernel.noise_variance());
         let mut lower = vec![0.0; len * len];
         let mut columns: Vec<Lanes> = Vec::with_capacity(len);
@@ -70,7 +90,7 @@ impl Process {
             columns.clear();
             for (index, point) in points.rows().enumerate().take(end) {
                 let row = index * len;
-                let column = lanes::subtract(&kernel.covariance(point, block), &lower[row..row + index], &columns);
+                let column = simd::subtract(&kernel.covariance(point, block), &lower[row..row + index], &columns);
                 if index >= start {
                     lower[row + index] = (column[index - start].max(0.0) + noise).sqrt().recip();
                 }
@@ -85,15 +105,16 @@ impl Process {
         Self { kernel, points, lower }
     }
 
-    /// Also sees `point`.
+    /// Adds `point`, and factorises the covariance again.
     pub(crate) fn add(&mut self, point: &[f32]) {
         let mut points = self.points.clone();
         points.push(point);
         *self = Self::new(self.kernel.clone(), points);
     }
 
-    /// Takes in the `values` of the first points. The others count as seen, and as just what was expected.
-    pub(crate) fn outputs(&self, values: &[f32]) -> Outputs {
+    /// Solves for `K⁻¹y`, given the `values` of the first points. Any later point counts as observed at its posterior
+    /// mean (the kriging believer), so its dual weight is 0.
+    pub(crate) fn solve(&self, values: &[f32]) -> DualWeights {
         let mut solved = values.to_vec();
         let row = |index: usize| &self.lower[index * self.points.len()..][..=index];
         for index in 0..solved.len() {
@@ -105,19 +126,19 @@ impl Process {
             let value = solved[index];
             solved[..index].iter_mut().zip(row(index)).for_each(|(earlier, entry)| *earlier -= entry * value);
         }
-        Outputs(solved)
+        DualWeights(solved)
     }
 
     /// The mean of each output at each of `queries`, and the variance.
-    pub(crate) fn predict<const N: usize>(&self, outputs: [&Outputs; N], queries: &Points) -> Vec<([f32; N], f32)> {
+    pub(crate) fn predict<const N: usize>(&self, outputs: [&DualWeights; N], queries: &Points) -> Vec<([f32; N], f32)> {
         let mut predictions = Vec::with_capacity(queries.len());
         let mut rows = Vec::with_capacity(self.points.len());
         for block in queries.blocks() {
             rows.clear();
             rows.extend(self.points.rows().map(|point| self.kernel.covariance(point, block)));
-            let negated_means = outputs.map(|outputs| lanes::subtract(&[0.0; LANES], &outputs.0, &rows));
-            lanes::solve_lower(&self.lower, self.points.len(), 0, &mut rows);
-            let explained = lanes::sum_of_squares(&rows);
+            let negated_means = outputs.map(|outputs| simd::subtract(&[0.0; LANES], &outputs.0, &rows));
+            simd::solve_lower(&self.lower, self.points.len(), 0, &mut rows);
+            let explained = simd::sum_of_squares(&rows);
             for lane in 0..LANES.min(queries.len() - predictions.len()) {
                 let variance = self.kernel.variance(queries.row(predictions.len())) - explained[lane];
                 predictions.push((std::array::from_fn(|output| -negated_means[output][lane]), variance.max(0.0)));
@@ -127,27 +148,27 @@ impl Process {
     }
 
     /// Keeps only what the mean needs.
-    pub(crate) fn into_mean(self, values: &[f32]) -> Mean {
-        Mean { outputs: self.outputs(values), kernel: self.kernel, rows: self.points.into_rows() }
+    pub(crate) fn into_mean(self, values: &[f32]) -> PosteriorMean {
+        PosteriorMean { outputs: self.solve(values), kernel: self.kernel, rows: self.points.into_rows() }
     }
 }
 
-/// A process's mean, without its uncertainty.
-pub(crate) struct Mean {
-    pub kernel: Kernel,
+/// A process's posterior mean alone, which needs no Cholesky factor and so far less memory.
+pub(crate) struct PosteriorMean {
+    pub kernel: GpKernel,
     /// The points, end to end.
     rows: Box<[f32]>,
-    outputs: Outputs,
+    outputs: DualWeights,
 }
 
-impl Mean {
+impl PosteriorMean {
     pub(crate) fn at(&self, queries: &Points) -> Vec<f32> {
         let width = self.kernel.weights.len() + self.kernel.slopes.len();
         let mut rows = Vec::with_capacity(self.outputs.0.len());
         let block_means = |block| {
             rows.clear();
             rows.extend(self.rows.chunks_exact(width).map(|point| self.kernel.covariance(point, block)));
-            lanes::subtract(&[0.0; LANES], &self.outputs.0, &rows).map(|negated| -negated)
+            simd::subtract(&[0.0; LANES], &self.outputs.0, &rows).map(|negated| -negated)
         };
         queries.blocks().flat_map(block_means).take(queries.len()).collect()
     }

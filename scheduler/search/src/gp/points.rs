@@ -1,6 +1,6 @@
 //! Points laid out for the inner loops.
 
-use super::lanes::{LANES, Lanes};
+use super::simd::{LANES, Lanes};
 
 /// Each point is its features followed by its trends. They are kept both one by one and in blocks.
 #[derive(Clone)]

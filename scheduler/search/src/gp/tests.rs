@@ -8,7 +8,7 @@ use super::*;
 /// More than two blocks, and no multiple of one.
 const COUNT: usize = 2 * LANES + 9;
 
-fn sample() -> (Kernel, Points, Vec<f32>) {
+fn sample() -> (GpKernel, Points, Vec<f32>) {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     let (mut points, mut values) = (Points::new(5), Vec::new());
     for _ in 0..COUNT {
@@ -16,11 +16,11 @@ fn sample() -> (Kernel, Points, Vec<f32>) {
         values.push((5.0 * point[0]).sin() + 0.2 * point[2] + point[4] + 0.1 * rng.random::<f32>());
         points.push(&point);
     }
-    (Kernel { signal: 0.7, noise: 0.05, weights: vec![2.0, 1.0, 0.3], slopes: vec![0.5, 0.2] }, points, values)
+    (GpKernel { signal: 0.7, noise: 0.05, weights: vec![2.0, 1.0, 0.3], slopes: vec![0.5, 0.2] }, points, values)
 }
 
 /// The mean and variance of each value given those before it, by Gaussian elimination.
-fn one_step_predictions(kernel: &Kernel, points: &Points, values: &[f32]) -> Vec<(f64, f64)> {
+fn one_step_predictions(kernel: &GpKernel, points: &Points, values: &[f32]) -> Vec<(f64, f64)> {
     let covariance = |a: &[f32], b: &[f32]| {
         let distance: f32 = (0..3).map(|at| kernel.weights[at] * (a[at] - b[at]).powi(2).min(1.0)).sum();
         f64::from(kernel.signal / (1.0 + distance) + kernel.slopes[0] + kernel.slopes[1] * a[4] * b[4])
@@ -43,8 +43,8 @@ fn one_step_predictions(kernel: &Kernel, points: &Points, values: &[f32]) -> Vec
 fn predictions_match_the_textbook() {
     let (kernel, points, values) = sample();
     let (mean, variance) = one_step_predictions(&kernel, &points, &values)[COUNT - 1];
-    let process = Process::new(kernel.clone(), points.first(COUNT - 1));
-    let ([our_mean], our_variance) = process.predict([&process.outputs(&values[..COUNT - 1])], &points)[COUNT - 1];
+    let process = GaussianProcess::new(kernel.clone(), points.first(COUNT - 1));
+    let ([our_mean], our_variance) = process.predict([&process.solve(&values[..COUNT - 1])], &points)[COUNT - 1];
     assert!((f64::from(our_mean) - mean).abs() < 1e-3);
     assert!((f64::from(our_variance + kernel.noise_variance()) - variance).abs() < 1e-4);
     assert_eq!(process.into_mean(&values[..COUNT - 1]).at(&points)[COUNT - 1], our_mean);
@@ -53,11 +53,11 @@ fn predictions_match_the_textbook() {
 #[test]
 fn the_gradient_matches_finite_differences() {
     let (kernel, points, values) = sample();
-    let mut gradient = Process::new(kernel.clone(), points.clone()).likelihood_gradient(&values);
-    for (index, &mut slope) in gradient.numbers_mut().enumerate() {
+    let mut gradient = GaussianProcess::new(kernel.clone(), points.clone()).likelihood_gradient(&values);
+    for (index, &mut slope) in gradient.hyperparameters_mut().enumerate() {
         let log_likelihood = |step: f32| {
             let mut moved = kernel.clone();
-            *moved.numbers_mut().nth(index).unwrap() *= step.exp();
+            *moved.hyperparameters_mut().nth(index).unwrap() *= step.exp();
             let predictions = one_step_predictions(&moved, &points, &values).into_iter().zip(&values);
             predictions
                 .map(|((mean, variance), &value)| -0.5 * (variance.ln() + (f64::from(value) - mean).powi(2) / variance))

@@ -1,4 +1,4 @@
-//! The configurations that must not be proposed again.
+//! A compact set of configurations, such as those that must not be proposed again.
 
 use std::collections::HashSet;
 use std::hash::{BuildHasherDefault, Hasher};
@@ -11,7 +11,7 @@ use tunefleet_common::value::Config;
 pub(crate) struct ConfigSet(HashSet<u64, BuildHasherDefault<Unhashed>>);
 
 impl ConfigSet {
-    /// Whether it was new.
+    /// Adds `config`, and returns whether it was new.
     pub(crate) fn insert(&mut self, config: &Config) -> bool {
         self.0.insert(fingerprint(config))
     }

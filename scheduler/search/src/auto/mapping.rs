@@ -1,11 +1,13 @@
-//! Carries configurations between two spaces that agree only in part.
+//! Maps configurations between two spaces that agree only in part. Parameters match by name, and numbers by the nearest
+//! value.
 
 use tunefleet_common::value::{Config, Parameter, Value};
 
-/// For each parameter of the destination: the source's of that name, and the nearest position to each of its values.
-pub(super) struct Translation(Vec<Option<(usize, Vec<Option<u32>>)>>);
+/// One entry for each parameter of the destination, or `None` if the source has no parameter of that name. An entry
+/// holds the source parameter's index and, for each of its values, the position of the destination's nearest value.
+pub(super) struct ConfigMapping(Vec<Option<(usize, Vec<Option<u32>>)>>);
 
-impl Translation {
+impl ConfigMapping {
     pub(super) fn new(source: &[Parameter], destination: &[Parameter]) -> Self {
         let link = |parameter: &Parameter| {
             let index = source.iter().position(|other| other.name == parameter.name)?;
@@ -59,7 +61,7 @@ mod tests {
         ];
         for (config, expected) in [([0, 0], [1, 1, 0]), ([1, 1], [1, 0, 1])] {
             let mut translated = Config::from_iter([1, 0, 2]);
-            Translation::new(&source, &destination).apply(&Config::from_iter(config), &mut translated);
+            ConfigMapping::new(&source, &destination).apply(&Config::from_iter(config), &mut translated);
             assert_eq!(*translated.0, expected);
         }
     }

@@ -1,5 +1,5 @@
-//! The inner loops. Each works on a block of points side by side, which the compiler turns into vector code.
-//! No sum is reordered, so every instruction set gives the same bits.
+//! The inner loops. Each works on a block of points side by side, one in each SIMD lane, which the compiler turns into
+//! vector code. No sum is reordered, so every instruction set gives the same bits.
 
 use multiversion::multiversion;
 
@@ -8,7 +8,7 @@ pub(crate) const LANES: usize = 64;
 /// One number for each point of a block.
 pub(crate) type Lanes = [f32; LANES];
 
-/// `start` less each of `rows` times its coefficient.
+/// `start − Σᵢ coefficientsᵢ · rowsᵢ`.
 #[inline(always)]
 fn less_combination(mut start: Lanes, coefficients: &[f32], rows: &[Lanes]) -> Lanes {
     for (&coefficient, row) in coefficients.iter().zip(rows) {
@@ -56,8 +56,8 @@ fn gap(left: f32, right: f32) -> f32 {
     if square < 1.0 { square } else { 1.0 }
 }
 
-/// The correlation of `point` with each point of `block`. It is rational quadratic: a mix of smooth functions at
-/// every scale, so broad trends and fine detail share one set of weights.
+/// The rational-quadratic correlation `1 / (1 + d²)` of `point` with each point of `block`. It is a mixture of Gaussian
+/// kernels of every length scale, so broad trends and fine detail share one set of weights.
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
 pub(super) fn correlate(weights: &[f32], point: &[f32], block: &[Lanes]) -> Lanes {
     let mut distance = [0.0; LANES];
