@@ -93,7 +93,8 @@ fn parse_hex<const N: usize>(text: &str) -> Result<[u8; N], BadId> {
 pub struct RoundId(Uuid);
 
 impl RoundId {
-    /// `incarnation` is drawn at random for each start of a scheduler, so that ids never repeat.
+    /// `incarnation` is drawn at random for each start of a scheduler and `serial` counts its rounds, so ids never
+    /// repeat.
     pub fn new(incarnation: u64, serial: u64) -> Self {
         Self(Uuid::from_u64_pair(incarnation, serial))
     }

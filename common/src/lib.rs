@@ -1,6 +1,7 @@
 //! What the scheduler and the measurers share: campaigns, search spaces, results and messages.
 
 pub mod campaign;
+mod compat;
 pub mod expr;
 pub mod ids;
 pub mod limits;

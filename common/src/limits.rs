@@ -1,7 +1,7 @@
 //! The stated limits on campaigns. Input past one is refused; `docs/campaign.md` lists them for users.
 
 pub const EXPRESSION_BYTES: usize = 16 * 1024;
-/// Operators and brackets inside one another.
+/// How deeply operators and brackets may nest in one expression.
 pub const EXPRESSION_DEPTH: usize = 100;
 /// Operations in one evaluation; each item that is made or compared counts as one.
 pub const EXPRESSION_STEPS: u64 = 2_000_000;
@@ -13,18 +13,18 @@ pub const VALUES_PER_PARAMETER: usize = 65_536;
 pub const CONSTRAINTS: usize = 1024;
 /// A recording's entries, multiplied by its parameters.
 pub const ENTRY_VALUES: usize = 100_000_000;
-/// Larger spaces are sampled.
+/// The most configurations in a space that is listed. A larger space is sampled.
 pub const LISTED_CONFIGURATIONS: usize = 2_000_000;
 
 pub const CAMPAIGN_FILE_BYTES: u64 = 32 << 20;
 pub const CAMPAIGN_NAME_BYTES: usize = 64;
-/// For tasks, models, groups, parameters, sizes, functions and arguments.
+/// The length of the name of a task, model, group, parameter, size, function or argument.
 pub const NAME_BYTES: usize = 200;
 pub const TASKS: usize = 20_000;
 pub const MODELS: usize = 1000;
 pub const SIZES: usize = 256;
 pub const ROUND_SIZE: u32 = 10_000;
-/// For weights and shares, so that sums and ratios of them stay finite.
+/// The range of weights and shares, which keeps their sums and ratios finite.
 pub const WEIGHTS: std::ops::RangeInclusive<f64> = 1e-12..=1e15;
 pub const PACE: f64 = 1000.0;
 pub const TIMEOUT_SECONDS: f64 = 7.0 * 86_400.0;
@@ -32,16 +32,16 @@ pub const DURATION_SECONDS: f64 = 100.0 * 365.25 * 86_400.0;
 
 /// Files in a task's `history`.
 pub const HISTORIES: usize = 8;
-/// The results that are kept of each, which bounds what a journal stores. A search models fewer still.
+/// The results kept from each `history` file, which bounds what a journal stores. A search models at most 256 of them.
 pub const HISTORY_RESULTS: usize = 512;
 pub const T1_FILE_BYTES: u64 = 4 << 20;
 
 pub const ARGUMENTS: usize = 64;
-/// For all of a kernel's buffers together.
+/// The size of all of a kernel's buffers together.
 pub const BUFFER_BYTES: u64 = 64 << 30;
 /// Compiler flags, or the words of a command.
 pub const WORDS: usize = 1024;
-/// For one flag, one word of a command or one text value.
+/// The length of one flag, one word of a command or one text value.
 pub const WORD_BYTES: usize = 64 * 1024;
 
 // As JSON. Together they keep a round below 16 MiB, the longest message that RabbitMQ 4 takes.
@@ -53,7 +53,7 @@ pub const ROUND_BYTES: usize = 8 << 20;
 
 pub const PATH_BYTES: usize = 1024;
 pub const FILES_PER_TASK: usize = 4096;
-/// For one source, header, data file or recording. Redis takes no longer value.
+/// The size of one source, header, data file or recording. Redis takes no longer value.
 pub const FILE_BYTES: u64 = 512 << 20;
-/// For all of a campaign's files together.
+/// The size of all of a campaign's files together.
 pub const TOTAL_FILE_BYTES: u64 = 4 << 30;

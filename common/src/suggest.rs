@@ -2,8 +2,8 @@
 
 /// The known word that is closest to `word`, if any is close.
 pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    const LONGEST_COMPARED_BYTES: usize = 200;
-    if word.len() > LONGEST_COMPARED_BYTES {
+    const MAX_COMPARED_BYTES: usize = 200;
+    if word.len() > MAX_COMPARED_BYTES {
         return None;
     }
     let fold = |text: &str| text.to_lowercase().replace(['-', ' '], "_");
@@ -23,8 +23,8 @@ pub fn advice(word: &str, known: &[&str]) -> Option<String> {
 }
 
 pub(crate) fn choices(known: &[&str]) -> Option<String> {
-    const MOST_LISTED: usize = 24;
-    let listed: Vec<String> = known.iter().take(MOST_LISTED).map(|name| format!("`{name}`")).collect();
-    let more = if known.len() > MOST_LISTED { ", ..." } else { "" };
+    const MAX_LISTED: usize = 24;
+    let listed: Vec<String> = known.iter().take(MAX_LISTED).map(|name| format!("`{name}`")).collect();
+    let more = if known.len() > MAX_LISTED { ", ..." } else { "" };
     (!known.is_empty()).then(|| format!("the choices are {}{more}", listed.join(", ")))
 }

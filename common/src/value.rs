@@ -73,7 +73,7 @@ pub struct Parameter {
 }
 
 impl Parameter {
-    /// Where `wanted` is among its values. `2.0` will do for `2`.
+    /// The position of `wanted` among the parameter's values. `2.0` matches `2`.
     pub(crate) fn position_of(&self, wanted: &Value) -> Option<u32> {
         let same_number = |value: &Value| value.as_f64().is_some() && value.as_f64() == wanted.as_f64();
         let exact = self.values.iter().position(|value| value == wanted);
@@ -92,7 +92,7 @@ impl Config {
             && self.0.iter().zip(parameters).all(|(&position, parameter)| (position as usize) < parameter.values.len())
     }
 
-    /// The values that this stands for. Positions that do not [fit](Self::fits) are left out.
+    /// Each parameter's name and value. Positions that do not [fit](Self::fits) are left out.
     pub fn values(&self, parameters: &[Parameter]) -> Values {
         let named = |(&position, parameter): (&u32, &Parameter)| {
             Some((parameter.name.clone(), parameter.values.get(position as usize)?.clone()))

@@ -134,8 +134,11 @@ fn an_empty_space_names_its_obstacle() {
         let space = build(spec("ab", "range(5)", &["a <= 4", constraint]));
         assert_eq!((space.size(), space.iter().count()), (Size::Exact(0), 0));
         assert_eq!(space.sample(&mut ChaCha8Rng::seed_from_u64(1)), None);
-        let obstacle = space.obstacle().unwrap();
-        assert_eq!((obstacle.constraint.as_str(), obstacle.error.is_some()), (constraint, raises));
+        let blocking_constraint = space.blocking_constraint().unwrap();
+        assert_eq!(
+            (blocking_constraint.constraint.as_str(), blocking_constraint.error.is_some()),
+            (constraint, raises)
+        );
     }
 }
 

@@ -11,7 +11,7 @@ pub(super) struct Extent {
     pub(super) length: u64,
 }
 
-/// The error follows the file's name.
+/// Finds the elements in the file `name`. An error reads as a sentence after that name: "is big-endian; ...".
 pub(super) fn locate(name: &str, bytes: &[u8], element: ElementType) -> Result<Extent, String> {
     let width = element.bytes();
     if let Some(rest) = bytes.strip_prefix(MAGIC) {

@@ -1,4 +1,4 @@
-//! Typed reading of TOML values that remembers where each one stands.
+//! Typed reading of TOML values. Each remembers its place in the file, so that an error can point at it.
 
 use std::ops::Range;
 
@@ -49,7 +49,7 @@ impl<'a> Document<'a> {
     }
 }
 
-/// A value, and the key that it or its list stands under.
+/// A TOML value with its key. An item of a list has the list's key.
 #[derive(Clone, Copy)]
 pub(super) struct Item<'a> {
     pub(super) key: &'a str,
@@ -111,7 +111,7 @@ impl<'a> Item<'a> {
         Problem::new(message, start + within.start..start + within.end)
     }
 
-    /// Follows the error's keys from here, as far as the file has them.
+    /// Gives `error` a place in the file, by following its key path from this item as far as the file has those keys.
     pub(super) fn locate(self, error: SpecError) -> Problem {
         let mut item = self;
         for key in &error.place {
@@ -199,7 +199,7 @@ impl<'a> Item<'a> {
         number.ok_or_else(|| self.unquoted_mismatch("a number"))
     }
 
-    /// `1e6` will do.
+    /// A whole number that is not negative. It may be written as a float, such as `1e6`.
     pub(super) fn count(self) -> Read<u64> {
         let count = match self.value.get_ref() {
             DeValue::Integer(int) => u64::from_str_radix(int.as_str(), int.radix()).ok(),
@@ -254,7 +254,7 @@ impl<'a> Item<'a> {
         Self { key: key.get_ref(), key_start: key.span().start, value, file: self.file }
     }
 
-    /// In the file's order.
+    /// A table's entries, in the file's order.
     pub(super) fn entries(self) -> Read<Vec<Self>> {
         let table = self.value.get_ref().as_table().ok_or_else(|| self.mismatch("a table of `NAME = ...`"))?;
         let mut entries: Vec<Self> = table.iter().map(|entry| self.entry(entry)).collect();

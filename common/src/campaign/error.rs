@@ -10,11 +10,12 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 #[error("{0}")]
 pub struct CampaignError(pub(super) String);
 
+/// An error or a warning about one place in a campaign file.
 #[derive(Clone, Debug)]
 pub(super) struct Problem {
     message: String,
     help: Option<String>,
-    /// Bytes of the file's text.
+    /// The byte range to point at, in the file's text.
     span: Range<usize>,
 }
 
@@ -52,9 +53,9 @@ impl Problem {
     }
 }
 
-/// Messages quote the file, which must not get to steer a terminal or flood it.
+/// Escapes control characters and limits the length, since messages quote the file and go to a terminal.
 fn printable(text: &str) -> String {
-    const MOST_CHARS: usize = 1000;
+    const MAX_CHARS: usize = 1000;
     let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().take(MOST_CHARS).map(shown).collect()
+    text.chars().take(MAX_CHARS).map(shown).collect()
 }

@@ -15,10 +15,11 @@ use crate::recording::Recording;
 use crate::spec::{History, Job, Policy, SearchKind, SpaceSpec};
 use crate::value::{Config, Parameter, Value};
 
-/// A search learns nothing from fewer times.
-const FEWEST_TIMES: usize = 6;
+/// A history with fewer successful measurements is left out, since the search would fit no model to it.
+const MIN_TIMES: usize = 6;
 
-type Measured = (Config, Option<f64>);
+/// A configuration and its time in milliseconds. `None` is a failure.
+type TimedConfig = (Config, Option<f64>);
 
 pub(super) fn read(
     task: Table<'_>,
@@ -34,11 +35,11 @@ pub(super) fn read(
     }
     let mut histories: Vec<History> = Vec::new();
     for item in items {
-        let history = one(item, ours, store)?;
+        let history = read_one(item, ours, store)?;
         let times = history.results.iter().filter(|(_, time_ms)| time_ms.is_some()).count();
-        if times < FEWEST_TIMES {
+        if times < MIN_TIMES {
             let problem = item.problem(format!("`{}` is too short to guide a search, and is left out", history.file));
-            warnings.push(problem.with_help(format!("it needs {FEWEST_TIMES} times, and has {times}")));
+            warnings.push(problem.with_help(format!("it needs {MIN_TIMES} times, and has {times}")));
         } else if histories.iter().all(|other| other.hash != history.hash) {
             if matches!(job, Job::Replay(replay) if replay.recording == history.hash) {
                 warnings.push(item.problem("this is the task's own recording, so its search knows the answers"));
@@ -49,14 +50,14 @@ pub(super) fn read(
     Ok(histories)
 }
 
-/// Only the default search has a model to guide.
+/// A warning if a task has a `history` that its search ignores: only `search = "auto"` has a model to guide.
 pub(super) fn unused(tasks: &[Item<'_>], policy: &Policy) -> Option<Problem> {
     let mut unguided = tasks.iter().filter(|task| policy.search != SearchKind::Auto || task.get("search").is_some());
     let item = unguided.find_map(|task| task.get("history"))?;
     Some(item.problem("`history` has no effect on this search").with_help(r#"it guides only `search = "auto"`"#))
 }
 
-fn one(item: Item<'_>, ours: &[Parameter], store: &Store) -> Read<History> {
+fn read_one(item: Item<'_>, ours: &[Parameter], store: &Store) -> Read<History> {
     let file = item.text()?;
     let bytes = store.peek(&store.folder.join(file), item)?;
     let hash = FileHash::of(&bytes);
@@ -78,19 +79,19 @@ fn one(item: Item<'_>, ours: &[Parameter], store: &Store) -> Read<History> {
     };
     let offered: Vec<Vec<bool>> =
         theirs.iter().map(|their| their.values.iter().map(|value| is_offered(their, value)).collect()).collect();
-    let (inside, outside): (Vec<Measured>, Vec<Measured>) = recording
+    let (inside, outside): (Vec<TimedConfig>, Vec<TimedConfig>) = recording
         .entries()
         .map(|(config, entry)| (config.clone(), entry.result.as_ref().ok().copied()))
         .partition(|(config, _)| config.0.iter().zip(&offered).all(|(&position, offered)| offered[position as usize]));
-    let mut results = thinned(inside, limits::HISTORY_RESULTS);
-    results.extend(thinned(outside, limits::HISTORY_RESULTS - results.len()));
+    let mut results = subsample(inside, limits::HISTORY_RESULTS);
+    results.extend(subsample(outside, limits::HISTORY_RESULTS - results.len()));
     let space = Arc::new(SpaceSpec { parameters: theirs.clone(), ..SpaceSpec::default() });
     Ok(History { file: file.to_owned(), hash, space, results })
 }
 
-/// The fastest quarter of `count`, then a fixed random sample of the rest, failures included.
-fn thinned(mut results: Vec<Measured>, count: usize) -> Vec<Measured> {
-    let time_ms = |result: &Measured| result.1.unwrap_or(f64::INFINITY);
+/// Keeps `count` results: the `count / 4` fastest, then a fixed random sample of the rest, failures included.
+fn subsample(mut results: Vec<TimedConfig>, count: usize) -> Vec<TimedConfig> {
+    let time_ms = |result: &TimedConfig| result.1.unwrap_or(f64::INFINITY);
     results.sort_by(|left, right| time_ms(left).total_cmp(&time_ms(right)));
     let fastest = results.len().min(count / 4);
     results[fastest..].shuffle(&mut ChaCha8Rng::seed_from_u64(0));

@@ -4,7 +4,7 @@
 pub(super) enum Include<'a> {
     Quoted(&'a str),
     Angled(&'a str),
-    /// Through a macro.
+    /// An include through a macro, as in `#include HEADER`.
     Computed,
 }
 

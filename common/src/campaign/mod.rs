@@ -41,7 +41,7 @@ pub struct Loaded {
     pub spec: CampaignSpec,
     /// The content of every file that a task names.
     pub files: BTreeMap<FileHash, Arc<[u8]>>,
-    /// The size of each task's space.
+    /// The number of configurations in each task's space, in the order of `spec.tasks`.
     pub sizes: Vec<Size>,
     /// Likely mistakes that do not stop it from running, one line each.
     pub warnings: Vec<String>,
@@ -51,7 +51,7 @@ pub struct Loaded {
 pub fn load(path: &Path) -> Result<Loaded, CampaignError> {
     with_file(path, |top, text, store| {
         let mut spec = settings::read(top, path)?;
-        // Before the tasks, whose weights carry the name.
+        // The name is checked first, because a task with a plain `weight` uses it as its model's name.
         spec.check_name().map_err(|error| top.item.locate(error))?;
         let items = task_items(top)?;
         let tasks = parallel::try_map(&items, |item| task::read(*item, &spec.name, &store))?;
@@ -134,7 +134,7 @@ fn merge(first: &mut TaskSpec, equal: TaskSpec) {
     }
 }
 
-/// A plain weight among weights by model is most often a task that was overlooked.
+/// Warns of a task with a plain `weight` where others have one for each model: most often it was overlooked.
 fn mixed_weights(tasks: &[Item<'_>], spec: &CampaignSpec) -> Option<Problem> {
     let plain = tasks.iter().find(|task| !task.get("weight").is_some_and(Item::is_table))?;
     let is_named = tasks.iter().any(|task| task.get("weight").and_then(|weight| weight.get(&spec.name)).is_some());

@@ -9,7 +9,7 @@ pub(super) fn try_map<T: Sync, R: Send, E: Send>(
     read: impl Fn(&T) -> Result<R, E> + Sync,
 ) -> Result<Vec<R>, E> {
     /// Each thread may hold an unpacked recording.
-    const MOST_THREADS: usize = 8;
+    const MAX_THREADS: usize = 8;
     let next = AtomicUsize::new(0);
     let work = || {
         let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
@@ -21,7 +21,7 @@ pub(super) fn try_map<T: Sync, R: Send, E: Send>(
         };
         results.inspect(stop_at_error).collect::<Vec<_>>()
     };
-    let thread_count = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS).min(items.len());
+    let thread_count = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS).min(items.len());
     let mut results = thread::scope(|scope| {
         let others: Vec<_> = (1..thread_count).flat_map(|_| thread::Builder::new().spawn_scoped(scope, work)).collect();
         let mut results = work();

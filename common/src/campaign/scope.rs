@@ -19,7 +19,7 @@ impl<'a> Scope<'a> {
             return Err(extra.key_problem(format!("there are more sizes than the limit of {}", limits::SIZES)));
         }
         let is_size = |name: &str| entries.iter().any(|entry| entry.key == name);
-        // Text such as `float`, `row-major` or `data/input` parses too.
+        // Text such as `float`, `row-major` or `data/input` also parses as an expression, but is meant as text.
         let is_arithmetic = |expr: &Expr| {
             let has_operator =
                 ["*", "+", "%", "//", "<<", ">>", " - ", " / "].iter().any(|sign| expr.text().contains(sign));

@@ -19,33 +19,36 @@ pub(super) fn is_source(path: &Path) -> bool {
         .is_some_and(|extension| SOURCE_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
-/// A file or a folder.
+/// A source file or an include folder.
 #[derive(Clone)]
-struct Place {
-    /// To read it by; a `..` in it follows symbolic links.
+struct SourcePath {
+    /// The path to read it by. A `..` in it follows symbolic links.
     real: PathBuf,
-    /// Absolute and with no `..`: where it would be in a copy that has no links.
-    plain: PathBuf,
-    /// The highest folder that a `..` on the way to it reached. A copy needs that folder too.
-    summit: Option<PathBuf>,
+    /// The absolute path with each `..` resolved by name: where it would be in a copy that has no links.
+    normalised: PathBuf,
+    /// The highest folder that a `..` in the path reached. `#include "../project/a.h"` compiles only in a copy that has
+    /// the folder above `project` too.
+    highest_ancestor: Option<PathBuf>,
 }
 
-impl Place {
+impl SourcePath {
     fn join(&self, path: impl AsRef<Path>) -> Self {
-        let (mut plain, mut summit) = (self.plain.clone(), None::<PathBuf>);
+        let (mut normalised, mut highest_ancestor) = (self.normalised.clone(), None::<PathBuf>);
         for component in path.as_ref().components().filter(|component| *component != Component::CurDir) {
             if component != Component::ParentDir {
-                plain.push(component);
-            } else if plain.pop() && summit.as_ref().is_none_or(|summit| summit.starts_with(&plain)) {
-                summit = Some(plain.clone());
+                normalised.push(component);
+            } else if normalised.pop()
+                && highest_ancestor.as_ref().is_none_or(|highest_ancestor| highest_ancestor.starts_with(&normalised))
+            {
+                highest_ancestor = Some(normalised.clone());
             }
         }
-        Self { real: self.real.join(path), plain, summit }
+        Self { real: self.real.join(path), normalised, highest_ancestor }
     }
 
     fn folder(&self) -> Self {
         let parent = |path: &Path| path.parent().unwrap_or(path).to_owned();
-        Self { real: parent(&self.real), plain: parent(&self.plain), summit: None }
+        Self { real: parent(&self.real), normalised: parent(&self.normalised), highest_ancestor: None }
     }
 }
 
@@ -59,12 +62,12 @@ pub(super) struct Sources {
 struct Gatherer<'a> {
     store: &'a Store,
     /// The folders of the include flags, each with whether it serves `#include <...>`.
-    search: Vec<(Place, bool)>,
+    search: Vec<(SourcePath, bool)>,
     hashes: BTreeMap<PathBuf, FileHash>,
     /// The nearest folder that holds everything so far.
     root: PathBuf,
-    /// A source that includes through a macro.
-    unclear: Option<PathBuf>,
+    /// The name of a source with an `#include MACRO`, whose header cannot be found by reading it.
+    computed_include: Option<PathBuf>,
 }
 
 pub(super) fn gather(
@@ -73,12 +76,12 @@ pub(super) fn gather(
     store: &Store,
     warnings: &mut Vec<Problem>,
 ) -> Read<Sources> {
-    let home = Place { real: store.folder.clone(), plain: store.folder.clone(), summit: None };
+    let home = SourcePath { real: store.folder.clone(), normalised: store.folder.clone(), highest_ancestor: None };
     let flags = includes::in_flags(&task.list("flags")?.into_iter().map(Item::text).collect::<Read<Vec<_>>>()?);
     let flags_item = task.get("flags").unwrap_or(task.item);
     let places = sources.iter().map(|source| Ok(home.join(source.text()?))).collect::<Read<Vec<_>>>()?;
-    let root = places.first().map_or(home.plain.clone(), |first| first.folder().plain);
-    let mut gatherer = Gatherer { store, search: Vec::new(), hashes: BTreeMap::new(), root, unclear: None };
+    let root = places.first().map_or(home.normalised.clone(), |first| first.folder().normalised);
+    let mut gatherer = Gatherer { store, search: Vec::new(), hashes: BTreeMap::new(), root, computed_include: None };
 
     for flag in &flags {
         if let Flag::Folder { option, path } = flag {
@@ -99,13 +102,13 @@ pub(super) fn gather(
         }
     }
     for item in task.list("files")? {
-        gatherer.cover(&home.plain);
+        gatherer.widen_root(&home.normalised);
         for path in store.expand(item)? {
             gatherer.add(home.join(&path), if is_source(&path) { Kind::Source } else { Kind::Data }, item)?;
         }
     }
-    if let Some(unclear) = gatherer.unclear.as_ref().filter(|_| task.get("files").is_none()) {
-        let problem = task.item.problem(format!("{} names a header through a macro", unclear.display()));
+    if let Some(computed_include) = gatherer.computed_include.as_ref().filter(|_| task.get("files").is_none()) {
+        let problem = task.item.problem(format!("{} names a header through a macro", computed_include.display()));
         warnings.push(problem.with_help("if it is one of yours, list it in `files`"));
     }
 
@@ -113,32 +116,33 @@ pub(super) fn gather(
     Ok(Sources {
         files: gatherer.hashes.iter().map(|(path, hash)| Ok((moved(path)?, *hash))).collect::<Read<_>>()?,
         flags: flags.iter().flat_map(|flag| gatherer.rewrite(flag, &home)).collect(),
-        paths: places.iter().map(|place| moved(&place.plain)).collect::<Read<_>>()?,
+        paths: places.iter().map(|place| moved(&place.normalised)).collect::<Read<_>>()?,
     })
 }
 
 impl Gatherer<'_> {
-    fn cover(&mut self, folder: &Path) {
+    /// Moves the root up until it holds `folder`.
+    fn widen_root(&mut self, folder: &Path) {
         while !folder.starts_with(&self.root) && self.root.pop() {}
     }
 
     /// Adds a file and whatever it includes.
-    fn add(&mut self, first: Place, kind: Kind, cause: Item<'_>) -> Read<()> {
+    fn add(&mut self, first: SourcePath, kind: Kind, cause: Item<'_>) -> Read<()> {
         let mut pending = vec![first];
         while let Some(place) = pending.pop() {
-            if self.hashes.contains_key(&place.plain) {
+            if self.hashes.contains_key(&place.normalised) {
                 continue;
             }
             if self.hashes.len() == limits::FILES_PER_TASK {
                 return Err(store::too_many_files(cause));
             }
             let (stored, folder) = (self.store.get(&place.real, kind, cause)?, place.folder());
-            self.cover(&folder.plain);
-            self.hashes.insert(place.plain, stored.hash);
+            self.widen_root(&folder.normalised);
+            self.hashes.insert(place.normalised, stored.hash);
             let text = String::from_utf8_lossy(if kind == Kind::Source { &stored.bytes } else { &[] });
             for include in includes::in_source(&text) {
                 if include == Include::Computed {
-                    self.unclear = place.real.file_name().map(PathBuf::from);
+                    self.computed_include = place.real.file_name().map(PathBuf::from);
                 }
                 pending.extend(self.find(&folder, &include));
             }
@@ -147,7 +151,7 @@ impl Gatherer<'_> {
     }
 
     /// Looks where the compiler would. A header that is not found is the system's, or the compiler's to complain of.
-    fn find(&mut self, beside: &Place, include: &Include<'_>) -> Option<Place> {
+    fn find(&mut self, beside: &SourcePath, include: &Include<'_>) -> Option<SourcePath> {
         let (name, is_quoted) = match include {
             Include::Quoted(name) | Include::Angled(name) if name.starts_with('/') => return None,
             Include::Quoted(name) => (name, true),
@@ -158,19 +162,19 @@ impl Gatherer<'_> {
         let mut folders = is_quoted.then_some(beside).into_iter().chain(searched.map(|(folder, _)| folder));
         let folder = folders.find(|folder| folder.real.join(name).is_file())?.clone();
         let header = folder.join(name);
-        self.cover(&folder.plain);
-        header.summit.iter().for_each(|summit| self.cover(summit));
+        self.widen_root(&folder.normalised);
+        header.highest_ancestor.iter().for_each(|highest_ancestor| self.widen_root(highest_ancestor));
         Some(header)
     }
 
     /// The words of a flag for a compiler that runs in the root. A folder outside it gave no header, and is dropped.
-    fn rewrite(&self, flag: &Flag<'_>, home: &Place) -> Vec<String> {
+    fn rewrite(&self, flag: &Flag<'_>, home: &SourcePath) -> Vec<String> {
         let moved = |path: &str| {
-            let moved = home.join(path).plain.strip_prefix(&self.root).ok()?.to_str()?.to_owned();
+            let moved = home.join(path).normalised.strip_prefix(&self.root).ok()?.to_str()?.to_owned();
             Some(if moved.is_empty() { ".".to_owned() } else { moved })
         };
         let moved_file = |path: &str| {
-            let is_ours = self.hashes.contains_key(&home.join(path).plain);
+            let is_ours = self.hashes.contains_key(&home.join(path).normalised);
             moved(path).filter(|_| is_ours).unwrap_or_else(|| path.to_owned())
         };
         match flag {

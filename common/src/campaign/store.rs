@@ -19,11 +19,11 @@ fn read_regular(path: &Path) -> io::Result<Vec<u8>> {
     text::read_at_most(path, limits::FILE_BYTES)
 }
 
-/// For a file that is missing: the one beside it whose name is close.
+/// Advice for a missing file: the file in the same folder whose name is closest.
 pub(super) fn similar_file(path: &Path) -> Option<String> {
-    const MOST_LOOKED_AT: usize = 10_000;
+    const MAX_ENTRIES_SCANNED: usize = 10_000;
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let entries = fs::read_dir(folder).ok().filter(|_| !path.exists())?.flatten().take(MOST_LOOKED_AT);
+    let entries = fs::read_dir(folder).ok().filter(|_| !path.exists())?.flatten().take(MAX_ENTRIES_SCANNED);
     let mut names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort_unstable();
     let likely = suggest::closest(path.file_name()?.to_str()?, names.iter().map(String::as_str))?;
@@ -143,7 +143,7 @@ pub(super) fn too_many_files(cause: Item<'_>) -> Problem {
     cause.problem(format!("this leads to more files than the limit of {} for one task", limits::FILES_PER_TASK))
 }
 
-/// The form that a path has in a scratch folder.
+/// The path as text, which is how a task stores it and a measurer's scratch folder gets it.
 pub(super) fn portable(path: &Path, cause: Item<'_>) -> Read<String> {
     let text =
         path.to_str().ok_or_else(|| cause.problem(format!("the name of {path:?} is not UTF-8; rename the file")))?;

@@ -14,14 +14,14 @@ use crate::recording::Recording;
 use crate::space::Size;
 use crate::spec::{BackendKind, Job, ReplayJob, TaskSpec};
 
-pub(super) struct Task {
+pub(super) struct LoadedTask {
     pub(super) spec: TaskSpec,
     pub(super) size: Size,
     pub(super) warnings: Vec<Problem>,
 }
 
-/// Plain weights go to the model called `campaign`.
-pub(super) fn read(item: Item<'_>, campaign: &str, store: &Store) -> Read<Task> {
+/// Reads and checks one task. A plain `weight = 3` counts for a model that is named after the `campaign`.
+pub(super) fn read(item: Item<'_>, campaign: &str, store: &Store) -> Read<LoadedTask> {
     let (table, name) = open(item)?;
     let backend = backend(table.required("backend", r#""c""#)?)?;
     let scope = Scope::read(table)?;
@@ -75,11 +75,11 @@ pub(super) fn read(item: Item<'_>, campaign: &str, store: &Store) -> Read<Task> 
     };
     let space = spec.check().map_err(|error| item.locate(error))?;
     spec.id = spec.content_id();
-    warnings.extend(space.suspects().filter_map(|suspect| {
-        let message = format!("`{}` raises an error for some configurations, which are left out", suspect.constraint);
-        Some(table.get("constraints")?.problem(message).with_help(suspect.error.as_ref()?.to_string()))
+    warnings.extend(space.erroring_constraints().filter_map(|note| {
+        let message = format!("`{}` raises an error for some configurations, which are left out", note.constraint);
+        Some(table.get("constraints")?.problem(message).with_help(note.error.as_ref()?.to_string()))
     }));
-    Ok(Task { spec, size: space.size(), warnings })
+    Ok(LoadedTask { spec, size: space.size(), warnings })
 }
 
 /// The task's name and the size of its space. Of its files, only a recording is read.

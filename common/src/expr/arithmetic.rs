@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
-use super::error::{Fault, Steps};
+use super::error::{StepCounter, UnplacedError};
 use super::object::Object;
-use super::syntax::{Binary, Unary};
+use super::syntax::{BinaryOp, UnaryOp};
 
 #[derive(Clone, Copy)]
 pub(super) enum Number {
@@ -45,41 +45,46 @@ impl Number {
     }
 }
 
-pub(super) fn checked(int: Option<i128>) -> Result<Object, Fault> {
-    int.map(Object::Int).ok_or_else(Fault::overflow)
+pub(super) fn checked(int: Option<i128>) -> Result<Object, UnplacedError> {
+    int.map(Object::Int).ok_or_else(UnplacedError::overflow)
 }
 
-pub(super) fn unary(operator: Unary, operand: &Object) -> Result<Object, Fault> {
+pub(super) fn unary(operator: UnaryOp, operand: &Object) -> Result<Object, UnplacedError> {
     match operator {
-        Unary::Not => Ok(Object::Bool(!operand.is_true())),
-        Unary::Invert => Ok(Object::Int(!operand.integer()?)),
-        Unary::Plus | Unary::Minus => match (operand.number()?, operator == Unary::Minus) {
+        UnaryOp::Not => Ok(Object::Bool(!operand.is_true())),
+        UnaryOp::Invert => Ok(Object::Int(!operand.integer()?)),
+        UnaryOp::Plus | UnaryOp::Minus => match (operand.number()?, operator == UnaryOp::Minus) {
             (Number::Int(int), negate) => checked(if negate { int.checked_neg() } else { Some(int) }),
             (Number::Float(float), negate) => Ok(Object::Float(if negate { -float } else { float })),
         },
     }
 }
 
-pub(super) fn binary(operator: Binary, left: &Object, right: &Object, steps: &mut Steps) -> Result<Object, Fault> {
+pub(super) fn binary(
+    operator: BinaryOp,
+    left: &Object,
+    right: &Object,
+    steps: &mut StepCounter,
+) -> Result<Object, UnplacedError> {
     match (operator, left.as_number(), right.as_number()) {
         (_, Some(Number::Int(a)), Some(Number::Int(b))) => {
             let result = on_integers(operator, a, b)?;
-            let keeps_booleans = matches!(operator, Binary::BitAnd | Binary::BitOr | Binary::BitXor)
+            let keeps_booleans = matches!(operator, BinaryOp::BitAnd | BinaryOp::BitOr | BinaryOp::BitXor)
                 && matches!((left, right), (Object::Bool(_), Object::Bool(_)));
             Ok(if keeps_booleans { Object::Bool(result.is_true()) } else { result })
         }
-        (Binary::Add, None, _) | (Binary::Add, _, None) => left.concatenate(right, steps),
-        (Binary::Multiply, None, _) => left.repeat(right, steps),
-        (Binary::Multiply, _, None) => right.repeat(left, steps),
-        (Binary::Modulo, None, _) if matches!(left, Object::Text(_)) => {
-            Err(Fault::limit("formatting a string with `%` is not supported"))
+        (BinaryOp::Add, None, _) | (BinaryOp::Add, _, None) => left.concatenate(right, steps),
+        (BinaryOp::Multiply, None, _) => left.repeat(right, steps),
+        (BinaryOp::Multiply, _, None) => right.repeat(left, steps),
+        (BinaryOp::Modulo, None, _) if matches!(left, Object::Text(_)) => {
+            Err(UnplacedError::limit("formatting a string with `%` is not supported"))
         }
         _ => on_floats(operator, left.number()?.as_f64(), right.number()?.as_f64()),
     }
 }
 
-fn division_by_zero() -> Fault {
-    Fault::undefined("division by zero")
+fn division_by_zero() -> UnplacedError {
+    UnplacedError::undefined("division by zero")
 }
 
 /// The quotient rounded down, and the remainder with the divisor's sign.
@@ -96,25 +101,27 @@ pub(crate) fn gcd(mut a: u128, mut b: u128) -> u128 {
     a
 }
 
-fn on_integers(operator: Binary, a: i128, b: i128) -> Result<Object, Fault> {
+fn on_integers(operator: BinaryOp, a: i128, b: i128) -> Result<Object, UnplacedError> {
     checked(match operator {
-        Binary::Divide | Binary::FloorDivide | Binary::Modulo if b == 0 => return Err(division_by_zero()),
-        Binary::ShiftLeft | Binary::ShiftRight if b < 0 => return Err(Fault::undefined("negative shift count")),
-        Binary::Divide => return Ok(Object::Float(true_divide(a, b))),
-        Binary::Power if b < 0 => return on_floats(operator, a as f64, b as f64),
-        Binary::Add => a.checked_add(b),
-        Binary::Subtract => a.checked_sub(b),
-        Binary::Multiply => a.checked_mul(b),
-        Binary::FloorDivide => floor_divide(a, b).map(|(quotient, _)| quotient),
-        Binary::Modulo => floor_divide(a, b).map(|(_, remainder)| remainder),
+        BinaryOp::Divide | BinaryOp::FloorDivide | BinaryOp::Modulo if b == 0 => return Err(division_by_zero()),
+        BinaryOp::ShiftLeft | BinaryOp::ShiftRight if b < 0 => {
+            return Err(UnplacedError::undefined("negative shift count"));
+        }
+        BinaryOp::Divide => return Ok(Object::Float(true_divide(a, b))),
+        BinaryOp::Power if b < 0 => return on_floats(operator, a as f64, b as f64),
+        BinaryOp::Add => a.checked_add(b),
+        BinaryOp::Subtract => a.checked_sub(b),
+        BinaryOp::Multiply => a.checked_mul(b),
+        BinaryOp::FloorDivide => floor_divide(a, b).map(|(quotient, _)| quotient),
+        BinaryOp::Modulo => floor_divide(a, b).map(|(_, remainder)| remainder),
         // Only 0, 1 and -1 survive a larger exponent, and for them its parity decides.
-        Binary::Power => a.checked_pow(b.min(128 + b % 2) as u32),
-        Binary::ShiftLeft if a == 0 => Some(0),
-        Binary::ShiftLeft => (b < 127).then(|| a.checked_mul(1 << b)).flatten(),
-        Binary::ShiftRight => Some(a >> b.min(127)),
-        Binary::BitAnd => Some(a & b),
-        Binary::BitOr => Some(a | b),
-        Binary::BitXor => Some(a ^ b),
+        BinaryOp::Power => a.checked_pow(b.min(128 + b % 2) as u32),
+        BinaryOp::ShiftLeft if a == 0 => Some(0),
+        BinaryOp::ShiftLeft => (b < 127).then(|| a.checked_mul(1 << b)).flatten(),
+        BinaryOp::ShiftRight => Some(a >> b.min(127)),
+        BinaryOp::BitAnd => Some(a & b),
+        BinaryOp::BitOr => Some(a | b),
+        BinaryOp::BitXor => Some(a ^ b),
     })
 }
 
@@ -135,18 +142,18 @@ fn true_divide(a: i128, b: i128) -> f64 {
     if (a < 0) == (b < 0) { magnitude } else { -magnitude }
 }
 
-fn on_floats(operator: Binary, a: f64, b: f64) -> Result<Object, Fault> {
+fn on_floats(operator: BinaryOp, a: f64, b: f64) -> Result<Object, UnplacedError> {
     Object::float(match operator {
-        Binary::Divide | Binary::FloorDivide | Binary::Modulo if b == 0.0 => return Err(division_by_zero()),
-        Binary::Power if a == 0.0 && b < 0.0 => return Err(division_by_zero()),
-        Binary::Add => a + b,
-        Binary::Subtract => a - b,
-        Binary::Multiply => a * b,
-        Binary::Divide => a / b,
-        Binary::FloorDivide => floor_divide_floats(a, b).0,
-        Binary::Modulo => floor_divide_floats(a, b).1,
-        Binary::Power => a.powf(b),
-        _ => return Err(Fault::wrong_type("bit operations need integers, not floats")),
+        BinaryOp::Divide | BinaryOp::FloorDivide | BinaryOp::Modulo if b == 0.0 => return Err(division_by_zero()),
+        BinaryOp::Power if a == 0.0 && b < 0.0 => return Err(division_by_zero()),
+        BinaryOp::Add => a + b,
+        BinaryOp::Subtract => a - b,
+        BinaryOp::Multiply => a * b,
+        BinaryOp::Divide => a / b,
+        BinaryOp::FloorDivide => floor_divide_floats(a, b).0,
+        BinaryOp::Modulo => floor_divide_floats(a, b).1,
+        BinaryOp::Power => a.powf(b),
+        _ => return Err(UnplacedError::wrong_type("bit operations need integers, not floats")),
     })
 }
 

@@ -1,17 +1,17 @@
-//! What can be said of an integer expression while some of its names still range over their values.
+//! Interval arithmetic: the range of an integer expression while some of its names still range over their values.
 //!
-//! `None` says nothing. Bounds also promise that the evaluation raises no error.
+//! `None` means that nothing is known. Bounds also guarantee that the evaluation raises no error.
 
 use std::cmp::Ordering;
 
 use super::arithmetic::floor_divide;
-use super::syntax::{Binary, Comparison, Kind, Node, Unary};
+use super::syntax::{BinaryOp, ComparisonOp, Node, NodeKind, UnaryOp};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bounds {
     low: i128,
     high: i128,
-    /// Positive, and divides every value. It tells early that `3 * b * c` is never 1024.
+    /// A positive divisor of every value. It shows early that `3 * b * c` is never 1024.
     factor: i128,
 }
 
@@ -51,21 +51,21 @@ impl Bounds {
         Some(Self::between(a.min(b).min(c).min(d), a.max(b).max(c).max(d)))
     }
 
-    fn apply(self, operator: Binary, other: Self) -> Option<Self> {
+    fn apply(self, operator: BinaryOp, other: Self) -> Option<Self> {
         match operator {
-            Binary::Add => Some(Self::between(self.low.checked_add(other.low)?, self.high.checked_add(other.high)?)),
-            Binary::Subtract => self.corners(other, i128::checked_sub),
-            Binary::Multiply => {
+            BinaryOp::Add => Some(Self::between(self.low.checked_add(other.low)?, self.high.checked_add(other.high)?)),
+            BinaryOp::Subtract => self.corners(other, i128::checked_sub),
+            BinaryOp::Multiply => {
                 let product = self.corners(other, i128::checked_mul)?;
                 Some(Self { factor: self.factor.checked_mul(other.factor)?.max(product.factor), ..product })
             }
-            Binary::FloorDivide if other.low > 0 => self.corners(other, |a, b| Some(floor_divide(a, b)?.0)),
-            Binary::Modulo if other.low > 0 => Some(match (self.single(), other.single()) {
+            BinaryOp::FloorDivide if other.low > 0 => self.corners(other, |a, b| Some(floor_divide(a, b)?.0)),
+            BinaryOp::Modulo if other.low > 0 => Some(match (self.single(), other.single()) {
                 (Some(a), Some(b)) => Self::exactly(a.rem_euclid(b)),
                 (Some(a), None) if a % other.factor != 0 => Self::between(1, other.high - 1),
                 _ => Self::between(0, other.high - 1),
             }),
-            Binary::Power if self.low > 0 && other.low >= 0 => {
+            BinaryOp::Power if self.low > 0 && other.low >= 0 => {
                 self.corners(other, |base, exponent| base.checked_pow(exponent.try_into().ok()?))
             }
             _ => None,
@@ -73,11 +73,11 @@ impl Bounds {
     }
 
     /// The outer `None` is for an operator that is not understood.
-    fn compare(self, operator: Comparison, other: Self) -> Option<Option<bool>> {
+    fn compare(self, operator: ComparisonOp, other: Self) -> Option<Option<bool>> {
         let at_ends = [operator.accepts(self.low.cmp(&other.high))?, operator.accepts(self.high.cmp(&other.low))?];
-        let is_equality = matches!(operator, Comparison::Equal | Comparison::NotEqual);
+        let is_equality = matches!(operator, ComparisonOp::Equal | ComparisonOp::NotEqual);
         Some(if is_equality && (self.single().is_none() || other.single().is_none()) {
-            (self.excludes(other) || other.excludes(self)).then_some(operator == Comparison::NotEqual)
+            (self.excludes(other) || other.excludes(self)).then_some(operator == ComparisonOp::NotEqual)
         } else {
             (at_ends[0] == at_ends[1]).then_some(at_ends[0])
         })
@@ -86,12 +86,14 @@ impl Bounds {
 
 pub(super) fn of(node: &Node, name: &impl Fn(usize) -> Option<Bounds>) -> Option<Bounds> {
     match &node.kind {
-        Kind::Constant(object) => Some(Bounds::exactly(object.as_word()?.into())),
-        Kind::Name(slot) => name(*slot),
-        Kind::Unary(Unary::Minus, operand) => Bounds::exactly(0).apply(Binary::Subtract, of(operand, name)?),
-        Kind::Unary(Unary::Not, operand) => Some(Bounds::of_truth(of(operand, name)?.truth().map(|truth| !truth))),
-        Kind::Binary(operator, left, right) => of(left, name)?.apply(*operator, of(right, name)?),
-        Kind::Compare(first, rest) => {
+        NodeKind::Constant(object) => Some(Bounds::exactly(object.as_i64()?.into())),
+        NodeKind::Name(slot) => name(*slot),
+        NodeKind::UnaryOp(UnaryOp::Minus, operand) => Bounds::exactly(0).apply(BinaryOp::Subtract, of(operand, name)?),
+        NodeKind::UnaryOp(UnaryOp::Not, operand) => {
+            Some(Bounds::of_truth(of(operand, name)?.truth().map(|truth| !truth)))
+        }
+        NodeKind::BinaryOp(operator, left, right) => of(left, name)?.apply(*operator, of(right, name)?),
+        NodeKind::Compare(first, rest) => {
             let (mut left, mut all_hold) = (of(first, name)?, Some(true));
             for (operator, right) in rest {
                 let right = of(right, name)?;
@@ -104,16 +106,16 @@ pub(super) fn of(node: &Node, name: &impl Fn(usize) -> Option<Bounds>) -> Option
             }
             Some(Bounds::of_truth(all_hold))
         }
-        Kind::And(parts) => first_that_is(false, parts, name),
-        Kind::Or(parts) => first_that_is(true, parts, name),
-        Kind::Conditional { test, then, otherwise } => match of(test, name)?.truth() {
+        NodeKind::And(parts) => first_that_is(false, parts, name),
+        NodeKind::Or(parts) => first_that_is(true, parts, name),
+        NodeKind::Conditional { test, then, otherwise } => match of(test, name)?.truth() {
             Some(truth) => of(if truth { then } else { otherwise }, name),
             None => Some(of(then, name)?.union(of(otherwise, name)?)),
         },
-        Kind::Call(function, arguments) => match arguments.as_slice() {
-            [Node { kind: Kind::List(items) | Kind::Tuple(items), .. }] if function.is_product() => {
-                items.iter().try_fold(Bounds::exactly(1), |total, item| total.apply(Binary::Multiply, of(item, name)?))
-            }
+        NodeKind::Call(function, arguments) => match arguments.as_slice() {
+            [Node { kind: NodeKind::List(items) | NodeKind::Tuple(items), .. }] if function.is_product() => items
+                .iter()
+                .try_fold(Bounds::exactly(1), |total, item| total.apply(BinaryOp::Multiply, of(item, name)?)),
             [first, rest @ ..] if !rest.is_empty() => {
                 let pick = if function.extreme()? == Ordering::Less { i128::min } else { i128::max };
                 rest.iter()

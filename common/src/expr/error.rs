@@ -12,7 +12,8 @@ pub enum ErrorKind {
     Type,
     /// It has no result for these values: a division by zero, an index out of range.
     Undefined,
-    /// Python could go on, but we do not.
+    /// One of this evaluator's limits was reached, such as that on steps or on an integer's size. Python has no such
+    /// limit.
     Limit,
 }
 
@@ -22,7 +23,7 @@ pub struct ExprError {
     pub kind: ErrorKind,
     pub message: String,
     pub help: Option<String>,
-    /// Bytes of the expression's text.
+    /// The byte range at fault in the expression's text.
     pub span: Range<usize>,
 }
 
@@ -37,9 +38,9 @@ impl ExprError {
 }
 
 /// An error that has no place in the text yet.
-pub(super) struct Fault(ErrorKind, String);
+pub(super) struct UnplacedError(ErrorKind, String);
 
-impl Fault {
+impl UnplacedError {
     pub(super) fn wrong_type(message: impl Into<String>) -> Self {
         Self(ErrorKind::Type, message.into())
     }
@@ -67,25 +68,29 @@ impl Fault {
 
 /// The work that one evaluation has done.
 #[derive(Default)]
-pub(super) struct Steps(pub(super) u64);
+pub(super) struct StepCounter(pub(super) u64);
 
-impl Steps {
-    pub(super) fn take(&mut self, count: usize) -> Result<(), Fault> {
+impl StepCounter {
+    pub(super) fn take(&mut self, count: usize) -> Result<(), UnplacedError> {
         self.0 += count as u64;
         if self.0 > limits::EXPRESSION_STEPS {
-            return Err(Fault::limit(format!("this takes more than the limit of {} steps", limits::EXPRESSION_STEPS)));
+            return Err(UnplacedError::limit(format!(
+                "this takes more than the limit of {} steps",
+                limits::EXPRESSION_STEPS
+            )));
         }
         Ok(())
     }
 
-    /// Pays for a sequence before it is made.
-    pub(super) fn make(&mut self, length: u128) -> Result<usize, Fault> {
+    /// Counts a sequence's items against the limits before it is made.
+    pub(super) fn make(&mut self, length: u128) -> Result<usize, UnplacedError> {
         let length = checked_length(length)?;
         self.take(length).map(|()| length)
     }
 }
 
-pub(super) fn checked_length(length: u128) -> Result<usize, Fault> {
+pub(super) fn checked_length(length: u128) -> Result<usize, UnplacedError> {
     let fitting = usize::try_from(length).ok().filter(|&length| length <= limits::LIST_ITEMS);
-    fitting.ok_or_else(|| Fault::limit(format!("this is longer than the limit of {} items", limits::LIST_ITEMS)))
+    fitting
+        .ok_or_else(|| UnplacedError::limit(format!("this is longer than the limit of {} items", limits::LIST_ITEMS)))
 }

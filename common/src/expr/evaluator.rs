@@ -1,10 +1,10 @@
 //! Walks a tree to its value, counting the steps.
 
 use super::arithmetic;
-use super::error::{self, ExprError, Fault, Steps};
-use super::functions::Function;
+use super::error::{self, ExprError, StepCounter, UnplacedError};
+use super::functions::Builtin;
 use super::object::Object;
-use super::syntax::{Clause, Comparison, Kind, Node};
+use super::syntax::{Clause, ComparisonOp, Node, NodeKind};
 
 type Evaluated<T = Object> = Result<T, ExprError>;
 
@@ -13,7 +13,7 @@ pub(super) struct Evaluator<'a> {
     outer: &'a dyn Fn(usize) -> Option<Object>,
     /// Comprehension variables, innermost last.
     locals: Vec<(usize, Object)>,
-    pub(super) steps: Steps,
+    pub(super) steps: StepCounter,
 }
 
 /// A comprehension under way.
@@ -31,49 +31,51 @@ impl Collector<'_> {
 
 impl<'a> Evaluator<'a> {
     pub(super) fn new(outer: &'a dyn Fn(usize) -> Option<Object>) -> Self {
-        Self { outer, locals: Vec::new(), steps: Steps::default() }
+        Self { outer, locals: Vec::new(), steps: StepCounter::default() }
     }
 
     pub(super) fn evaluate(&mut self, node: &Node) -> Evaluated {
-        let here = |fault: Fault| fault.at(&node.span);
+        let here = |fault: UnplacedError| fault.at(&node.span);
         self.steps.take(1).map_err(here)?;
         match &node.kind {
-            Kind::Constant(object) => Ok(object.clone()),
-            Kind::Name(slot) => self.look_up(*slot).map_err(here),
-            Kind::Unary(operator, operand) => arithmetic::unary(*operator, &self.evaluate(operand)?).map_err(here),
-            Kind::Binary(operator, left, right) => {
+            NodeKind::Constant(object) => Ok(object.clone()),
+            NodeKind::Name(slot) => self.look_up(*slot).map_err(here),
+            NodeKind::UnaryOp(operator, operand) => {
+                arithmetic::unary(*operator, &self.evaluate(operand)?).map_err(here)
+            }
+            NodeKind::BinaryOp(operator, left, right) => {
                 let (left, right) = (self.evaluate(left)?, self.evaluate(right)?);
                 arithmetic::binary(*operator, &left, &right, &mut self.steps).map_err(here)
             }
-            Kind::Compare(first, rest) => self.chain(node, first, rest).map(Object::Bool),
-            Kind::And(parts) => self.first_that_is(false, parts),
-            Kind::Or(parts) => self.first_that_is(true, parts),
-            Kind::Conditional { test, then, otherwise } => {
+            NodeKind::Compare(first, rest) => self.chain(node, first, rest).map(Object::Bool),
+            NodeKind::And(parts) => self.first_that_is(false, parts),
+            NodeKind::Or(parts) => self.first_that_is(true, parts),
+            NodeKind::Conditional { test, then, otherwise } => {
                 let branch = if self.evaluate(test)?.is_true() { then } else { otherwise };
                 self.evaluate(branch)
             }
-            Kind::List(items) => self.each(items).map(|items| Object::List(items.into())),
-            Kind::Tuple(items) => self.each(items).map(|items| Object::Tuple(items.into())),
-            Kind::Comprehension { element, clauses, .. } => self.comprehension(element, clauses, None),
-            Kind::Index(sequence, index) => {
+            NodeKind::List(items) => self.each(items).map(|items| Object::List(items.into())),
+            NodeKind::Tuple(items) => self.each(items).map(|items| Object::Tuple(items.into())),
+            NodeKind::Comprehension { element, clauses, .. } => self.comprehension(element, clauses, None),
+            NodeKind::Index(sequence, index) => {
                 let (sequence, index) = (self.evaluate(sequence)?, self.evaluate(index)?);
                 sequence.index(&index, &mut self.steps).map_err(here)
             }
-            Kind::Slice(sequence, parts) => self.slice(node, sequence, parts),
-            Kind::Call(function, arguments) => self.call(node, *function, arguments),
+            NodeKind::Slice(sequence, parts) => self.slice(node, sequence, parts),
+            NodeKind::Call(function, arguments) => self.call(node, *function, arguments),
         }
     }
 
-    fn look_up(&self, slot: usize) -> Result<Object, Fault> {
+    fn look_up(&self, slot: usize) -> Result<Object, UnplacedError> {
         let local = self.locals.iter().rev().find(|(bound, _)| *bound == slot).map(|(_, object)| object.clone());
-        local.or_else(|| (self.outer)(slot)).ok_or_else(|| Fault::undefined("this name has no value"))
+        local.or_else(|| (self.outer)(slot)).ok_or_else(|| UnplacedError::undefined("this name has no value"))
     }
 
     fn each(&mut self, nodes: &[Node]) -> Evaluated<Vec<Object>> {
         nodes.iter().map(|node| self.evaluate(node)).collect()
     }
 
-    fn chain(&mut self, node: &Node, first: &Node, rest: &[(Comparison, Node)]) -> Evaluated<bool> {
+    fn chain(&mut self, node: &Node, first: &Node, rest: &[(ComparisonOp, Node)]) -> Evaluated<bool> {
         let mut left = self.evaluate(first)?;
         for (operator, right) in rest {
             let right = self.evaluate(right)?;
@@ -108,9 +110,9 @@ impl<'a> Evaluator<'a> {
         sequence.slice(ends, &mut self.steps).map_err(|fault| fault.at(&node.span))
     }
 
-    fn call(&mut self, node: &Node, function: Function, arguments: &[Node]) -> Evaluated {
+    fn call(&mut self, node: &Node, function: Builtin, arguments: &[Node]) -> Evaluated {
         let arguments = match arguments {
-            [Node { kind: Kind::Comprehension { element, clauses, lazy: true }, .. }] => {
+            [Node { kind: NodeKind::Comprehension { element, clauses, lazy: true }, .. }] => {
                 vec![self.comprehension(element, clauses, function.stops_at())?]
             }
             _ => self.each(arguments)?,
@@ -137,7 +139,7 @@ impl<'a> Evaluator<'a> {
                 }
             }
             Some((Clause::For(slots, source), rest)) => {
-                let here = |fault: Fault| fault.at(&source.span);
+                let here = |fault: UnplacedError| fault.at(&source.span);
                 let outer_count = self.locals.len();
                 for item in self.evaluate(source)?.items(&mut self.steps).map_err(here)?.iter() {
                     self.bind(slots, item).map_err(here)?;
@@ -152,14 +154,18 @@ impl<'a> Evaluator<'a> {
         Ok(())
     }
 
-    fn bind(&mut self, slots: &[usize], item: &Object) -> Result<(), Fault> {
+    fn bind(&mut self, slots: &[usize], item: &Object) -> Result<(), UnplacedError> {
         if let [slot] = slots {
             self.locals.push((*slot, item.clone()));
             return Ok(());
         }
         let parts = item.items(&mut self.steps)?;
         if parts.len() != slots.len() {
-            return Err(Fault::undefined(format!("cannot unpack {} items into {} names", parts.len(), slots.len())));
+            return Err(UnplacedError::undefined(format!(
+                "cannot unpack {} items into {} names",
+                parts.len(),
+                slots.len()
+            )));
         }
         self.locals.extend(slots.iter().copied().zip(parts.iter().cloned()));
         Ok(())

@@ -4,10 +4,10 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use super::arithmetic::{self, Number, checked};
-use super::error::{ErrorKind, ExprError, Fault, Steps};
+use super::error::{ErrorKind, ExprError, StepCounter, UnplacedError};
 use super::object::Object;
 use super::sequence::IntRange;
-use super::syntax::Binary;
+use super::syntax::BinaryOp;
 use crate::suggest;
 
 /// Those of Python's `math` module may be written with or without `math.`.
@@ -17,9 +17,9 @@ const NAMES: [&str; 24] = [
 ];
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Function(&'static str);
+pub(super) struct Builtin(&'static str);
 
-impl Function {
+impl Builtin {
     pub(super) fn named(name: &str, span: Range<usize>) -> Result<Self, ExprError> {
         NAMES.into_iter().find(|known| *known == name).map(Self).ok_or_else(|| ExprError {
             kind: ErrorKind::Name,
@@ -29,7 +29,7 @@ impl Function {
         })
     }
 
-    /// The truth of the item at which it stops reading a generator.
+    /// The truth value that ends the reading of a generator: `true` for `any`, and `false` for `all`.
     pub(super) fn stops_at(self) -> Option<bool> {
         matches!(self.0, "all" | "any").then_some(self.0 == "any")
     }
@@ -43,7 +43,7 @@ impl Function {
         matches!(self.0, "min" | "max").then_some(if self.0 == "min" { Ordering::Less } else { Ordering::Greater })
     }
 
-    pub(super) fn call(self, arguments: &[Object], steps: &mut Steps) -> Result<Object, Fault> {
+    pub(super) fn call(self, arguments: &[Object], steps: &mut StepCounter) -> Result<Object, UnplacedError> {
         let range = |start, stop, step| IntRange::new(start, stop, step).map(Object::Range);
         if let Some(side) = self.extreme() {
             return match arguments {
@@ -76,11 +76,11 @@ impl Function {
             ("tuple", [items]) => items.items(steps).map(Object::Tuple),
             ("log", [x]) => logarithm(x, f64::ln),
             ("log", [x, base]) => {
-                arithmetic::binary(Binary::Divide, &logarithm(x, f64::ln)?, &logarithm(base, f64::ln)?, steps)
+                arithmetic::binary(BinaryOp::Divide, &logarithm(x, f64::ln)?, &logarithm(base, f64::ln)?, steps)
             }
             ("log2", [x]) => logarithm(x, f64::log2),
-            ("pow", [base, exponent]) => arithmetic::binary(Binary::Power, base, exponent, steps),
-            ("prod", [items]) => fold(items, Object::Int(1), Binary::Multiply, steps),
+            ("pow", [base, exponent]) => arithmetic::binary(BinaryOp::Power, base, exponent, steps),
+            ("prod", [items]) => fold(items, Object::Int(1), BinaryOp::Multiply, steps),
             ("range", [stop]) => range(0, stop.integer()?, 1),
             ("range", [start, stop]) => range(start.integer()?, stop.integer()?, 1),
             ("range", [start, stop, step]) => range(start.integer()?, stop.integer()?, step.integer()?),
@@ -88,54 +88,57 @@ impl Function {
             ("round", [x, digits]) => round_to(x.number()?, digits.integer()?),
             ("sorted", [items]) => Ok(Object::List(sorted(&items.items(steps)?, steps)?.into())),
             ("sqrt", [x]) => Object::float(x.number()?.as_f64().sqrt()).map_err(|_| outside_domain()),
-            ("sum", [items]) => fold(items, Object::Int(0), Binary::Add, steps),
-            ("sum", [_, Object::Text(_)]) => Err(Fault::wrong_type("`sum` does not add strings")),
-            ("sum", [items, start]) => fold(items, start.clone(), Binary::Add, steps),
-            (name, _) => Err(Fault::wrong_type(format!("`{name}` does not take {} arguments", arguments.len()))),
+            ("sum", [items]) => fold(items, Object::Int(0), BinaryOp::Add, steps),
+            ("sum", [_, Object::Text(_)]) => Err(UnplacedError::wrong_type("`sum` does not add strings")),
+            ("sum", [items, start]) => fold(items, start.clone(), BinaryOp::Add, steps),
+            (name, _) => {
+                Err(UnplacedError::wrong_type(format!("`{name}` does not take {} arguments", arguments.len())))
+            }
         }
     }
 }
 
-fn outside_domain() -> Fault {
-    Fault::undefined("the argument is outside the function's domain")
+fn outside_domain() -> UnplacedError {
+    UnplacedError::undefined("the argument is outside the function's domain")
 }
 
-fn logarithm(x: &Object, function: fn(f64) -> f64) -> Result<Object, Fault> {
+fn logarithm(x: &Object, function: fn(f64) -> f64) -> Result<Object, UnplacedError> {
     Object::float(function(x.number()?.as_f64())).map_err(|_| outside_domain())
 }
 
-fn read_number<T: std::str::FromStr>(text: &str, steps: &mut Steps) -> Result<T, Fault> {
+fn read_number<T: std::str::FromStr>(text: &str, steps: &mut StepCounter) -> Result<T, UnplacedError> {
     steps.take(text.len())?;
-    text.trim().parse().map_err(|_| Fault::undefined("this string is not such a number"))
+    text.trim().parse().map_err(|_| UnplacedError::undefined("this string is not such a number"))
 }
 
-fn to_integer(x: &Object, rounding: fn(f64) -> f64) -> Result<Object, Fault> {
+fn to_integer(x: &Object, rounding: fn(f64) -> f64) -> Result<Object, UnplacedError> {
     match x.number()? {
         Number::Int(int) => Ok(Object::Int(int)),
         Number::Float(float) => checked(Number::Float(rounding(float)).whole()),
     }
 }
 
-fn round_to(x: Number, digits: i128) -> Result<Object, Fault> {
+fn round_to(x: Number, digits: i128) -> Result<Object, UnplacedError> {
     match x {
-        _ if !(0..=30).contains(&digits) => Err(Fault::limit("`round` takes from 0 to 30 digits")),
+        _ if !(0..=30).contains(&digits) => Err(UnplacedError::limit("`round` takes from 0 to 30 digits")),
         Number::Int(int) => Ok(Object::Int(int)),
         // Formatting rounds the exact binary value, as Python does; scaling by a power of ten would not.
         Number::Float(float) => Object::float(format!("{float:.*}", digits as usize).parse().unwrap_or(float)),
     }
 }
 
-fn fold(items: &Object, start: Object, operator: Binary, steps: &mut Steps) -> Result<Object, Fault> {
+fn fold(items: &Object, start: Object, operator: BinaryOp, steps: &mut StepCounter) -> Result<Object, UnplacedError> {
     items.items(steps)?.iter().try_fold(start, |total, item| arithmetic::binary(operator, &total, item, steps))
 }
 
-fn extreme(items: &[Object], side: Ordering, steps: &mut Steps) -> Result<Object, Fault> {
-    let (first, rest) = items.split_first().ok_or_else(|| Fault::undefined("there are no items to choose from"))?;
+fn extreme(items: &[Object], side: Ordering, steps: &mut StepCounter) -> Result<Object, UnplacedError> {
+    let (first, rest) =
+        items.split_first().ok_or_else(|| UnplacedError::undefined("there are no items to choose from"))?;
     rest.iter().try_fold(first, |best, item| Ok(if item.order(best, steps)? == side { item } else { best })).cloned()
 }
 
 /// A merge sort, because the standard library's sorts cannot stop at a comparison that fails.
-fn sorted(items: &[Object], steps: &mut Steps) -> Result<Vec<Object>, Fault> {
+fn sorted(items: &[Object], steps: &mut StepCounter) -> Result<Vec<Object>, UnplacedError> {
     if items.len() < 2 {
         return Ok(items.to_vec());
     }

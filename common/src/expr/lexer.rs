@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::error::{ExprError, Fault};
+use super::error::{ExprError, UnplacedError};
 use super::object::Object;
 
 /// Longer symbols come before their prefixes.
@@ -76,7 +76,7 @@ fn number(rest: &str, start: usize) -> Result<(usize, Option<Object>), ExprError
     let malformed = || ExprError::syntax(format!("`{written}` is not a number"), span.clone());
     let digits = written[if radix == 10 { 0 } else { 2 }..].replace('_', "");
     let object = if !digits.is_empty() && digits.chars().all(|c| c.is_digit(radix)) {
-        let int = i128::from_str_radix(&digits, radix).map_err(|_| Fault::overflow().at(&span))?;
+        let int = i128::from_str_radix(&digits, radix).map_err(|_| UnplacedError::overflow().at(&span))?;
         if radix == 10 && int != 0 && digits.starts_with('0') {
             return Err(malformed().with_help("drop the leading zeros"));
         }

@@ -25,7 +25,7 @@ use crate::suggest;
 use crate::value::{Value, Values};
 use evaluator::Evaluator;
 use object::Object;
-use syntax::{Kind, Node};
+use syntax::{Node, NodeKind};
 
 /// The text with one space between its tokens, and no comments.
 pub(crate) fn evenly_spaced(text: &str) -> String {
@@ -86,15 +86,17 @@ impl Expr {
     /// The items of the list, tuple or range that it gives.
     pub fn evaluate_list(&self, values: &Values) -> Result<Vec<Value>, ExprError> {
         let items = match self.object(values)? {
-            list @ (Object::List(_) | Object::Tuple(_) | Object::Range(_)) => list.items(&mut error::Steps::default()),
-            other => Err(error::Fault::wrong_type(format!("expected a list, found {}", other.type_name()))),
+            list @ (Object::List(_) | Object::Tuple(_) | Object::Range(_)) => {
+                list.items(&mut error::StepCounter::default())
+            }
+            other => Err(error::UnplacedError::wrong_type(format!("expected a list, found {}", other.type_name()))),
         };
         items.and_then(|items| items.iter().map(Object::to_value).collect()).map_err(|fault| fault.at(&self.root.span))
     }
 
     /// The parts of `a and b and c`, each of which can be checked alone.
     pub(crate) fn conjuncts(self) -> Result<Vec<Self>, ExprError> {
-        let Kind::And(parts) = &self.root.kind else { return Ok(vec![self]) };
+        let NodeKind::And(parts) = &self.root.kind else { return Ok(vec![self]) };
         let mut conjuncts = Vec::new();
         for part in parts {
             conjuncts.extend(Self::parse(&self.text[part.span.clone()])?.conjuncts()?);

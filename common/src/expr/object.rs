@@ -4,9 +4,9 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::arithmetic::Number;
-use super::error::{Fault, Steps};
+use super::error::{StepCounter, UnplacedError};
 use super::sequence::IntRange;
-use super::syntax::Comparison;
+use super::syntax::ComparisonOp;
 use crate::limits;
 use crate::value::Value;
 
@@ -14,7 +14,7 @@ use crate::value::Value;
 pub(super) enum Object {
     Bool(bool),
     Int(i128),
-    /// Finite.
+    /// A float, which is always finite.
     Float(f64),
     Text(Arc<str>),
     List(Arc<[Object]>),
@@ -34,19 +34,23 @@ impl From<&Value> for Object {
 }
 
 impl Object {
-    pub(super) fn float(float: f64) -> Result<Self, Fault> {
-        if float.is_finite() { Ok(Self::Float(float)) } else { Err(Fault::limit("this is not a finite real number")) }
+    pub(super) fn float(float: f64) -> Result<Self, UnplacedError> {
+        if float.is_finite() {
+            Ok(Self::Float(float))
+        } else {
+            Err(UnplacedError::limit("this is not a finite real number"))
+        }
     }
 
-    pub(super) fn to_value(&self) -> Result<Value, Fault> {
+    pub(super) fn to_value(&self) -> Result<Value, UnplacedError> {
         match self {
             Self::Bool(flag) => Ok(Value::Bool(*flag)),
-            Self::Int(int) => {
-                i64::try_from(*int).map(Value::Int).map_err(|_| Fault::limit(format!("{int} does not fit in 64 bits")))
-            }
+            Self::Int(int) => i64::try_from(*int)
+                .map(Value::Int)
+                .map_err(|_| UnplacedError::limit(format!("{int} does not fit in 64 bits"))),
             Self::Float(float) => Ok(Value::Float(*float)),
             Self::Text(text) => Ok(Value::Text(text.to_string())),
-            _ => Err(Fault::wrong_type(format!("expected a single value, found {}", self.type_name()))),
+            _ => Err(UnplacedError::wrong_type(format!("expected a single value, found {}", self.type_name()))),
         }
     }
 
@@ -82,22 +86,23 @@ impl Object {
         }
     }
 
-    pub(super) fn number(&self) -> Result<Number, Fault> {
-        self.as_number().ok_or_else(|| Fault::wrong_type(format!("expected a number, found {}", self.type_name())))
+    pub(super) fn number(&self) -> Result<Number, UnplacedError> {
+        self.as_number()
+            .ok_or_else(|| UnplacedError::wrong_type(format!("expected a number, found {}", self.type_name())))
     }
 
-    pub(super) fn integer(&self) -> Result<i128, Fault> {
+    pub(super) fn integer(&self) -> Result<i128, UnplacedError> {
         match self.as_number() {
             Some(Number::Int(int)) => Ok(int),
             Some(Number::Float(_)) => {
-                Err(Fault::wrong_type("expected an integer, found a float (`//` divides to one)"))
+                Err(UnplacedError::wrong_type("expected an integer, found a float (`//` divides to one)"))
             }
-            None => Err(Fault::wrong_type(format!("expected an integer, found {}", self.type_name()))),
+            None => Err(UnplacedError::wrong_type(format!("expected an integer, found {}", self.type_name()))),
         }
     }
 
     /// The integer or boolean that it is, if that fits a machine word.
-    pub(super) fn as_word(&self) -> Option<i64> {
+    pub(super) fn as_i64(&self) -> Option<i64> {
         match self {
             Self::Bool(flag) => Some((*flag).into()),
             Self::Int(int) => i64::try_from(*int).ok(),
@@ -105,20 +110,25 @@ impl Object {
         }
     }
 
-    pub(super) fn compare(&self, operator: Comparison, other: &Self, steps: &mut Steps) -> Result<bool, Fault> {
+    pub(super) fn compare(
+        &self,
+        operator: ComparisonOp,
+        other: &Self,
+        steps: &mut StepCounter,
+    ) -> Result<bool, UnplacedError> {
         Ok(match operator {
-            Comparison::Equal | Comparison::NotEqual => {
-                self.equals(other, 0, steps)? == (operator == Comparison::Equal)
+            ComparisonOp::Equal | ComparisonOp::NotEqual => {
+                self.equals(other, 0, steps)? == (operator == ComparisonOp::Equal)
             }
-            Comparison::In | Comparison::NotIn => other.contains(self, steps)? == (operator == Comparison::In),
+            ComparisonOp::In | ComparisonOp::NotIn => other.contains(self, steps)? == (operator == ComparisonOp::In),
             _ => operator.accepts(self.order(other, steps)?) == Some(true),
         })
     }
 
-    fn equals(&self, other: &Self, depth: usize, steps: &mut Steps) -> Result<bool, Fault> {
+    fn equals(&self, other: &Self, depth: usize, steps: &mut StepCounter) -> Result<bool, UnplacedError> {
         steps.take(1)?;
         if depth > limits::EXPRESSION_DEPTH {
-            return Err(Fault::too_deep());
+            return Err(UnplacedError::too_deep());
         }
         Ok(match (self, other) {
             (Self::Text(left), Self::Text(right)) => steps.take(left.len()).map(|()| left == right)?,
@@ -130,24 +140,26 @@ impl Object {
         })
     }
 
-    pub(super) fn order(&self, other: &Self, steps: &mut Steps) -> Result<Ordering, Fault> {
+    pub(super) fn order(&self, other: &Self, steps: &mut StepCounter) -> Result<Ordering, UnplacedError> {
         steps.take(1)?;
         match (self, other) {
             (Self::Text(left), Self::Text(right)) => steps.take(left.len()).map(|()| left.cmp(right)),
             (Self::List(left), Self::List(right)) | (Self::Tuple(left), Self::Tuple(right)) => {
                 match first_difference(left, right, 0, steps)? {
-                    Some(at) if left[at].nesting_exceeds(limits::EXPRESSION_DEPTH, steps)? => Err(Fault::too_deep()),
+                    Some(at) if left[at].nesting_exceeds(limits::EXPRESSION_DEPTH, steps)? => {
+                        Err(UnplacedError::too_deep())
+                    }
                     Some(at) => left[at].order(&right[at], steps),
                     None => Ok(left.len().cmp(&right.len())),
                 }
             }
             _ => self.as_number().zip(other.as_number()).map(|(left, right)| left.order(right)).ok_or_else(|| {
-                Fault::wrong_type(format!("cannot compare {} with {}", self.type_name(), other.type_name()))
+                UnplacedError::wrong_type(format!("cannot compare {} with {}", self.type_name(), other.type_name()))
             }),
         }
     }
 
-    fn nesting_exceeds(&self, depth: usize, steps: &mut Steps) -> Result<bool, Fault> {
+    fn nesting_exceeds(&self, depth: usize, steps: &mut StepCounter) -> Result<bool, UnplacedError> {
         let (Self::List(items) | Self::Tuple(items)) = self else { return Ok(false) };
         steps.take(items.len())?;
         for item in items.iter() {
@@ -158,7 +170,7 @@ impl Object {
         Ok(false)
     }
 
-    fn contains(&self, item: &Self, steps: &mut Steps) -> Result<bool, Fault> {
+    fn contains(&self, item: &Self, steps: &mut StepCounter) -> Result<bool, UnplacedError> {
         match (self, item) {
             (Self::Text(text), Self::Text(part)) => steps.take(text.len()).map(|()| text.contains(&**part)),
             (Self::Range(range), _) => Ok(item.as_number().and_then(Number::whole).is_some_and(|int| range.has(int))),
@@ -170,7 +182,9 @@ impl Object {
                 }
                 Ok(false)
             }
-            _ => Err(Fault::wrong_type(format!("cannot look for {} in {}", item.type_name(), self.type_name()))),
+            _ => {
+                Err(UnplacedError::wrong_type(format!("cannot look for {} in {}", item.type_name(), self.type_name())))
+            }
         }
     }
 }
@@ -179,8 +193,8 @@ fn first_difference(
     left: &[Object],
     right: &[Object],
     depth: usize,
-    steps: &mut Steps,
-) -> Result<Option<usize>, Fault> {
+    steps: &mut StepCounter,
+) -> Result<Option<usize>, UnplacedError> {
     for (at, (left, right)) in left.iter().zip(right).enumerate() {
         if !left.equals(right, depth, steps)? {
             return Ok(Some(at));

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::Expr;
-use super::error::{ExprError, Fault};
-use super::functions::Function;
+use super::error::{ExprError, UnplacedError};
+use super::functions::Builtin;
 use super::lexer::{self, Token};
-use super::syntax::{Binary, Clause, Comparison, Kind, Node, Unary};
+use super::syntax::{BinaryOp, Clause, ComparisonOp, Node, NodeKind, UnaryOp};
 use crate::limits;
 
 const KEYWORDS: [&str; 10] = ["and", "or", "not", "in", "if", "else", "for", "is", "lambda", "None"];
@@ -19,34 +19,34 @@ const NOT: u8 = 3;
 const COMPARISON: u8 = 4;
 const SIGN: u8 = 11;
 
-fn binary_operator(text: &str) -> Option<(Binary, u8)> {
+fn binary_operator(text: &str) -> Option<(BinaryOp, u8)> {
     Some(match text {
-        "|" => (Binary::BitOr, 5),
-        "^" => (Binary::BitXor, 6),
-        "&" => (Binary::BitAnd, 7),
-        "<<" => (Binary::ShiftLeft, 8),
-        ">>" => (Binary::ShiftRight, 8),
-        "+" => (Binary::Add, 9),
-        "-" => (Binary::Subtract, 9),
-        "*" => (Binary::Multiply, 10),
-        "/" => (Binary::Divide, 10),
-        "//" => (Binary::FloorDivide, 10),
-        "%" => (Binary::Modulo, 10),
-        "**" => (Binary::Power, 12),
+        "|" => (BinaryOp::BitOr, 5),
+        "^" => (BinaryOp::BitXor, 6),
+        "&" => (BinaryOp::BitAnd, 7),
+        "<<" => (BinaryOp::ShiftLeft, 8),
+        ">>" => (BinaryOp::ShiftRight, 8),
+        "+" => (BinaryOp::Add, 9),
+        "-" => (BinaryOp::Subtract, 9),
+        "*" => (BinaryOp::Multiply, 10),
+        "/" => (BinaryOp::Divide, 10),
+        "//" => (BinaryOp::FloorDivide, 10),
+        "%" => (BinaryOp::Modulo, 10),
+        "**" => (BinaryOp::Power, 12),
         _ => return None,
     })
 }
 
-fn comparison_operator(text: &str) -> Option<Comparison> {
+fn comparison_operator(text: &str) -> Option<ComparisonOp> {
     Some(match text {
-        "==" => Comparison::Equal,
-        "!=" => Comparison::NotEqual,
-        "<" => Comparison::Less,
-        "<=" => Comparison::LessOrEqual,
-        ">" => Comparison::Greater,
-        ">=" => Comparison::GreaterOrEqual,
-        "in" => Comparison::In,
-        "not" => Comparison::NotIn,
+        "==" => ComparisonOp::Equal,
+        "!=" => ComparisonOp::NotEqual,
+        "<" => ComparisonOp::Less,
+        "<=" => ComparisonOp::LessOrEqual,
+        ">" => ComparisonOp::Greater,
+        ">=" => ComparisonOp::GreaterOrEqual,
+        "in" => ComparisonOp::In,
+        "not" => ComparisonOp::NotIn,
         _ => return None,
     })
 }
@@ -56,7 +56,7 @@ type Parsed<T = Node> = Result<T, ExprError>;
 pub(super) fn parse(text: &str) -> Parsed<Expr> {
     if text.len() > limits::EXPRESSION_BYTES {
         let message = format!("this expression is longer than the limit of {} bytes", limits::EXPRESSION_BYTES);
-        return Err(Fault::limit(message).at(&(0..0)));
+        return Err(UnplacedError::limit(message).at(&(0..0)));
     }
     let mut parser = Parser { tokens: lexer::tokens(text)?, ..Parser::default() };
     let root = parser.expression(CONDITIONAL)?;
@@ -114,11 +114,11 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn node(&mut self, kind: Kind, start: usize) -> Parsed {
+    fn node(&mut self, kind: NodeKind, start: usize) -> Parsed {
         let (height, span) = (kind.height(), self.since(start));
         self.node_count += 1;
         if height > limits::EXPRESSION_DEPTH {
-            Err(Fault::too_deep().at(&span))
+            Err(UnplacedError::too_deep().at(&span))
         } else {
             Ok(Node { kind, span, height })
         }
@@ -128,7 +128,7 @@ impl<'a> Parser<'a> {
     fn expression(&mut self, floor: u8) -> Parsed {
         self.depth += 1;
         if self.depth > limits::EXPRESSION_DEPTH {
-            return Err(Fault::too_deep().at(&self.here()));
+            return Err(UnplacedError::too_deep().at(&self.here()));
         }
         let mut left = self.prefixed(floor)?;
         while self.binds(floor) {
@@ -152,15 +152,15 @@ impl<'a> Parser<'a> {
         precedence.is_some_and(|precedence| precedence >= floor)
     }
 
-    fn infix(&mut self, left: Node) -> Parsed<Kind> {
+    fn infix(&mut self, left: Node) -> Parsed<NodeKind> {
         if let Some((operator, precedence)) = binary_operator(self.peek()) {
             self.position += 1;
-            let right = self.expression(if operator == Binary::Power { SIGN } else { precedence + 1 })?;
-            return Ok(Kind::Binary(operator, left.into(), right.into()));
+            let right = self.expression(if operator == BinaryOp::Power { SIGN } else { precedence + 1 })?;
+            return Ok(NodeKind::BinaryOp(operator, left.into(), right.into()));
         }
         match self.peek() {
-            "or" => self.joined(left, "or", AND).map(Kind::Or),
-            "and" => self.joined(left, "and", NOT).map(Kind::And),
+            "or" => self.joined(left, "or", AND).map(NodeKind::Or),
+            "and" => self.joined(left, "and", NOT).map(NodeKind::And),
             "if" => self.conditional(left),
             "[" => self.subscript(left),
             _ => self.comparisons(left),
@@ -175,32 +175,32 @@ impl<'a> Parser<'a> {
         Ok(parts)
     }
 
-    fn conditional(&mut self, then: Node) -> Parsed<Kind> {
+    fn conditional(&mut self, then: Node) -> Parsed<NodeKind> {
         self.expect("if")?;
         let test = self.expression(OR)?.into();
         self.expect("else")?;
-        Ok(Kind::Conditional { test, then: then.into(), otherwise: self.expression(CONDITIONAL)?.into() })
+        Ok(NodeKind::Conditional { test, then: then.into(), otherwise: self.expression(CONDITIONAL)?.into() })
     }
 
-    fn comparisons(&mut self, first: Node) -> Parsed<Kind> {
+    fn comparisons(&mut self, first: Node) -> Parsed<NodeKind> {
         let mut rest = Vec::new();
         while let Some(operator) = comparison_operator(self.peek()) {
             self.position += 1;
-            if operator == Comparison::NotIn {
+            if operator == ComparisonOp::NotIn {
                 self.expect("in")?;
             }
             rest.push((operator, self.expression(COMPARISON + 1)?));
         }
-        Ok(Kind::Compare(first.into(), rest))
+        Ok(NodeKind::Compare(first.into(), rest))
     }
 
-    fn subscript(&mut self, sequence: Node) -> Parsed<Kind> {
+    fn subscript(&mut self, sequence: Node) -> Parsed<NodeKind> {
         self.expect("[")?;
         let mut parts = Box::new([None, None, None]);
         if self.peek() != ":" {
             let index = self.expression(CONDITIONAL)?;
             if self.eat("]") {
-                return Ok(Kind::Index(sequence.into(), index.into()));
+                return Ok(NodeKind::Index(sequence.into(), index.into()));
             }
             parts[0] = Some(index);
         }
@@ -210,33 +210,33 @@ impl<'a> Parser<'a> {
             }
         }
         self.expect("]")?;
-        Ok(Kind::Slice(sequence.into(), parts))
+        Ok(NodeKind::Slice(sequence.into(), parts))
     }
 
     fn prefixed(&mut self, floor: u8) -> Parsed {
         let start = self.here().start;
         let (operator, precedence) = match self.peek() {
-            "not" if floor <= NOT => (Unary::Not, NOT),
-            "+" => (Unary::Plus, SIGN),
-            "-" => (Unary::Minus, SIGN),
-            "~" => (Unary::Invert, SIGN),
+            "not" if floor <= NOT => (UnaryOp::Not, NOT),
+            "+" => (UnaryOp::Plus, SIGN),
+            "-" => (UnaryOp::Minus, SIGN),
+            "~" => (UnaryOp::Invert, SIGN),
             _ => return self.atom(),
         };
         self.position += 1;
         let operand = self.expression(precedence)?;
-        self.node(Kind::Unary(operator, operand.into()), start)
+        self.node(NodeKind::UnaryOp(operator, operand.into()), start)
     }
 
     fn atom(&mut self) -> Parsed {
         let start = self.here().start;
         let kind = if let Some(literal) = self.tokens[self.position].literal.clone() {
             self.position += 1;
-            Kind::Constant(literal)
+            NodeKind::Constant(literal)
         } else if self.eat("[") {
             match self.items("]")? {
-                Items::Comprehension(element, clauses) => Kind::Comprehension { element, clauses, lazy: false },
-                Items::Bare(item) => Kind::List(vec![*item]),
-                Items::Listed(items) => Kind::List(items),
+                Items::Comprehension(element, clauses) => NodeKind::Comprehension { element, clauses, lazy: false },
+                Items::Bare(item) => NodeKind::List(vec![*item]),
+                Items::Listed(items) => NodeKind::List(items),
             }
         } else if self.eat("(") {
             match self.items(")")? {
@@ -245,7 +245,7 @@ impl<'a> Parser<'a> {
                     return Err(error.with_help("make it a list, with square brackets"));
                 }
                 Items::Bare(inner) => return Ok(Node { span: self.since(start), ..*inner }),
-                Items::Listed(items) => Kind::Tuple(items),
+                Items::Listed(items) => NodeKind::Tuple(items),
             }
         } else {
             self.name_or_call()?
@@ -269,7 +269,7 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn name_or_call(&mut self) -> Parsed<Kind> {
+    fn name_or_call(&mut self) -> Parsed<NodeKind> {
         let start = self.here().start;
         let mut name = self.name("a value")?;
         if name == "math" && self.eat(".") {
@@ -277,18 +277,18 @@ impl<'a> Parser<'a> {
         } else if self.peek() != "(" {
             let slot = self.slot(name);
             self.uses.push((slot, self.since(start)));
-            return Ok(Kind::Name(slot));
+            return Ok(NodeKind::Name(slot));
         }
-        let function = Function::named(name, self.since(start))?;
+        let function = Builtin::named(name, self.since(start))?;
         self.expect("(")?;
         let arguments = match self.items(")")? {
             Items::Comprehension(element, clauses) => {
-                vec![self.node(Kind::Comprehension { element, clauses, lazy: true }, start)?]
+                vec![self.node(NodeKind::Comprehension { element, clauses, lazy: true }, start)?]
             }
             Items::Bare(argument) => vec![*argument],
             Items::Listed(arguments) => arguments,
         };
-        Ok(Kind::Call(function, arguments))
+        Ok(NodeKind::Call(function, arguments))
     }
 
     /// What stands between brackets, and the closing one.
@@ -337,7 +337,7 @@ impl<'a> Parser<'a> {
         }
         // Past the first `for`, Python hides the outer name, and reads whatever an earlier iteration left in it.
         if let Some((_, span)) = self.uses[inner_start..].iter().find(|(slot, _)| bound.contains(slot)) {
-            return Err(Fault::limit("this name is used before the `for` that sets it").at(span));
+            return Err(UnplacedError::limit("this name is used before the `for` that sets it").at(span));
         }
         element_uses.retain(|(slot, _)| !bound.contains(slot));
         self.uses.splice(first_use..first_use, element_uses);

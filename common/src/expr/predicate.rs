@@ -1,35 +1,35 @@
-//! An expression tied to the columns of a configuration, to be asked millions of times.
+//! A constraint bound to the columns of a configuration, to be evaluated millions of times.
 
 use std::sync::Arc;
 
 use super::bounds::{self, Bounds};
 use super::evaluator::Evaluator;
 use super::object::Object;
-use super::syntax::{Binary, Kind, Node, Unary};
+use super::syntax::{BinaryOp, Node, NodeKind, UnaryOp};
 use super::{Expr, ExprError};
 use crate::value::Value;
 
-/// How many steps of [`word`] take as long as one of the general evaluator, or of a look at the bounds.
+/// How many steps of [`evaluate_i64`] take as long as one step of the general evaluator, or of interval arithmetic.
 const SLOW_STEP_COST: u64 = 4;
 
 /// The values that a name can take.
 #[derive(Debug)]
 pub(crate) struct Domain {
     objects: Vec<Object>,
-    /// Empty unless every value is an integer or a boolean.
-    words: Vec<i64>,
+    /// The values as machine integers. Empty unless every value is an integer or a boolean.
+    integers: Vec<i64>,
     is_ascending: bool,
 }
 
 impl Domain {
     pub(crate) fn new(values: &[Value]) -> Arc<Self> {
         let objects: Vec<Object> = values.iter().map(Object::from).collect();
-        let words: Vec<i64> = objects.iter().map(Object::as_word).collect::<Option<_>>().unwrap_or_default();
-        Arc::new(Self { objects, is_ascending: words.is_sorted(), words })
+        let integers: Vec<i64> = objects.iter().map(Object::as_i64).collect::<Option<_>>().unwrap_or_default();
+        Arc::new(Self { objects, is_ascending: integers.is_sorted(), integers })
     }
 
     fn bounds_from(&self, position: usize) -> Option<Bounds> {
-        let (low, high) = (*self.words.get(position)?, *self.words.last()?);
+        let (low, high) = (*self.integers.get(position)?, *self.integers.last()?);
         self.is_ascending.then(|| Bounds::between(low.into(), high.into()))
     }
 }
@@ -46,15 +46,15 @@ impl Binding {
         self.column.map_or(0, |column| positions[column] as usize)
     }
 
-    fn word(&self, positions: &[u32]) -> Option<i64> {
-        self.domain.words.get(self.position(positions)).copied()
+    fn integer(&self, positions: &[u32]) -> Option<i64> {
+        self.domain.integers.get(self.position(positions)).copied()
     }
 }
 
 #[derive(Debug)]
 pub(crate) struct Predicate {
     expr: Expr,
-    /// By slot.
+    /// The binding of each name, indexed by the name's slot in the expression.
     bindings: Vec<Option<Binding>>,
 }
 
@@ -78,8 +78,8 @@ impl Predicate {
     /// Whether it is true of a configuration. The steps taken are added to `work`.
     pub(crate) fn holds(&self, positions: &[u32], work: &mut u64) -> Result<bool, ExprError> {
         *work += self.expr.node_count;
-        if let Some(word) = word(&self.expr.root, &|slot| self.bindings[slot].as_ref()?.word(positions)) {
-            return Ok(word != 0);
+        if let Some(integer) = evaluate_i64(&self.expr.root, &|slot| self.bindings[slot].as_ref()?.integer(positions)) {
+            return Ok(integer != 0);
         }
         let look_up = |slot: usize| {
             let binding = self.bindings[slot].as_ref()?;
@@ -91,9 +91,9 @@ impl Predicate {
         Ok(result?.is_true())
     }
 
-    /// Its truth, where that is the same whatever the columns that are not yet chosen hold.
-    /// For such a column, `open_from` gives the first position that is still in question.
-    pub(crate) fn foresee(
+    /// The constraint's truth, if interval arithmetic shows that no choice for the remaining columns can change it. For
+    /// such a column, `open_from` gives the first position that is still in question.
+    pub(crate) fn truth_from_bounds(
         &self,
         positions: &[u32],
         open_from: impl Fn(usize) -> Option<usize>,
@@ -104,7 +104,7 @@ impl Predicate {
             let binding = self.bindings[slot].as_ref()?;
             match binding.column.and_then(&open_from) {
                 Some(position) => binding.domain.bounds_from(position),
-                None => binding.word(positions).map(|word| Bounds::exactly(word.into())),
+                None => binding.integer(positions).map(|integer| Bounds::exactly(integer.into())),
             }
         };
         bounds::of(&self.expr.root, &look_up)?.truth()
@@ -112,29 +112,29 @@ impl Predicate {
 }
 
 /// The value in machine integers, which is all that most constraints need. `None` leaves it to the general evaluator.
-fn word(node: &Node, name: &impl Fn(usize) -> Option<i64>) -> Option<i64> {
+fn evaluate_i64(node: &Node, name: &impl Fn(usize) -> Option<i64>) -> Option<i64> {
     match &node.kind {
-        Kind::Constant(object) => object.as_word(),
-        Kind::Name(slot) => name(*slot),
-        Kind::Unary(Unary::Not, operand) => Some((word(operand, name)? == 0).into()),
-        Kind::Unary(Unary::Minus, operand) => word(operand, name)?.checked_neg(),
-        Kind::Binary(operator, left, right) => {
-            let (a, b) = (word(left, name)?, word(right, name)?);
+        NodeKind::Constant(object) => object.as_i64(),
+        NodeKind::Name(slot) => name(*slot),
+        NodeKind::UnaryOp(UnaryOp::Not, operand) => Some((evaluate_i64(operand, name)? == 0).into()),
+        NodeKind::UnaryOp(UnaryOp::Minus, operand) => evaluate_i64(operand, name)?.checked_neg(),
+        NodeKind::BinaryOp(operator, left, right) => {
+            let (a, b) = (evaluate_i64(left, name)?, evaluate_i64(right, name)?);
             match operator {
-                Binary::Add => a.checked_add(b),
-                Binary::Subtract => a.checked_sub(b),
-                Binary::Multiply => a.checked_mul(b),
-                Binary::FloorDivide if b > 0 => Some(a.div_euclid(b)),
-                Binary::Modulo if b > 0 => Some(a.rem_euclid(b)),
-                Binary::Power => a.checked_pow(b.try_into().ok()?),
-                Binary::BitAnd => Some(a & b),
+                BinaryOp::Add => a.checked_add(b),
+                BinaryOp::Subtract => a.checked_sub(b),
+                BinaryOp::Multiply => a.checked_mul(b),
+                BinaryOp::FloorDivide if b > 0 => Some(a.div_euclid(b)),
+                BinaryOp::Modulo if b > 0 => Some(a.rem_euclid(b)),
+                BinaryOp::Power => a.checked_pow(b.try_into().ok()?),
+                BinaryOp::BitAnd => Some(a & b),
                 _ => None,
             }
         }
-        Kind::Compare(first, rest) => {
-            let mut left = word(first, name)?;
+        NodeKind::Compare(first, rest) => {
+            let mut left = evaluate_i64(first, name)?;
             for (operator, right) in rest {
-                let right = word(right, name)?;
+                let right = evaluate_i64(right, name)?;
                 if !operator.accepts(left.cmp(&right))? {
                     return Some(0);
                 }
@@ -142,10 +142,14 @@ fn word(node: &Node, name: &impl Fn(usize) -> Option<i64>) -> Option<i64> {
             }
             Some(1)
         }
-        Kind::And(parts) => parts.iter().try_fold(1, |last, part| if last == 0 { Some(0) } else { word(part, name) }),
-        Kind::Or(parts) => parts.iter().try_fold(0, |last, part| if last == 0 { word(part, name) } else { Some(last) }),
-        Kind::Conditional { test, then, otherwise } => {
-            word(if word(test, name)? != 0 { then } else { otherwise }, name)
+        NodeKind::And(parts) => {
+            parts.iter().try_fold(1, |last, part| if last == 0 { Some(0) } else { evaluate_i64(part, name) })
+        }
+        NodeKind::Or(parts) => {
+            parts.iter().try_fold(0, |last, part| if last == 0 { evaluate_i64(part, name) } else { Some(last) })
+        }
+        NodeKind::Conditional { test, then, otherwise } => {
+            evaluate_i64(if evaluate_i64(test, name)? != 0 { then } else { otherwise }, name)
         }
         _ => None,
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::error::{Fault, Steps};
+use super::error::{StepCounter, UnplacedError};
 use super::object::Object;
 
 /// Python's `range`, whose items are not stored.
@@ -14,11 +14,12 @@ pub(super) struct IntRange {
 }
 
 impl IntRange {
-    pub(super) fn new(start: i128, stop: i128, step: i128) -> Result<Self, Fault> {
+    pub(super) fn new(start: i128, stop: i128, step: i128) -> Result<Self, UnplacedError> {
         if step == 0 {
-            return Err(Fault::undefined("the step must not be zero"));
+            return Err(UnplacedError::undefined("the step must not be zero"));
         }
-        let word = |int| i64::try_from(int).map_err(|_| Fault::limit("a range's ends and step must fit in 64 bits"));
+        let word =
+            |int| i64::try_from(int).map_err(|_| UnplacedError::limit("a range's ends and step must fit in 64 bits"));
         Ok(Self { start: word(start)?, stop: word(stop)?, step: word(step)? })
     }
 
@@ -45,11 +46,11 @@ impl IntRange {
 }
 
 impl Object {
-    fn not_a_sequence(&self) -> Fault {
-        Fault::wrong_type(format!("expected a list, found {}", self.type_name()))
+    fn not_a_sequence(&self) -> UnplacedError {
+        UnplacedError::wrong_type(format!("expected a list, found {}", self.type_name()))
     }
 
-    pub(super) fn length(&self, steps: &mut Steps) -> Result<i128, Fault> {
+    pub(super) fn length(&self, steps: &mut StepCounter) -> Result<i128, UnplacedError> {
         match self {
             Self::Text(text) => steps.take(text.len()).map(|()| text.chars().count() as i128),
             Self::List(items) | Self::Tuple(items) => Ok(items.len() as i128),
@@ -58,8 +59,8 @@ impl Object {
         }
     }
 
-    pub(super) fn items(&self, steps: &mut Steps) -> Result<Arc<[Self]>, Fault> {
-        steps.make(self.length(&mut Steps::default())?.unsigned_abs())?;
+    pub(super) fn items(&self, steps: &mut StepCounter) -> Result<Arc<[Self]>, UnplacedError> {
+        steps.make(self.length(&mut StepCounter::default())?.unsigned_abs())?;
         match self {
             Self::Text(text) => Ok(text.chars().map(|c| Self::Text(c.to_string().into())).collect()),
             Self::List(items) | Self::Tuple(items) => Ok(items.clone()),
@@ -80,11 +81,11 @@ impl Object {
         }
     }
 
-    pub(super) fn index(&self, index: &Self, steps: &mut Steps) -> Result<Self, Fault> {
+    pub(super) fn index(&self, index: &Self, steps: &mut StepCounter) -> Result<Self, UnplacedError> {
         let (length, written) = (self.length(steps)?, index.integer()?);
         let index = if written < 0 { written + length } else { written };
         if !(0..length).contains(&index) {
-            return Err(Fault::undefined(format!("index {written} is out of range for {length} items")));
+            return Err(UnplacedError::undefined(format!("index {written} is out of range for {length} items")));
         }
         match self {
             Self::Range(range) => Ok(Self::Int(range.item(index))),
@@ -93,7 +94,11 @@ impl Object {
         }
     }
 
-    pub(super) fn slice(&self, [start, stop, step]: [Option<i128>; 3], steps: &mut Steps) -> Result<Self, Fault> {
+    pub(super) fn slice(
+        &self,
+        [start, stop, step]: [Option<i128>; 3],
+        steps: &mut StepCounter,
+    ) -> Result<Self, UnplacedError> {
         let (length, step) = (self.length(steps)?, step.unwrap_or(1));
         let (first, last) = if step < 0 { (length - 1, -1) } else { (0, length) };
         let clamp = |end: i128| (if end < 0 { end + length } else { end }).clamp(first.min(last), first.max(last));
@@ -106,7 +111,7 @@ impl Object {
         Ok(self.with_items((0..picks.length()).map(|pick| items[picks.item(pick) as usize].clone())))
     }
 
-    pub(super) fn concatenate(&self, other: &Self, steps: &mut Steps) -> Result<Self, Fault> {
+    pub(super) fn concatenate(&self, other: &Self, steps: &mut StepCounter) -> Result<Self, UnplacedError> {
         match (self, other) {
             (Self::Text(_), Self::Text(_)) | (Self::List(_), Self::List(_)) | (Self::Tuple(_), Self::Tuple(_)) => {
                 let (left, right) = (self.items(steps)?, other.items(steps)?);
@@ -114,17 +119,18 @@ impl Object {
                 Ok(self.with_items(left.iter().chain(right.iter()).cloned()))
             }
             (Self::Range(_), _) | (_, Self::Range(_)) => {
-                Err(Fault::wrong_type("a range cannot be added; write `list(range(...))`"))
+                Err(UnplacedError::wrong_type("a range cannot be added; write `list(range(...))`"))
             }
-            _ => Err(Fault::wrong_type(format!("cannot add {} and {}", self.type_name(), other.type_name()))),
+            _ => Err(UnplacedError::wrong_type(format!("cannot add {} and {}", self.type_name(), other.type_name()))),
         }
     }
 
-    pub(super) fn repeat(&self, times: &Self, steps: &mut Steps) -> Result<Self, Fault> {
+    pub(super) fn repeat(&self, times: &Self, steps: &mut StepCounter) -> Result<Self, UnplacedError> {
         if matches!(self, Self::Range(_)) {
-            return Err(Fault::wrong_type("a range cannot be repeated; write `list(range(...))`"));
+            return Err(UnplacedError::wrong_type("a range cannot be repeated; write `list(range(...))`"));
         }
-        let times = i64::try_from(times.integer()?).map_err(|_| Fault::limit("this count does not fit in 64 bits"))?;
+        let times =
+            i64::try_from(times.integer()?).map_err(|_| UnplacedError::limit("this count does not fit in 64 bits"))?;
         let items = self.items(steps)?;
         let length = steps.make(items.len() as u128 * times.max(0) as u128)?;
         Ok(self.with_items(items.iter().cycle().take(length).cloned()))

@@ -2,24 +2,24 @@
 
 use std::ops::Range;
 
-use super::functions::Function;
+use super::functions::Builtin;
 use super::object::Object;
 
 #[derive(Clone, Debug)]
 pub(super) struct Node {
-    pub(super) kind: Kind,
+    pub(super) kind: NodeKind,
     pub(super) span: Range<usize>,
     /// The longest path down to a leaf. Its limit bounds every recursion over the tree.
     pub(super) height: usize,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Kind {
+pub(super) enum NodeKind {
     Constant(Object),
     Name(usize),
-    Unary(Unary, Box<Node>),
-    Binary(Binary, Box<Node>, Box<Node>),
-    Compare(Box<Node>, Vec<(Comparison, Node)>),
+    UnaryOp(UnaryOp, Box<Node>),
+    BinaryOp(BinaryOp, Box<Node>, Box<Node>),
+    Compare(Box<Node>, Vec<(ComparisonOp, Node)>),
     And(Vec<Node>),
     Or(Vec<Node>),
     Conditional {
@@ -29,7 +29,7 @@ pub(super) enum Kind {
     },
     List(Vec<Node>),
     Tuple(Vec<Node>),
-    /// A lazy one is a generator, which `all` and `any` stop early.
+    /// A comprehension. A lazy one is a generator, which `all` and `any` stop early.
     Comprehension {
         element: Box<Node>,
         clauses: Vec<Clause>,
@@ -37,7 +37,7 @@ pub(super) enum Kind {
     },
     Index(Box<Node>, Box<Node>),
     Slice(Box<Node>, Box<[Option<Node>; 3]>),
-    Call(Function, Vec<Node>),
+    Call(Builtin, Vec<Node>),
 }
 
 #[derive(Clone, Debug)]
@@ -48,7 +48,7 @@ pub(super) enum Clause {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Unary {
+pub(super) enum UnaryOp {
     Plus,
     Minus,
     Invert,
@@ -56,7 +56,7 @@ pub(super) enum Unary {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Binary {
+pub(super) enum BinaryOp {
     Add,
     Subtract,
     Multiply,
@@ -72,7 +72,7 @@ pub(super) enum Binary {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Comparison {
+pub(super) enum ComparisonOp {
     Equal,
     NotEqual,
     Less,
@@ -83,7 +83,7 @@ pub(super) enum Comparison {
     NotIn,
 }
 
-impl Comparison {
+impl ComparisonOp {
     /// Whether operands in this order satisfy it. `None` for a membership test.
     pub(super) fn accepts(self, order: std::cmp::Ordering) -> Option<bool> {
         Some(match self {
@@ -98,15 +98,15 @@ impl Comparison {
     }
 }
 
-impl Kind {
+impl NodeKind {
     pub(super) fn height(&self) -> usize {
         fn tallest<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> usize {
             nodes.into_iter().map(|node| node.height).max().unwrap_or(0)
         }
         1 + match self {
             Self::Constant(_) | Self::Name(_) => 0,
-            Self::Unary(_, operand) => operand.height,
-            Self::Binary(_, left, right) | Self::Index(left, right) => left.height.max(right.height),
+            Self::UnaryOp(_, operand) => operand.height,
+            Self::BinaryOp(_, left, right) | Self::Index(left, right) => left.height.max(right.height),
             Self::Compare(first, rest) => first.height.max(tallest(rest.iter().map(|(_, node)| node))),
             Self::And(nodes) | Self::Or(nodes) | Self::List(nodes) | Self::Tuple(nodes) | Self::Call(_, nodes) => {
                 tallest(nodes)

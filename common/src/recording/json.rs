@@ -34,7 +34,7 @@ impl<'a> Fields<'a> {
 impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         #[derive(Deserialize)]
-        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+        struct FieldName<'a>(#[serde(borrow)] Cow<'a, str>);
 
         struct FieldsVisitor;
 
@@ -47,7 +47,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Fields<'a> {
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Fields<'de>, A::Error> {
                 let mut fields = Vec::with_capacity(32);
-                while let Some((Key(name), raw)) = map.next_entry()? {
+                while let Some((FieldName(name), raw)) = map.next_entry()? {
                     fields.push((name, raw));
                 }
                 Ok(Fields(fields))
@@ -107,7 +107,7 @@ pub(super) fn repair(text: &str) -> Vec<u8> {
                 match byte {
                     b'{' => closers.push(b'}'),
                     b'[' => closers.push(b']'),
-                    // Damage, not a torn tail: the parser will name the place.
+                    // A mismatched bracket is damage rather than truncation: the parser will name the place.
                     _ if closers.pop() != Some(byte) => return bytes,
                     _ => {}
                 }
@@ -120,7 +120,7 @@ pub(super) fn repair(text: &str) -> Vec<u8> {
         }
         at += 1;
     }
-    if !closers.is_empty() && is_torn(&bytes) {
+    if !closers.is_empty() && is_truncated(&bytes) {
         bytes.truncate(whole_bytes);
         bytes.extend(whole_closers.iter().rev());
     }
@@ -129,7 +129,7 @@ pub(super) fn repair(text: &str) -> Vec<u8> {
 
 /// Whether all that is wrong is that the text ends too soon. A lost quote or brace also leaves a file unclosed,
 /// and cutting there would silently drop every later entry.
-fn is_torn(bytes: &[u8]) -> bool {
+fn is_truncated(bytes: &[u8]) -> bool {
     // A cut through a number or a word such as `NaN` looks like a mistake in that word.
     let end = bytes.iter().rposition(|byte| b"{}[],:\"".contains(byte)).map_or(0, |at| at + 1);
     serde_json::from_slice::<serde::de::IgnoredAny>(&bytes[..end]).is_err_and(|error| error.is_eof())

@@ -5,17 +5,17 @@ use std::borrow::Cow;
 use serde_json::value::RawValue;
 
 use super::json::{self, Fields};
-use super::table::Table;
+use super::table::EntryTable;
 use super::{Entry, RecordingError, mean_of, named_failure, result_of};
 
 pub(super) fn read<'a>(
     cache: &Fields<'a>,
     names: Option<Vec<String>>,
     value_lists: Option<Fields<'a>>,
-) -> Result<Table<'a>, RecordingError> {
+) -> Result<EntryTable<'a>, RecordingError> {
     let value_lists = value_lists.unwrap_or_default();
     let names = names.unwrap_or_else(|| value_lists.names());
-    let mut table = Table::new(&names, "`tune_params_keys`")?;
+    let mut table = EntryTable::new(&names, "`tune_params_keys`")?;
     let declared: Vec<Vec<String>> = names
         .iter()
         .map(|name| json::items(value_lists.get(name)).into_iter().filter_map(json::string).collect())

@@ -1,8 +1,8 @@
 //! Recorded measurements of a whole space: Kernel Tuner caches and T4 results.
 
+mod cache;
 mod json;
 mod kernel_tuner;
-mod memo;
 mod t4;
 mod table;
 #[cfg(test)]
@@ -44,25 +44,25 @@ pub struct Entry {
     pub result: Result<f64, Failure>,
     /// The time of each launch, where the recording has them. Positive and finite.
     pub samples_ms: Vec<f64>,
-    /// 0 where the recording does not say.
+    /// How long the configuration took to compile, or 0 where the recording does not say.
     pub compile_seconds: f64,
 }
 
 /// A space, with the result of each of its configurations.
 #[derive(Debug, PartialEq)]
 pub struct Recording {
-    /// Depends on which configurations were recorded, and not on their order, times or outcomes.
+    /// The space of the recorded configurations. Their order, times and outcomes play no part in it.
     pub space: Arc<SpaceSpec>,
     pub kernel_name: Option<String>,
     pub device_name: Option<String>,
-    /// In the order of the space's entries.
+    /// What was recorded for each configuration, in the order of `space.entries`.
     entries: Vec<Entry>,
 }
 
-/// The top level of either format. Entries stay as text until their turn comes.
+/// The top level of either format. Entries stay as JSON text until each is read.
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
-struct Document<'a> {
+struct RecordingFile<'a> {
     kernel_name: Option<String>,
     device_name: Option<String>,
     tune_params_keys: Option<Vec<String>>,
@@ -93,7 +93,7 @@ impl Recording {
         Self::from_document(document)
     }
 
-    fn from_document(document: Document<'_>) -> Result<Self, RecordingError> {
+    fn from_document(document: RecordingFile<'_>) -> Result<Self, RecordingError> {
         let metadata = document.metadata.unwrap_or_default();
         let table = match (&document.cache, &document.results) {
             (Some(cache), _) => kernel_tuner::read(cache, document.tune_params_keys, document.tune_params)?,

@@ -3,16 +3,16 @@
 use serde_json::value::RawValue;
 
 use super::json::{self, Fields};
-use super::table::Table;
+use super::table::EntryTable;
 use super::{Entry, RecordingError, mean_of, named_failure, result_of};
 
-pub(super) fn read<'a>(results: &[&'a RawValue], metadata: &Fields<'_>) -> Result<Table<'a>, RecordingError> {
+pub(super) fn read<'a>(results: &[&'a RawValue], metadata: &Fields<'_>) -> Result<EntryTable<'a>, RecordingError> {
     let refuse = |index: usize| {
         move |problem| RecordingError::Content { place: format!("entry {} of `results`", index + 1), problem }
     };
     let (_, first) = parts(results.first().ok_or(RecordingError::Empty)?).map_err(refuse(0))?;
     let names = first.names();
-    let mut table = Table::new(&names, "entry 1 of `results`")?;
+    let mut table = EntryTable::new(&names, "entry 1 of `results`")?;
 
     // A failed entry may have no measurement to give the unit of its compile time.
     let first_unit = || results.iter().find_map(|raw| unit_name(&time_measurement(&Fields::of(raw)?)?));

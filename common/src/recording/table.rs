@@ -16,12 +16,12 @@ struct Column<'a> {
     positions: HashMap<Cow<'a, str>, u32>,
 }
 
-pub(super) struct Table<'a> {
+pub(super) struct EntryTable<'a> {
     columns: Vec<Column<'a>>,
     rows: Vec<(Vec<u32>, Entry)>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> EntryTable<'a> {
     /// `place` says where the file lists the parameters' `names`.
     pub(super) fn new(names: &[String], place: &str) -> Result<Self, RecordingError> {
         let refuse = |problem| Err(RecordingError::Content { place: place.to_owned(), problem });

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::memo::Memo;
+use super::cache::RecordingCache;
 use super::*;
 use crate::ids::FileHash;
 use crate::text::tests::gzip;
@@ -127,15 +127,15 @@ fn errors_name_the_place() {
 }
 
 #[test]
-fn the_memo_parses_once_and_forgets_the_least_used() {
+fn the_cache_parses_once_and_evicts_the_least_recently_used() {
     let files = [1, 2, 3].map(|x| cache(&format!(r#""1,{x}": {{"time": 1}}"#)).into_bytes());
     let hashes = files.each_ref().map(|file| FileHash::of(file));
-    let memo = Memo::new(5 * (size_of::<Entry>() + 24) / 2);
-    let first = memo.get_or_parse(hashes[0], &files[0]).unwrap();
-    memo.get_or_parse(hashes[1], &files[1]).unwrap();
-    assert!(Arc::ptr_eq(&first, &memo.get_or_parse(hashes[0], b"not read again").unwrap()));
-    memo.get_or_parse(hashes[2], &files[2]).unwrap();
-    assert_eq!(hashes.map(|hash| memo.get(hash).is_some()), [true, false, true]);
+    let recordings = RecordingCache::new(5 * (size_of::<Entry>() + 24) / 2);
+    let first = recordings.get_or_parse(hashes[0], &files[0]).unwrap();
+    recordings.get_or_parse(hashes[1], &files[1]).unwrap();
+    assert!(Arc::ptr_eq(&first, &recordings.get_or_parse(hashes[0], b"not read again").unwrap()));
+    recordings.get_or_parse(hashes[2], &files[2]).unwrap();
+    assert_eq!(hashes.map(|hash| recordings.get(hash).is_some()), [true, false, true]);
 }
 
 #[test]

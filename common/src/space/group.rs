@@ -3,45 +3,48 @@
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::plan::Plan;
+use super::backtrack::{Backtracker, Order, Step};
+use super::plan::GroupPlan;
 use super::rows::Rows;
-use super::walk::{Order, Step, Walk};
-use super::{Remark, Size};
+use super::{ConstraintNote, Size};
 use crate::limits;
 
-/// Work is counted in integer operations of a few nanoseconds, never in time, so that every machine agrees.
+/// The work that listing one space may take. Work is counted in integer operations of a few nanoseconds, never in time,
+/// so that every machine agrees.
 pub(super) const LISTING_WORK: u64 = 300_000_000;
 const PROBING_WORK: u64 = 4_000_000;
 const SAMPLING_WORK: u64 = 4_000_000;
-const MOST_PROBES: u32 = 1000;
-/// A group with fewer combinations than this is walked without first asking how long that will take.
+const MAX_PROBES: u32 = 1000;
+/// A group with fewer combinations than this is enumerated without first estimating its size.
 const SMALL_COMBINATIONS: f64 = 1e7;
-const MOST_COUNTED: f64 = 2e7;
-const MOST_EXAMPLES: usize = 1000;
+/// A group that is estimated to have more valid rows than this is not counted exactly.
+const MAX_COUNTED: f64 = 2e7;
+const MAX_EXAMPLES: usize = 1000;
 
 #[derive(Debug)]
 pub(super) struct Group {
-    pub(super) plan: Plan,
+    pub(super) plan: GroupPlan,
     /// Every valid row if the group is listed, and otherwise a few examples.
     pub(super) rows: Rows,
     pub(super) is_listed: bool,
     pub(super) size: Size,
     /// The rule that raised an error, or else the one that rejected most.
-    pub(super) remark: Option<Remark>,
+    pub(super) note: Option<ConstraintNote>,
 }
 
 impl Group {
-    /// Takes what it uses from `work_left`, which the groups of one space share.
-    pub(super) fn survey(plan: Plan, work_left: &mut u64) -> Self {
+    /// Lists, counts or estimates the group's valid rows. The work is deducted from `work_left`, which the groups of
+    /// one space share.
+    pub(super) fn enumerate(plan: GroupPlan, work_left: &mut u64) -> Self {
         let no_rows = || Rows::new(plan.levels.iter().map(|level| level.value_count - 1));
-        let mut walk = Walk::remembering(&plan);
+        let mut walk = Backtracker::with_cache(&plan);
         let mut rng = ChaCha8Rng::seed_from_u64(0);
         let mut examples = no_rows();
         let combinations: f64 = plan.levels.iter().map(|level| f64::from(level.value_count)).product();
         let estimate = (combinations > SMALL_COMBINATIONS).then(|| probe(&mut walk, &plan, &mut examples, &mut rng));
 
         let (mut rows, mut count, mut step) = (no_rows(), 0, Step::OutOfWork);
-        if estimate.is_none_or(|estimate| estimate <= MOST_COUNTED) {
+        if estimate.is_none_or(|estimate| estimate <= MAX_COUNTED) {
             let work_limit = walk.work + (*work_left).max(SAMPLING_WORK);
             loop {
                 step = walk.advance(work_limit, Order::ascending);
@@ -69,11 +72,11 @@ impl Group {
         if !is_listed && examples.len() > 0 {
             rows = examples;
         }
-        rows.keep(if is_listed { count } else { MOST_EXAMPLES });
+        rows.keep(if is_listed { count } else { MAX_EXAMPLES });
         let strictest = (0..plan.rules.len()).max_by_key(|&rule| walk.rejections[rule]).map(|rule| (rule, None));
         let noted = walk.raised.map(|(rule, error)| (rule, Some(error))).or(strictest);
-        let remark = noted.map(|(rule, error)| Remark { constraint: plan.rules[rule].text().to_owned(), error });
-        Self { plan, rows, is_listed, size, remark }
+        let note = noted.map(|(rule, error)| ConstraintNote { constraint: plan.rules[rule].text().to_owned(), error });
+        Self { plan, rows, is_listed, size, note }
     }
 
     /// Writes random valid values into its columns. The group must have a row.
@@ -82,7 +85,7 @@ impl Group {
             if self.draw_until_valid(rng, positions) {
                 return;
             }
-            let mut walk = Walk::new(&self.plan);
+            let mut walk = Backtracker::new(&self.plan);
             if search(&mut walk, rng, SAMPLING_WORK) {
                 return self.plan.write(self.plan.read(&walk.positions), positions);
             }
@@ -90,11 +93,11 @@ impl Group {
         self.plan.write(self.rows.row(rng.random_range(0..self.rows.len())), positions);
     }
 
-    /// Exactly uniform, but only for loose constraints.
+    /// Rejection sampling. It is exactly uniform, but succeeds only where the constraints are loose.
     fn draw_until_valid(&self, rng: &mut impl Rng, positions: &mut [u32]) -> bool {
-        const MOST_DRAWS: usize = 200;
+        const MAX_DRAWS: usize = 200;
         let mut work = 0;
-        for _ in 0..MOST_DRAWS {
+        for _ in 0..MAX_DRAWS {
             self.plan.write(self.plan.levels.iter().map(|level| rng.random_range(0..level.value_count)), positions);
             if self.plan.allows(positions, &mut work) {
                 return true;
@@ -107,11 +110,11 @@ impl Group {
     }
 }
 
-/// The mean of random probes, whose finds go to `examples`.
-fn probe(walk: &mut Walk<'_>, plan: &Plan, examples: &mut Rows, rng: &mut impl Rng) -> f64 {
+/// Estimates the number of valid rows as the mean of random probes. The valid rows that they reach go to `examples`.
+fn probe(walk: &mut Backtracker<'_>, plan: &GroupPlan, examples: &mut Rows, rng: &mut impl Rng) -> f64 {
     let start = walk.work;
     let (mut total, mut probes) = (0.0, 0);
-    while probes < MOST_PROBES && walk.work < start + PROBING_WORK {
+    while probes < MAX_PROBES && walk.work < start + PROBING_WORK {
         // The last probe may run over, because one that is cut short would count as a dead end.
         let estimate = walk.probe(start + 16 * PROBING_WORK, rng);
         if estimate > 0.0 {
@@ -123,8 +126,9 @@ fn probe(walk: &mut Walk<'_>, plan: &Plan, examples: &mut Rows, rng: &mut impl R
     (total / f64::from(probes)).min(f64::MAX)
 }
 
-/// Backtracks in a random order. Restarts, each longer than the last, get it out of barren branches.
-fn search(walk: &mut Walk<'_>, rng: &mut impl Rng, work: u64) -> bool {
+/// Looks for one valid row by backtracking in a random order. Restarts, each longer than the last, get it out of
+/// branches that hold none.
+fn search(walk: &mut Backtracker<'_>, rng: &mut impl Rng, work: u64) -> bool {
     const FIRST_ATTEMPT_WORK: u64 = 50_000;
     let (work_limit, mut attempt_work) = (walk.work + work, FIRST_ATTEMPT_WORK);
     while walk.work < work_limit {

@@ -1,18 +1,18 @@
 //! Counts through the groups of a space that is not listed, like an odometer.
 
+use super::backtrack::{Backtracker, Order, Step};
 use super::group::{Group, LISTING_WORK};
-use super::walk::{Order, Step, Walk};
 use crate::value::Config;
 
-struct Wheel<'a> {
+struct GroupCursor<'a> {
     group: &'a Group,
-    walk: Walk<'a>,
+    walk: Backtracker<'a>,
     next_row: usize,
 }
 
-impl Wheel<'_> {
+impl GroupCursor<'_> {
     /// Writes the group's next values, or rewinds if there are none.
-    fn turn(&mut self, positions: &mut [u32]) -> bool {
+    fn advance(&mut self, positions: &mut [u32]) -> bool {
         let Group { plan, rows, is_listed, .. } = self.group;
         if *is_listed && self.next_row < rows.len() {
             plan.write(rows.row(self.next_row), positions);
@@ -29,18 +29,18 @@ impl Wheel<'_> {
 }
 
 pub(super) fn through(groups: &[Group], column_count: usize) -> impl Iterator<Item = Config> + Send {
-    let mut wheels: Vec<_> =
-        groups.iter().map(|group| Wheel { group, walk: Walk::new(&group.plan), next_row: 0 }).collect();
+    let mut cursors: Vec<_> =
+        groups.iter().map(|group| GroupCursor { group, walk: Backtracker::new(&group.plan), next_row: 0 }).collect();
     let mut positions = vec![0; column_count];
     let mut has_started = false;
     std::iter::from_fn(move || {
         let first_rewound = if std::mem::replace(&mut has_started, true) {
-            wheels.iter_mut().rposition(|wheel| wheel.turn(&mut positions))? + 1
+            cursors.iter_mut().rposition(|cursor| cursor.advance(&mut positions))? + 1
         } else {
             0
         };
-        let turned = wheels[first_rewound..].iter_mut().all(|wheel| wheel.turn(&mut positions));
-        turned.then(|| positions.iter().copied().collect())
+        let advanced = cursors[first_rewound..].iter_mut().all(|cursor| cursor.advance(&mut positions));
+        advanced.then(|| positions.iter().copied().collect())
     })
     .fuse()
 }

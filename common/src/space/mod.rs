@@ -1,42 +1,51 @@
 //! Search spaces: counting, listing and sampling the configurations that meet a task's constraints.
 //!
-//! A constraint that raises an error, such as a division by zero, is false for that configuration. So one
-//! constraint can guard another, and their order never matters.
+//! Each constraint is split at its outermost `and` into *rules*. Parameters that rules link form a *group*, and the
+//! space is the Cartesian product of its groups. A group's valid values are found by backtracking, with interval
+//! arithmetic to prune branches early. A *column* is a parameter's index, and a *position* is the index of one of its
+//! values.
+//!
+//! A constraint that raises an error, such as a division by zero, is false for that configuration. So one constraint
+//! can guard another, and their order never matters.
 
+mod backtrack;
+mod decomposition;
 mod group;
 mod iter;
-mod layout;
-mod memo;
 mod plan;
 pub(crate) mod rows;
 mod size;
-mod walk;
+mod verdict_cache;
 
 use std::sync::Arc;
 
 use rand::Rng;
 pub use size::Size;
 
+#[doc(hidden)]
+pub use crate::compat::Remark;
 use crate::expr::{ErrorKind, ExprError};
 use crate::limits;
 pub use crate::spec::SpaceError;
 use crate::spec::SpaceSpec;
 use crate::value::{Config, Parameter, Values};
-use layout::Layout;
+use decomposition::Decomposition;
 
 /// A constraint, or one side of its `and`, that the user should look at.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Remark {
+pub struct ConstraintNote {
+    /// The constraint's text.
     pub constraint: String,
-    /// What it raised for some configuration.
+    /// The error that it raised for some configuration, if any.
     pub error: Option<ExprError>,
 }
 
 #[derive(Clone, Debug)]
 enum Members {
-    /// Those of the spec.
+    /// The configurations that [`SpaceSpec::entries`] lists: those of a recording.
     Entries,
-    Constrained(Arc<Layout>),
+    /// Every combination of values that meets the constraints.
+    Constrained(Arc<Decomposition>),
 }
 
 /// The valid configurations of a task. Cloning is cheap.
@@ -48,14 +57,14 @@ pub struct Space {
 }
 
 impl Space {
-    /// Does a bounded amount of work, and the same on every machine. The space may turn out empty.
+    /// Builds the space, which may turn out empty. The work is bounded, and the same on every machine.
     pub fn build(spec: &Arc<SpaceSpec>, sizes: &Values) -> Result<Self, SpaceError> {
         let rules = spec.checked_rules(sizes)?;
         let (size, members) = match &spec.entries {
             Some(entries) => (Size::Exact(entries.len() as u128), Members::Entries),
             None => {
-                let layout = Layout::shared(&spec.parameters, rules, sizes);
-                (layout.size(), Members::Constrained(layout))
+                let decomposition = Decomposition::shared(&spec.parameters, rules, sizes);
+                (decomposition.size(), Members::Constrained(decomposition))
             }
         };
         Ok(Self { spec: spec.clone(), members, size })
@@ -84,9 +93,9 @@ impl Space {
     /// Unless `index` is below [`Self::listed_len`].
     pub fn get(&self, index: usize) -> Config {
         assert!(self.listed_len().is_some_and(|length| index < length), "index {index} is not listed");
-        let Members::Constrained(layout) = &self.members else { return self.entries()[index].clone() };
+        let Members::Constrained(decomposition) = &self.members else { return self.entries()[index].clone() };
         let (mut config, mut rest) = (self.first_values(), index);
-        for group in layout.groups.iter().rev() {
+        for group in decomposition.groups.iter().rev() {
             group.plan.write(group.rows.row(rest % group.rows.len()), &mut config.0);
             rest /= group.rows.len();
         }
@@ -96,7 +105,7 @@ impl Space {
     pub fn contains(&self, config: &Config) -> bool {
         match &self.members {
             Members::Entries => self.entries().binary_search(config).is_ok(),
-            Members::Constrained(layout) => config.fits(self.parameters()) && layout.allows(&config.0),
+            Members::Constrained(decomposition) => config.fits(self.parameters()) && decomposition.allows(&config.0),
         }
     }
 
@@ -106,39 +115,44 @@ impl Space {
         match &self.members {
             _ if self.size.as_f64() == 0.0 => None,
             Members::Entries => Some(self.get(rng.random_range(0..self.entries().len()))),
-            Members::Constrained(layout) => {
+            Members::Constrained(decomposition) => {
                 let mut config = self.first_values();
-                layout.groups.iter().for_each(|group| group.sample(rng, &mut config.0));
+                decomposition.groups.iter().for_each(|group| group.sample(rng, &mut config.0));
                 Some(config)
             }
         }
     }
 
-    /// Each configuration once, in a fixed order. Where the size is an estimate, it gives up on a stretch that
-    /// holds no valid configuration and takes as much work as a whole listing may.
+    /// Each configuration once, in a fixed order. Where the size is only an estimate it may end early: it gives up on
+    /// finding the next valid configuration after as much work as a whole listing may take.
     pub fn iter(&self) -> Box<dyn Iterator<Item = Config> + Send + '_> {
         match (&self.members, self.listed_len()) {
-            (Members::Constrained(layout), None) => Box::new(iter::through(&layout.groups, self.parameters().len())),
+            (Members::Constrained(decomposition), None) => {
+                Box::new(iter::through(&decomposition.groups, self.parameters().len()))
+            }
             (_, length) => Box::new((0..length.unwrap_or(0)).map(|index| self.get(index))),
         }
     }
 
     /// The constraint that is most to blame, if constraints leave no known configuration.
-    pub fn obstacle(&self) -> Option<&Remark> {
-        self.layout()?.obstacle()
+    pub fn blocking_constraint(&self) -> Option<&ConstraintNote> {
+        self.decomposition()?.blocking_constraint()
     }
 
     /// Constraints that excluded configurations through an error that looks like a mistake.
-    pub fn suspects(&self) -> impl Iterator<Item = &Remark> {
-        let remarks =
-            self.layout().into_iter().flat_map(|layout| &layout.groups).filter_map(|group| group.remark.as_ref());
-        remarks.filter(|remark| remark.error.as_ref().is_some_and(|error| error.kind != ErrorKind::Undefined))
+    pub fn erroring_constraints(&self) -> impl Iterator<Item = &ConstraintNote> {
+        let notes = self
+            .decomposition()
+            .into_iter()
+            .flat_map(|decomposition| &decomposition.groups)
+            .filter_map(|group| group.note.as_ref());
+        notes.filter(|note| note.error.as_ref().is_some_and(|error| error.kind != ErrorKind::Undefined))
     }
 
-    fn layout(&self) -> Option<&Layout> {
+    fn decomposition(&self) -> Option<&Decomposition> {
         match &self.members {
             Members::Entries => None,
-            Members::Constrained(layout) => Some(layout),
+            Members::Constrained(decomposition) => Some(decomposition),
         }
     }
 

@@ -2,26 +2,26 @@
 
 use crate::expr::Predicate;
 
-/// One parameter's turn to get a value.
+/// One level of the backtracking tree, at which one parameter gets its value.
 #[derive(Debug)]
 pub(super) struct Level {
     pub(super) column: usize,
     pub(super) value_count: u32,
-    /// The rules whose last parameter this is.
+    /// The rules for which this is the last parameter to get a value, so that they are evaluated here.
     pub(super) decides: Vec<usize>,
-    /// The other rules that use it.
+    /// The other rules that use this parameter. Only their bounds can be checked here.
     pub(super) narrows: Vec<usize>,
 }
 
 #[derive(Debug)]
-pub(super) struct Plan {
+pub(super) struct GroupPlan {
     pub(super) levels: Vec<Level>,
     pub(super) rules: Vec<Predicate>,
     /// For each column of the whole space, its level in this plan, or `usize::MAX`.
     pub(super) level_of: Vec<usize>,
 }
 
-impl Plan {
+impl GroupPlan {
     /// The plans for all the parameters that have several values. Each rule must use at least one of them.
     pub(super) fn split(value_counts: &[u32], rules: Vec<Predicate>) -> Vec<Self> {
         let mut group_of: Vec<usize> = (0..value_counts.len()).collect();

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-/// In JSON it is a plain number.
+/// The number of valid configurations. In JSON it is a plain number.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Size {

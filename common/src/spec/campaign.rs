@@ -11,17 +11,18 @@ use super::TaskSpec;
 pub struct CampaignSpec {
     pub name: String,
     pub seed: u64,
-    /// Its claim on a shared fleet's GPU time, against other campaigns' shares.
+    /// The campaign's fair-share weight: with 2, it gets twice the GPU time of a campaign with 1 on the same fleet.
     pub share: f64,
     pub budget: Budget,
     pub stop: StopRules,
     pub policy: Policy,
     /// Every model that a task's weights name. Plain weights belong to a model named after the campaign.
     pub models: BTreeMap<String, Model>,
-    /// In the file's order, which is for display only. Ids and names are distinct.
+    /// The tasks, in the file's order, which is for display only. Ids and names are distinct.
     pub tasks: Vec<TaskSpec>,
 }
 
+/// A model, such as a neural network, whose latency is the weighted sum of its tasks' times.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Model {
     /// The latency that is good enough.
@@ -95,7 +96,7 @@ pub enum Objective {
 pub struct Policy {
     pub allocator: AllocatorKind,
     pub search: SearchKind,
-    /// `None` sizes rounds by time.
+    /// The number of trials in a round. With `None`, the scheduler sizes each round by how long its trials take.
     pub round_size: Option<u32>,
     /// Whether a search learns from related tasks.
     pub warm_start: bool,

@@ -12,7 +12,8 @@ use crate::value::{Config, Parameter, Value, Values};
 /// Marks a file among the values that a measurer is sent. No name of a value can start so.
 const FILE_MARK: &str = "file:";
 
-/// A configuration, and the stored files that it runs with. The configuration alone tells it from the others.
+/// A configuration, and the stored files that it runs with. Two candidates with the same configuration count as one,
+/// whatever their files.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ClientCandidate {
@@ -22,7 +23,8 @@ pub struct ClientCandidate {
 }
 
 impl ClientCandidate {
-    /// The form in which it travels. Whatever keeps a configuration to run it again then keeps its files too.
+    /// The configuration with a `file:PATH` value for each file, which is how a candidate is sent and stored. So a
+    /// configuration that is kept to be measured again keeps its files too.
     pub fn pack(&self) -> Values {
         let files = self.files.iter().map(|(path, hash)| (format!("{FILE_MARK}{path}"), Value::Text(hash.to_string())));
         self.config.clone().into_iter().chain(files).collect()

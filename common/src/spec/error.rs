@@ -27,8 +27,9 @@ impl From<usize> for Key {
 /// Why a campaign cannot run.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub struct SpecError {
+    /// The keys that lead from the top of the file to the fault, as in `task[0].weight`.
     pub(crate) place: Vec<Key>,
-    /// Bytes of the expression at that place.
+    /// If `place` names an expression, the byte range at fault within it.
     pub(crate) within: Option<Range<usize>>,
     pub(crate) message: String,
     pub(crate) help: Option<String>,
@@ -39,7 +40,7 @@ impl SpecError {
         Self { place: Vec::new(), within: None, message: message.into(), help: None }
     }
 
-    /// Puts it under `key`; so the innermost key comes first.
+    /// Prefixes `key` to the error's place. Callers add keys from the innermost outwards.
     pub(crate) fn under(mut self, key: impl Into<Key>) -> Self {
         self.place.insert(0, key.into());
         self

@@ -12,7 +12,7 @@ use crate::value::{Config, Value, Values};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct History {
-    /// As the campaign file names it.
+    /// The file's path, as the campaign file writes it.
     pub file: String,
     pub hash: FileHash,
     /// The file's own parameters, which may match the task's only in part.

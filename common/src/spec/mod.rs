@@ -1,6 +1,5 @@
 //! A campaign with every expression evaluated and every file hashed: what a client submits and a journal stores.
 
-mod bulk;
 mod campaign;
 mod client;
 mod cuda;
@@ -10,6 +9,7 @@ mod history;
 mod identity;
 mod job;
 mod job_rules;
+mod message_size;
 mod path;
 mod rules;
 mod space;

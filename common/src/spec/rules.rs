@@ -132,14 +132,14 @@ impl TaskSpec {
             "give the space of a replay, and of nothing else",
         )?;
         let space = self.space.usable(&self.sizes, self.default.as_ref())?;
-        self.check_bulk()?;
+        self.check_message_size()?;
         if let Job::Cuda(job) = &*self.job {
             job.check(self)?;
         }
         Ok(space)
     }
 
-    fn check_bulk(&self) -> Checked {
+    fn check_message_size(&self) -> Checked {
         let refuse = |what: &str, limit_bytes: usize| {
             SpecError::new(format!("{what} must fit the limit of {} KiB, to travel in a round", limit_bytes >> 10))
                 .with_help("move long texts into files")
@@ -147,7 +147,7 @@ impl TaskSpec {
         if self.job_bytes() > limits::JOB_BYTES {
             return Err(refuse("a task's flags, command, sizes and files' names together", limits::JOB_BYTES));
         }
-        if self.space.widest_bytes() > limits::CONFIGURATION_BYTES {
+        if self.space.max_config_bytes() > limits::CONFIGURATION_BYTES {
             return Err(refuse("the longest values together", limits::CONFIGURATION_BYTES).under("parameters"));
         }
         Ok(())
@@ -169,31 +169,33 @@ impl SpaceSpec {
         }
         let space = Space::build(self, sizes)?;
         if space.size().as_f64() == 0.0 {
-            return Err(self.emptiness(&space));
+            return Err(self.empty_space_error(&space));
         }
         match default {
-            Some(default) if !space.contains(default) => Err(self.exclusion(default, sizes).under("default")),
+            Some(default) if !space.contains(default) => {
+                Err(self.invalid_default_error(default, sizes).under("default"))
+            }
             _ => Ok(space),
         }
     }
 
-    fn emptiness(&self, space: &Space) -> SpecError {
+    fn empty_space_error(&self, space: &Space) -> SpecError {
         let error = SpecError::new(match space.size() {
             Size::Exact(_) => "the task has no valid configuration",
             Size::Estimate(_) => "no valid configuration was found within the limit on the search for one",
         });
-        let Some(obstacle) = space.obstacle() else { return error };
-        let error = error.with_help(match &obstacle.error {
-            Some(raised) => format!("`{}` raises an error, which counts as false: {raised}", obstacle.constraint),
+        let Some(blocking) = space.blocking_constraint() else { return error };
+        let error = error.with_help(match &blocking.error {
+            Some(raised) => format!("`{}` raises an error, which counts as false: {raised}", blocking.constraint),
             None => {
-                format!("`{}` rejects the most; loosen it, or give its parameters other values", obstacle.constraint)
+                format!("`{}` rejects the most; loosen it, or give its parameters other values", blocking.constraint)
             }
         });
-        let index = self.constraints.iter().position(|text| text.contains(&obstacle.constraint));
+        let index = self.constraints.iter().position(|text| text.contains(&blocking.constraint));
         error.under(index.unwrap_or(0)).under("constraints")
     }
 
-    fn exclusion(&self, default: &Config, sizes: &Values) -> SpecError {
+    fn invalid_default_error(&self, default: &Config, sizes: &Values) -> SpecError {
         let mut values = default.values(&self.parameters);
         values.extend(sizes.clone());
         let rules = self.checked_rules(sizes).unwrap_or_default();

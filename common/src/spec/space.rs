@@ -11,7 +11,7 @@ use crate::value::{Config, Parameter, Value, Values};
 /// Which configurations a task has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SpaceSpec {
-    /// Sorted by name.
+    /// The tunable parameters, sorted by name.
     pub parameters: Vec<Parameter>,
     /// Python expressions over the parameters and the task's sizes.
     pub constraints: Vec<String>,

@@ -16,7 +16,7 @@ pub struct TaskSpec {
     pub name: String,
     /// The names of equal tasks that were merged into this one.
     pub aliases: Vec<String>,
-    /// How often each model calls it.
+    /// How often each model calls this kernel, by the model's name.
     pub weights: BTreeMap<String, f64>,
     /// The time that is good enough.
     pub target_ms: Option<f64>,
@@ -25,17 +25,18 @@ pub struct TaskSpec {
     pub flop: Option<f64>,
     /// The kernel's function name, or a recording's `kernel_name`. Tasks that share one may be related.
     pub kernel_name: Option<String>,
-    /// `None` binds the task to the first class that serves it.
+    /// The device class to measure on. `None` binds the task to the first class that serves it.
     pub device: Option<DeviceClass>,
+    /// The problem sizes and other fixed values, such as `N = 1024`.
     pub sizes: Values,
     pub space: Arc<SpaceSpec>,
-    /// Measured first.
+    /// The configuration in use today, which is measured first.
     pub default: Option<Config>,
     pub job: Arc<Job>,
     /// Whether its candidates come from a client, rather than from the scheduler's search.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub client_search: bool,
-    /// No part of its id.
+    /// Other tuners' measurements, which guide the search. They are no part of the task's id.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<History>,
 }

@@ -1,7 +1,7 @@
 //! A kernel's `Arguments`.
 
 use super::draft::{self, Draft, list, quoted, tall_list};
-use super::json::{Field, Object, Refusal};
+use super::json::{Field, JsonObject, Refusal};
 use super::space::Tunables;
 use crate::expr::Expr;
 use crate::limits;
@@ -9,7 +9,7 @@ use crate::spec::{ElementType, is_identifier};
 use crate::value::Value;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Memory {
+enum MemoryKind {
     Scalar,
     Vector,
     /// Dynamic shared memory.
@@ -18,11 +18,15 @@ enum Memory {
     Symbol,
 }
 
-const MEMORIES: [(&str, Memory); 4] =
-    [("Scalar", Memory::Scalar), ("Vector", Memory::Vector), ("Local", Memory::Local), ("Symbol", Memory::Symbol)];
+const MEMORIES: [(&str, MemoryKind); 4] = [
+    ("Scalar", MemoryKind::Scalar),
+    ("Vector", MemoryKind::Vector),
+    ("Local", MemoryKind::Local),
+    ("Symbol", MemoryKind::Symbol),
+];
 const ACCESSES: [(&str, &str); 3] = [("ReadOnly", "read"), ("WriteOnly", "write"), ("ReadWrite", "read-write")];
 
-struct Reader<'a> {
+struct ArgumentReader<'a> {
     problem_size: Option<&'a [String]>,
     tunables: &'a Tunables,
     draft: &'a mut Draft,
@@ -32,24 +36,24 @@ struct Reader<'a> {
 
 /// One argument's TOML.
 #[derive(Default)]
-struct Row {
+struct ArgumentRow {
     keys: Vec<String>,
     comment: String,
 }
 
-impl Row {
+impl ArgumentRow {
     fn set(&mut self, key: &str, toml: String) {
         self.keys.push(format!("{key} = {toml}"));
     }
 }
 
 pub(super) fn read_all(
-    kernel: &mut Object,
+    kernel: &mut JsonObject,
     problem_size: Option<&[String]>,
     tunables: &Tunables,
     draft: &mut Draft,
 ) -> Result<(), Refusal> {
-    let mut reader = Reader { problem_size, tunables, draft, has_output: false, has_random_fill: false };
+    let mut reader = ArgumentReader { problem_size, tunables, draft, has_output: false, has_random_fill: false };
     let mut rows = Vec::new();
     for (index, field) in kernel.items("Arguments").into_iter().enumerate() {
         if index == limits::ARGUMENTS {
@@ -57,7 +61,7 @@ pub(super) fn read_all(
         }
         let mut object = field.object()?;
         let row = reader.argument(&mut object, index)?;
-        rows.extend(row.map(|Row { keys, comment }| format!("{{ {} }},{comment}", keys.join(", "))));
+        rows.extend(row.map(|ArgumentRow { keys, comment }| format!("{{ {} }},{comment}", keys.join(", "))));
         object.finish(reader.draft);
     }
     if !reader.has_output {
@@ -70,10 +74,10 @@ pub(super) fn read_all(
     Ok(())
 }
 
-impl Reader<'_> {
+impl ArgumentReader<'_> {
     /// `None` for shared memory, which is no argument in CUDA.
-    fn argument(&mut self, object: &mut Object, index: usize) -> Result<Option<Row>, Refusal> {
-        let mut row = Row::default();
+    fn argument(&mut self, object: &mut JsonObject, index: usize) -> Result<Option<ArgumentRow>, Refusal> {
+        let mut row = ArgumentRow::default();
         let written = object.optional("Name", Field::text)?;
         let name = written.clone().unwrap_or_else(|| format!("argument_{}", index + 1));
         match written {
@@ -83,7 +87,8 @@ impl Reader<'_> {
         }
         let memory = object.required("MemoryType")?.choice(&MEMORIES)?;
         let type_name = object.required("Type")?.text()?;
-        let Some((element, lanes)) = element(&type_name).filter(|&(_, lanes)| lanes == 1 || memory != Memory::Scalar)
+        let Some((element, lanes)) =
+            element(&type_name).filter(|&(_, lanes)| lanes == 1 || memory != MemoryKind::Scalar)
         else {
             let why = "Pass numbers, or a buffer of numbers.";
             self.draft.obstacle(format!("Argument `{name}` is a `{type_name}`, which cannot be passed. {why}"));
@@ -95,9 +100,9 @@ impl Reader<'_> {
         object.take("TypeSize");
         let access = object.optional("AccessType", |field| field.choice(&ACCESSES))?;
         let placement = object.optional("MemType", |field| field.choice(&[("Constant", true), ("Global", false)]))?;
-        let is_constant = memory == Memory::Symbol || placement == Some(true);
+        let is_constant = memory == MemoryKind::Symbol || placement == Some(true);
 
-        if memory == Memory::Scalar || (memory == Memory::Symbol && !object.has("Size") && lanes == 1) {
+        if memory == MemoryKind::Scalar || (memory == MemoryKind::Symbol && !object.has("Size") && lanes == 1) {
             if let Some(kind) = object.take("FillType").filter(|kind| kind.json != "Constant") {
                 self.draft.leave_out(kind.place);
             }
@@ -106,7 +111,7 @@ impl Reader<'_> {
             row.set("value", exact.map_or_else(|| field.number().map(draft::number), Ok)?);
         } else {
             let length = self.length(&object.required("Size")?, lanes, &name, &mut row)?;
-            if memory == Memory::Local {
+            if memory == MemoryKind::Local {
                 self.draft.shared_bytes.push(length.saturating_mul(element.bytes() as u64).to_string());
                 self.draft.note(format!("The local argument `{name}` becomes `shared_memory`."));
                 return Ok(None);
@@ -130,7 +135,7 @@ impl Reader<'_> {
         Ok(Some(row))
     }
 
-    fn length(&mut self, field: &Field, lanes: u64, name: &str, row: &mut Row) -> Result<u64, Refusal> {
+    fn length(&mut self, field: &Field, lanes: u64, name: &str, row: &mut ArgumentRow) -> Result<u64, Refusal> {
         let text = field.expression()?;
         let length = match self.evaluate(&text) {
             Ok(size) => size.saturating_mul(lanes),
@@ -171,7 +176,13 @@ impl Reader<'_> {
         size.map(|size| size as u64).ok_or_else(|| format!("it gives {value}"))
     }
 
-    fn fill(&mut self, object: &mut Object, name: &str, element: ElementType, row: &mut Row) -> Result<(), Refusal> {
+    fn fill(
+        &mut self,
+        object: &mut JsonObject,
+        name: &str,
+        element: ElementType,
+        row: &mut ArgumentRow,
+    ) -> Result<(), Refusal> {
         let kind = object.optional("FillType", Field::text)?.unwrap_or_else(|| "Constant".to_owned());
         let number = object.optional("FillValue", Field::number)?;
         let source = object.optional("DataSource", Field::expression)?;

@@ -19,7 +19,7 @@ pub(super) struct Field {
 }
 
 /// The fields of an object that have not been taken yet. A null counts as absent.
-pub(super) struct Object {
+pub(super) struct JsonObject {
     place: String,
     fields: Map<String, Json>,
 }
@@ -33,10 +33,10 @@ impl Field {
         self.refusal(format_args!("it needs {wanted}, not {:.60}", self.json.to_string()))
     }
 
-    pub(super) fn object(self) -> Result<Object, Refusal> {
-        let Json::Object(mut fields) = self.json else { return Err(self.mismatch("an object")) };
+    pub(super) fn object(self) -> Result<JsonObject, Refusal> {
+        let Json::JsonObject(mut fields) = self.json else { return Err(self.mismatch("an object")) };
         fields.retain(|_, json| !json.is_null());
-        Ok(Object { place: self.place, fields })
+        Ok(JsonObject { place: self.place, fields })
     }
 
     /// A list's items. BAT writes a list of one as the item alone.
@@ -72,9 +72,9 @@ impl Field {
     }
 }
 
-impl Object {
+impl JsonObject {
     pub(super) fn parse(text: &str) -> Result<Self, Refusal> {
-        let json = serde_json::from_str(text).and_then(|Distinct| serde_json::from_str(text));
+        let json = serde_json::from_str(text).and_then(|NoDuplicateKeys| serde_json::from_str(text));
         let json = json.map_err(|error| match error.to_string() {
             why if why.starts_with("recursion limit") => format!("it nests past the limit of 128 levels ({why})"),
             why if error.is_data() => why,
@@ -135,9 +135,9 @@ fn is_same_key(written: &str, key: &str) -> bool {
 }
 
 /// Any JSON in which no object has a key twice. A parser would silently keep the later one.
-struct Distinct;
+struct NoDuplicateKeys;
 
-impl<'de> Deserialize<'de> for Distinct {
+impl<'de> Deserialize<'de> for NoDuplicateKeys {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self)
     }
@@ -149,7 +149,7 @@ macro_rules! accept {
     };
 }
 
-impl<'de> Visitor<'de> for Distinct {
+impl<'de> Visitor<'de> for NoDuplicateKeys {
     type Value = Self;
 
     accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));

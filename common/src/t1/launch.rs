@@ -1,7 +1,7 @@
 //! The block, the grid and the shared memory. The dialects differ most here.
 
 use super::draft::{Draft, list, number_or_quoted};
-use super::json::{Field, Object, Refusal};
+use super::json::{Field, JsonObject, Refusal};
 use super::space::Tunables;
 use crate::expr::{self, Expr};
 
@@ -9,19 +9,19 @@ const AXES: [&str; 3] = ["X", "Y", "Z"];
 /// Whether a `GlobalSize` of each type counts threads rather than blocks.
 const SIZE_TYPES: [(&str, bool); 3] = [("OpenCL", true), ("CUDA", false), ("Vulkan", false)];
 
-struct Reader<'a> {
+struct LaunchReader<'a> {
     names: Vec<&'a str>,
     draft: &'a mut Draft,
 }
 
 /// Gives the sides of Kernel Tuner's `ProblemSize`, where the file has one.
 pub(super) fn read(
-    kernel: &mut Object,
+    kernel: &mut JsonObject,
     is_cuda: bool,
     tunables: &Tunables,
     draft: &mut Draft,
 ) -> Result<Option<Vec<String>>, Refusal> {
-    let mut reader = Reader { names: tunables.names(), draft };
+    let mut reader = LaunchReader { names: tunables.names(), draft };
     let block = reader.sides(kernel.required("LocalSize")?)?;
     reader.set("block", &block);
     let counts_threads = kernel.optional("GlobalSizeType", |field| field.choice(&SIZE_TYPES))?;
@@ -44,12 +44,12 @@ pub(super) fn read(
     Ok(problem_size)
 }
 
-impl Reader<'_> {
+impl LaunchReader<'_> {
     fn set(&mut self, key: &str, sides: &[String]) {
         self.draft.set(key, toml_list(sides));
     }
 
-    fn problem(&mut self, field: Field, kernel: &mut Object, block: &[String]) -> Result<Vec<String>, Refusal> {
+    fn problem(&mut self, field: Field, kernel: &mut JsonObject, block: &[String]) -> Result<Vec<String>, Refusal> {
         if field.json.as_array().is_some_and(|sides| !(1..=AXES.len()).contains(&sides.len())) {
             return Err(field.mismatch("one to three sizes"));
         }

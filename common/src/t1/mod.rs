@@ -10,23 +10,23 @@ mod space;
 use std::path::Path;
 
 use self::draft::{Draft, list, quoted};
-use self::json::{Object, Refusal};
+use self::json::{JsonObject, Refusal};
 use self::space::Tunables;
 use crate::{limits, text};
 
 const CUDA_LANGUAGES: [&str; 4] = ["cuda", "cupy", "nvcuda", "pycuda"];
 
-/// A campaign file. Both lists are also in its comments.
+/// The campaign file made from a T1 input. Its comments repeat the obstacles and the notes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Imported {
     pub campaign: String,
-    /// Why it cannot run yet. While there are any, its task has no `backend`.
+    /// The reasons why the campaign cannot run yet. While there are any, its task has no `backend`.
     pub obstacles: Vec<String>,
     /// What was changed or left out.
     pub notes: Vec<String>,
 }
 
-/// The error names the file and the place in it.
+/// Converts the T1 file at `path`. An error names the file and the place in it.
 pub fn import(path: &Path) -> Result<Imported, String> {
     let refuse = |why: &dyn std::fmt::Display| format!("cannot import {}: {why}", path.display());
     let bytes = text::read_at_most(path, limits::T1_FILE_BYTES).map_err(|error| refuse(&error))?;
@@ -35,7 +35,7 @@ pub fn import(path: &Path) -> Result<Imported, String> {
 }
 
 fn convert(text: &str, path: &Path) -> Result<Imported, Refusal> {
-    let mut top = Object::parse(text)?;
+    let mut top = JsonObject::parse(text)?;
     if top.has("cache") || top.has("results") {
         return Err("it holds results, not a T1 input; name it in a task's `history` or `recording`".to_owned());
     }
@@ -81,7 +81,7 @@ fn convert(text: &str, path: &Path) -> Result<Imported, Refusal> {
     Ok(draft.finish(&path.file_name().unwrap_or_default().to_string_lossy(), &function))
 }
 
-fn source(kernel: &mut Object, path: &Path, draft: &mut Draft) -> Result<(), Refusal> {
+fn source(kernel: &mut JsonObject, path: &Path, draft: &mut Draft) -> Result<(), Refusal> {
     let written = kernel.required("KernelFile")?.text()?.replace('\\', "/");
     // Kernel Tuner also looks one folder up.
     let found = [written.clone(), format!("../{written}")].into_iter().find(|file| path.with_file_name(file).is_file());
@@ -94,7 +94,7 @@ fn source(kernel: &mut Object, path: &Path, draft: &mut Draft) -> Result<(), Ref
     Ok(())
 }
 
-fn flags(kernel: &mut Object, draft: &mut Draft) -> Result<(), Refusal> {
+fn flags(kernel: &mut JsonObject, draft: &mut Draft) -> Result<(), Refusal> {
     let mut words = Vec::new();
     for option in kernel.items("CompilerOptions") {
         let option = option.text()?;

@@ -1,7 +1,7 @@
 //! `General`, `Budget` and `Search`.
 
 use super::draft::{self, Draft, quoted};
-use super::json::{Object, Refusal};
+use super::json::{JsonObject, Refusal};
 use crate::limits;
 
 #[derive(Clone, Copy)]
@@ -21,7 +21,7 @@ const RANDOM: &str = "[policy]\nsearch = \"random\"   # without this line, a sea
 const EXHAUSTIVE: &str =
     "[policy]\nsearch = \"exhaustive\"\n\n[stop]\ntask_patience = \"off\"\ncampaign_patience = \"off\"";
 
-pub(super) fn read(top: &mut Object, configurations: f64, draft: &mut Draft) -> Result<(), Refusal> {
+pub(super) fn read(top: &mut JsonObject, configurations: f64, draft: &mut Draft) -> Result<(), Refusal> {
     if let Some(field) = top.take("General") {
         let mut general = field.object()?;
         if let Some(field) = general.take("BenchmarkName") {
@@ -50,7 +50,7 @@ pub(super) fn read(top: &mut Object, configurations: f64, draft: &mut Draft) -> 
 }
 
 /// Of two limits of one kind, the lower holds.
-fn budget(top: &mut Object, configurations: f64, draft: &mut Draft) -> Result<(), Refusal> {
+fn budget(top: &mut JsonObject, configurations: f64, draft: &mut Draft) -> Result<(), Refusal> {
     let (mut trials, mut seconds) = (Vec::new(), Vec::new());
     for field in top.items("Budget") {
         let mut object = field.object()?;

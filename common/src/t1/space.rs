@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::draft::{self, Draft, list, quoted, tall_list};
-use super::json::{Field, Object, Refusal};
+use super::json::{Field, JsonObject, Refusal};
 use crate::expr::Expr;
 use crate::limits;
 use crate::spec::{SpaceSpec, is_identifier};
@@ -13,7 +13,7 @@ use crate::value::{Config, Parameter, Value, Values};
 
 /// What the file's other expressions can name.
 pub(super) struct Tunables {
-    /// In the file's order.
+    /// The parameters, in the file's order.
     pub(super) parameters: Vec<Parameter>,
     pub(super) sizes: Values,
     /// The number of valid configurations, or 0 where they cannot be counted.
@@ -21,7 +21,7 @@ pub(super) struct Tunables {
 }
 
 /// One of `TuningParameters`.
-struct Declared {
+struct DeclaredParameter {
     parameter: Parameter,
     /// Its values, as the campaign file gives them.
     toml: String,
@@ -29,7 +29,7 @@ struct Declared {
 }
 
 impl Tunables {
-    pub(super) fn read(mut space: Object, constants: Option<Field>, draft: &mut Draft) -> Result<Self, Refusal> {
+    pub(super) fn read(mut space: JsonObject, constants: Option<Field>, draft: &mut Draft) -> Result<Self, Refusal> {
         let declared = parameters(space.required("TuningParameters")?, draft)?;
         let parameters: Vec<Parameter> = declared.iter().map(|one| one.parameter.clone()).collect();
         let sizes = constants.map(|field| sizes(field, &parameters, draft)).transpose()?.unwrap_or_default();
@@ -71,8 +71,8 @@ impl Tunables {
     }
 }
 
-fn parameters(field: Field, draft: &mut Draft) -> Result<Vec<Declared>, Refusal> {
-    let mut declared: Vec<Declared> = Vec::new();
+fn parameters(field: Field, draft: &mut Draft) -> Result<Vec<DeclaredParameter>, Refusal> {
+    let mut declared: Vec<DeclaredParameter> = Vec::new();
     for field in field.items() {
         if declared.len() == limits::PARAMETERS {
             return Err(field.refusal(format_args!("there are more parameters than the limit of {}", declared.len())));
@@ -89,11 +89,11 @@ fn parameters(field: Field, draft: &mut Draft) -> Result<Vec<Declared>, Refusal>
         let (mut values, toml) = values(&object.required("Values")?)?;
         values.sort_by(Value::total_cmp);
         values.dedup();
-        // The values show their own type.
+        // The declared type is ignored, since the values show their own.
         object.take("Type");
         let default = object.take("Default").map(|field| field.json);
         object.finish(draft);
-        declared.push(Declared { parameter: Parameter { name, values }, toml, default });
+        declared.push(DeclaredParameter { parameter: Parameter { name, values }, toml, default });
     }
     Ok(declared)
 }
@@ -115,7 +115,7 @@ fn condition(field: Field, draft: &mut Draft) -> Result<String, Refusal> {
     }
     let mut object = field.object()?;
     let expression = object.required("Expression")?.text()?;
-    // The expression shows them.
+    // The declared parameters are ignored, since the expression names them.
     object.take("Parameters");
     object.finish(draft);
     Ok(expression)
@@ -136,13 +136,13 @@ fn sizes(field: Field, parameters: &[Parameter], draft: &mut Draft) -> Result<Va
 
 /// The rows of the default's table, or why there is none. Kernel Tuner never reads `Default`, so many are wrong.
 fn default<'a>(
-    declared: &'a [Declared],
+    declared: &'a [DeclaredParameter],
     spec: &Arc<SpaceSpec>,
     sizes: &Values,
     draft: &mut Draft,
 ) -> Result<Vec<(&'a str, String)>, String> {
     let (mut rows, mut positions) = (Vec::new(), std::collections::BTreeMap::new());
-    for Declared { parameter, default, .. } in declared {
+    for DeclaredParameter { parameter, default, .. } in declared {
         let Parameter { name, values } = parameter;
         let position = match (default.as_ref().map(|json| position_of(json, parameter).ok_or(json)), values.as_slice())
         {

@@ -1,42 +1,43 @@
-//! The surveyed groups of a space. Tasks whose spaces are equal share them.
+//! A space as the product of its independent groups. Tasks whose spaces are equal share one decomposition.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use super::group::{Group, LISTING_WORK};
-use super::plan::Plan;
-use super::{Remark, Size};
+use super::plan::GroupPlan;
+use super::{ConstraintNote, Size};
 use crate::expr::{Binding, Domain, Expr, Predicate};
 use crate::value::{Parameter, Values};
 
-static SHARED: Mutex<Shared> = Mutex::new(Shared { by_content: BTreeMap::new(), newest: VecDeque::new() });
+static CACHE: Mutex<DecompositionCache> =
+    Mutex::new(DecompositionCache { by_content: BTreeMap::new(), newest: VecDeque::new() });
 
-struct Shared {
-    by_content: BTreeMap<[u8; 32], Weak<Layout>>,
+struct DecompositionCache {
+    by_content: BTreeMap<[u8; 32], Weak<Decomposition>>,
     /// Kept alive for callers that build one task's space after another and keep none.
-    newest: VecDeque<Arc<Layout>>,
+    newest: VecDeque<Arc<Decomposition>>,
 }
 
-impl Shared {
-    fn insert(&mut self, key: [u8; 32], layout: &Arc<Layout>) {
+impl DecompositionCache {
+    fn insert(&mut self, key: [u8; 32], decomposition: &Arc<Decomposition>) {
         const NEWEST_KEPT: usize = 16;
-        self.newest.push_front(layout.clone());
+        self.newest.push_front(decomposition.clone());
         self.newest.truncate(NEWEST_KEPT);
         if self.by_content.len().is_power_of_two() {
-            self.by_content.retain(|_, layout| layout.strong_count() > 0);
+            self.by_content.retain(|_, decomposition| decomposition.strong_count() > 0);
         }
-        self.by_content.insert(key, Arc::downgrade(layout));
+        self.by_content.insert(key, Arc::downgrade(decomposition));
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Layout {
+pub(super) struct Decomposition {
     pub(super) groups: Vec<Group>,
     /// A rule that is false whatever the parameters are.
-    pub(super) contradiction: Option<Remark>,
+    pub(super) contradiction: Option<ConstraintNote>,
 }
 
-impl Layout {
+impl Decomposition {
     pub(super) fn shared(parameters: &[Parameter], mut rules: Vec<Expr>, sizes: &Values) -> Arc<Self> {
         rules.sort_by(|left, right| left.text().cmp(right.text()));
         let used: BTreeSet<&str> = rules.iter().flat_map(Expr::names).collect();
@@ -44,13 +45,13 @@ impl Layout {
         let texts: Vec<&str> = rules.iter().map(Expr::text).collect();
         let key = blake3::hash(format!("{parameters:?}{texts:?}{used_sizes:?}").as_bytes()).into();
 
-        let lock = || SHARED.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(layout) = lock().by_content.get(&key).and_then(Weak::upgrade) {
-            return layout;
+        let lock = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(decomposition) = lock().by_content.get(&key).and_then(Weak::upgrade) {
+            return decomposition;
         }
-        let layout = Arc::new(Self::new(parameters, rules, sizes));
-        lock().insert(key, &layout);
-        layout
+        let decomposition = Arc::new(Self::new(parameters, rules, sizes));
+        lock().insert(key, &decomposition);
+        decomposition
     }
 
     fn new(parameters: &[Parameter], rules: Vec<Expr>, sizes: &Values) -> Self {
@@ -68,11 +69,12 @@ impl Layout {
             .partition(|rule| rule.columns().next().is_some());
         let contradiction = constant.iter().find_map(|rule| match rule.holds(&[], &mut 0) {
             Ok(true) => None,
-            verdict => Some(Remark { constraint: rule.text().to_owned(), error: verdict.err() }),
+            verdict => Some(ConstraintNote { constraint: rule.text().to_owned(), error: verdict.err() }),
         });
         let value_counts: Vec<u32> = parameters.iter().map(|parameter| parameter.values.len() as u32).collect();
         let mut work_left = LISTING_WORK;
-        let groups = Plan::split(&value_counts, varying).into_iter().map(|plan| Group::survey(plan, &mut work_left));
+        let groups =
+            GroupPlan::split(&value_counts, varying).into_iter().map(|plan| Group::enumerate(plan, &mut work_left));
         Self { groups: groups.collect(), contradiction }
     }
 
@@ -85,8 +87,8 @@ impl Layout {
         self.contradiction.is_none() && self.groups.iter().all(|group| group.plan.allows(positions, &mut 0))
     }
 
-    /// What to blame, if no valid configuration is known.
-    pub(super) fn obstacle(&self) -> Option<&Remark> {
-        self.contradiction.as_ref().or_else(|| self.groups.iter().find(|group| group.rows.len() == 0)?.remark.as_ref())
+    /// The rule that is most to blame, if no valid configuration is known.
+    pub(super) fn blocking_constraint(&self) -> Option<&ConstraintNote> {
+        self.contradiction.as_ref().or_else(|| self.groups.iter().find(|group| group.rows.len() == 0)?.note.as_ref())
     }
 }

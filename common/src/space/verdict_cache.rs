@@ -1,23 +1,24 @@
-//! Remembers a rule's verdicts. A walk asks the same question again under each value of a parameter that
+//! Caches a rule's verdicts. Backtracking would otherwise evaluate the rule again under each value of a parameter that
 //! the rule does not use.
 
-use super::plan::Plan;
+use super::plan::GroupPlan;
 
-const MOST_CELLS_FOR_A_PLAN: usize = 8 << 20;
+const MAX_CELLS_PER_PLAN: usize = 8 << 20;
 
 #[derive(Default)]
-pub(super) struct Memo {
+pub(super) struct VerdictCache {
     /// The rule's parameters in the order of the walk: level, column, and distance between cells.
     axes: Vec<(usize, usize, usize)>,
-    /// `None` has not been asked. Empty for a rule that is not worth remembering.
+    /// One cell for each partial assignment: `None` until it is evaluated, and `Some(None)` if the bounds leave the
+    /// verdict open. Empty for a rule that is not worth caching.
     cells: Vec<Option<Option<bool>>>,
 }
 
-impl Memo {
-    /// One for each rule.
-    pub(super) fn for_rules(plan: &Plan) -> Vec<Self> {
-        let mut cells_left = MOST_CELLS_FOR_A_PLAN;
-        let memos = plan.rules.iter().map(|rule| {
+impl VerdictCache {
+    /// One cache for each of the plan's rules.
+    pub(super) fn for_rules(plan: &GroupPlan) -> Vec<Self> {
+        let mut cells_left = MAX_CELLS_PER_PLAN;
+        let verdict_caches = plan.rules.iter().map(|rule| {
             let mut levels: Vec<usize> = rule.columns().map(|column| plan.level_of[column]).collect();
             levels.sort_unstable();
             let (mut axes, mut cell_count) = (Vec::new(), 1usize);
@@ -29,7 +30,7 @@ impl Memo {
             cells_left = cells_left.checked_sub(cell_count).filter(|_| skips_a_level)?;
             Some(Self { axes, cells: vec![None; cell_count] })
         });
-        memos.map(Option::unwrap_or_default).collect()
+        verdict_caches.map(Option::unwrap_or_default).collect()
     }
 
     /// The verdict for the values that have been chosen down to `depth`.

@@ -2,8 +2,8 @@
 
 use rand::Rng;
 
-use super::memo::Memo;
-use super::plan::Plan;
+use super::plan::GroupPlan;
+use super::verdict_cache::VerdictCache;
 use crate::expr::{self, ErrorKind, ExprError};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,17 +45,17 @@ impl Order {
     }
 }
 
-pub(super) struct Walk<'a> {
-    plan: &'a Plan,
-    /// By column of the whole space.
+pub(super) struct Backtracker<'a> {
+    plan: &'a GroupPlan,
+    /// The position chosen for each parameter, indexed by its column in the whole space.
     pub(super) positions: Vec<u32>,
-    /// One for each level that has been entered.
+    /// For each level that has been entered, the values still to try.
     orders: Vec<Order>,
     has_started: bool,
     /// For each rule, the level from which it is sure to hold in this branch.
     sure_from: Vec<usize>,
-    /// For each rule, or else empty.
-    memos: Vec<Memo>,
+    /// One cache for each rule, or none at all unless made by [`Self::with_cache`].
+    verdict_caches: Vec<VerdictCache>,
     pub(super) work: u64,
     /// For each rule, how many branches it ended.
     pub(super) rejections: Vec<u64>,
@@ -63,24 +63,24 @@ pub(super) struct Walk<'a> {
     pub(super) raised: Option<(usize, ExprError)>,
 }
 
-impl<'a> Walk<'a> {
-    pub(super) fn new(plan: &'a Plan) -> Self {
+impl<'a> Backtracker<'a> {
+    pub(super) fn new(plan: &'a GroupPlan) -> Self {
         Self {
             plan,
             positions: vec![0; plan.level_of.len()],
             orders: Vec::new(),
             has_started: false,
             sure_from: vec![usize::MAX; plan.rules.len()],
-            memos: Vec::new(),
+            verdict_caches: Vec::new(),
             work: 0,
             rejections: vec![0; plan.rules.len()],
             raised: None,
         }
     }
 
-    /// For a long walk, which repays the memory.
-    pub(super) fn remembering(plan: &'a Plan) -> Self {
-        Self { memos: Memo::for_rules(plan), ..Self::new(plan) }
+    /// Like [`Self::new`], but caches the rules' verdicts, which pays off in a long enumeration.
+    pub(super) fn with_cache(plan: &'a GroupPlan) -> Self {
+        Self { verdict_caches: VerdictCache::for_rules(plan), ..Self::new(plan) }
     }
 
     pub(super) fn restart(&mut self) {
@@ -100,7 +100,7 @@ impl<'a> Walk<'a> {
             }
             match self.orders[depth].take(levels[depth].value_count) {
                 None => drop(self.orders.pop()),
-                Some(position) if !self.choose(depth, position) => self.drop_hopeless_rest(depth),
+                Some(position) if !self.choose(depth, position) => self.prune_remaining_values(depth),
                 Some(_) if depth + 1 == levels.len() => return Step::Found,
                 Some(_) => self.orders.push(order(levels[depth + 1].value_count)),
             }
@@ -131,7 +131,9 @@ impl<'a> Walk<'a> {
         self.positions[level.column] = position;
         self.work += 2;
         for &rule in &level.decides {
-            if self.sure_from[rule] >= depth && self.recall(rule, depth, |walk| Some(walk.holds(rule))) == Some(false) {
+            if self.sure_from[rule] >= depth
+                && self.cached_verdict(rule, depth, |walk| Some(walk.holds(rule))) == Some(false)
+            {
                 self.rejections[rule] += 1;
                 return false;
             }
@@ -139,8 +141,9 @@ impl<'a> Walk<'a> {
         for &rule in &level.narrows {
             if self.sure_from[rule] >= depth {
                 let open_from = |column: usize| (plan.level_of[column] > depth).then_some(0);
-                let truth = self
-                    .recall(rule, depth, |walk| plan.rules[rule].foresee(&walk.positions, open_from, &mut walk.work));
+                let truth = self.cached_verdict(rule, depth, |walk| {
+                    plan.rules[rule].truth_from_bounds(&walk.positions, open_from, &mut walk.work)
+                });
                 self.sure_from[rule] = if truth == Some(true) { depth } else { usize::MAX };
                 if truth == Some(false) {
                     self.rejections[rule] += 1;
@@ -151,24 +154,32 @@ impl<'a> Walk<'a> {
         true
     }
 
-    /// Ends an ascending level once all its remaining values are too large. Asks seldom, because asking is dear.
-    fn drop_hopeless_rest(&mut self, depth: usize) {
-        const FEWEST_WORTH_ASKING: u32 = 16;
+    /// Skips the rest of an ascending level if the bounds show that no remaining value can pass. That check is costly,
+    /// so it is made only at positions that are powers of two.
+    fn prune_remaining_values(&mut self, depth: usize) {
+        const MIN_REMAINING_VALUES: u32 = 16;
         let (plan, Order { next, stride, left }) = (self.plan, self.orders[depth]);
         let level = &plan.levels[depth];
-        if stride != 1 || next + left != level.value_count || left < FEWEST_WORTH_ASKING || !next.is_power_of_two() {
+        if stride != 1 || next + left != level.value_count || left < MIN_REMAINING_VALUES || !next.is_power_of_two() {
             return;
         }
         let open_from = |column: usize| {
             if column == level.column { Some(next as usize) } else { (plan.level_of[column] > depth).then_some(0) }
         };
         let mut rules = level.decides.iter().chain(&level.narrows);
-        if rules.any(|&rule| plan.rules[rule].foresee(&self.positions, open_from, &mut self.work) == Some(false)) {
+        if rules
+            .any(|&rule| plan.rules[rule].truth_from_bounds(&self.positions, open_from, &mut self.work) == Some(false))
+        {
             self.orders[depth].left = 0;
         }
     }
 
-    fn recall(&mut self, rule: usize, depth: usize, ask: impl FnOnce(&mut Self) -> Option<bool>) -> Option<bool> {
+    fn cached_verdict(
+        &mut self,
+        rule: usize,
+        depth: usize,
+        ask: impl FnOnce(&mut Self) -> Option<bool>,
+    ) -> Option<bool> {
         self.work += 2;
         if let Some(&mut Some(known)) = self.cell(rule, depth) {
             return known;
@@ -181,7 +192,7 @@ impl<'a> Walk<'a> {
     }
 
     fn cell(&mut self, rule: usize, depth: usize) -> Option<&mut Option<Option<bool>>> {
-        self.memos.get_mut(rule)?.cell(&self.positions, depth)
+        self.verdict_caches.get_mut(rule)?.cell(&self.positions, depth)
     }
 
     fn holds(&mut self, rule: usize) -> bool {
