@@ -88,11 +88,11 @@ pub(super) fn of(node: &Node, name: &impl Fn(usize) -> Option<Bounds>) -> Option
     match &node.kind {
         NodeKind::Constant(object) => Some(Bounds::exactly(object.as_i64()?.into())),
         NodeKind::Name(slot) => name(*slot),
-        NodeKind::UnaryOp(UnaryOp::Minus, operand) => Bounds::exactly(0).apply(BinaryOp::Subtract, of(operand, name)?),
-        NodeKind::UnaryOp(UnaryOp::Not, operand) => {
+        NodeKind::Unary(UnaryOp::Minus, operand) => Bounds::exactly(0).apply(BinaryOp::Subtract, of(operand, name)?),
+        NodeKind::Unary(UnaryOp::Not, operand) => {
             Some(Bounds::of_truth(of(operand, name)?.truth().map(|truth| !truth)))
         }
-        NodeKind::BinaryOp(operator, left, right) => of(left, name)?.apply(*operator, of(right, name)?),
+        NodeKind::Binary(operator, left, right) => of(left, name)?.apply(*operator, of(right, name)?),
         NodeKind::Compare(first, rest) => {
             let (mut left, mut all_hold) = (of(first, name)?, Some(true));
             for (operator, right) in rest {

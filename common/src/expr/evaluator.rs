@@ -40,10 +40,8 @@ impl<'a> Evaluator<'a> {
         match &node.kind {
             NodeKind::Constant(object) => Ok(object.clone()),
             NodeKind::Name(slot) => self.look_up(*slot).map_err(here),
-            NodeKind::UnaryOp(operator, operand) => {
-                arithmetic::unary(*operator, &self.evaluate(operand)?).map_err(here)
-            }
-            NodeKind::BinaryOp(operator, left, right) => {
+            NodeKind::Unary(operator, operand) => arithmetic::unary(*operator, &self.evaluate(operand)?).map_err(here),
+            NodeKind::Binary(operator, left, right) => {
                 let (left, right) = (self.evaluate(left)?, self.evaluate(right)?);
                 arithmetic::binary(*operator, &left, &right, &mut self.steps).map_err(here)
             }

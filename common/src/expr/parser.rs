@@ -156,7 +156,7 @@ impl<'a> Parser<'a> {
         if let Some((operator, precedence)) = binary_operator(self.peek()) {
             self.position += 1;
             let right = self.expression(if operator == BinaryOp::Power { SIGN } else { precedence + 1 })?;
-            return Ok(NodeKind::BinaryOp(operator, left.into(), right.into()));
+            return Ok(NodeKind::Binary(operator, left.into(), right.into()));
         }
         match self.peek() {
             "or" => self.joined(left, "or", AND).map(NodeKind::Or),
@@ -224,7 +224,7 @@ impl<'a> Parser<'a> {
         };
         self.position += 1;
         let operand = self.expression(precedence)?;
-        self.node(NodeKind::UnaryOp(operator, operand.into()), start)
+        self.node(NodeKind::Unary(operator, operand.into()), start)
     }
 
     fn atom(&mut self) -> Parsed {

@@ -116,9 +116,9 @@ fn evaluate_i64(node: &Node, name: &impl Fn(usize) -> Option<i64>) -> Option<i64
     match &node.kind {
         NodeKind::Constant(object) => object.as_i64(),
         NodeKind::Name(slot) => name(*slot),
-        NodeKind::UnaryOp(UnaryOp::Not, operand) => Some((evaluate_i64(operand, name)? == 0).into()),
-        NodeKind::UnaryOp(UnaryOp::Minus, operand) => evaluate_i64(operand, name)?.checked_neg(),
-        NodeKind::BinaryOp(operator, left, right) => {
+        NodeKind::Unary(UnaryOp::Not, operand) => Some((evaluate_i64(operand, name)? == 0).into()),
+        NodeKind::Unary(UnaryOp::Minus, operand) => evaluate_i64(operand, name)?.checked_neg(),
+        NodeKind::Binary(operator, left, right) => {
             let (a, b) = (evaluate_i64(left, name)?, evaluate_i64(right, name)?);
             match operator {
                 BinaryOp::Add => a.checked_add(b),

@@ -17,8 +17,8 @@ pub(super) struct Node {
 pub(super) enum NodeKind {
     Constant(Object),
     Name(usize),
-    UnaryOp(UnaryOp, Box<Node>),
-    BinaryOp(BinaryOp, Box<Node>, Box<Node>),
+    Unary(UnaryOp, Box<Node>),
+    Binary(BinaryOp, Box<Node>, Box<Node>),
     Compare(Box<Node>, Vec<(ComparisonOp, Node)>),
     And(Vec<Node>),
     Or(Vec<Node>),
@@ -105,8 +105,8 @@ impl NodeKind {
         }
         1 + match self {
             Self::Constant(_) | Self::Name(_) => 0,
-            Self::UnaryOp(_, operand) => operand.height,
-            Self::BinaryOp(_, left, right) | Self::Index(left, right) => left.height.max(right.height),
+            Self::Unary(_, operand) => operand.height,
+            Self::Binary(_, left, right) | Self::Index(left, right) => left.height.max(right.height),
             Self::Compare(first, rest) => first.height.max(tallest(rest.iter().map(|(_, node)| node))),
             Self::And(nodes) | Self::Or(nodes) | Self::List(nodes) | Self::Tuple(nodes) | Self::Call(_, nodes) => {
                 tallest(nodes)

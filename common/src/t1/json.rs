@@ -34,7 +34,7 @@ impl Field {
     }
 
     pub(super) fn object(self) -> Result<JsonObject, Refusal> {
-        let Json::JsonObject(mut fields) = self.json else { return Err(self.mismatch("an object")) };
+        let Json::Object(mut fields) = self.json else { return Err(self.mismatch("an object")) };
         fields.retain(|_, json| !json.is_null());
         Ok(JsonObject { place: self.place, fields })
     }
