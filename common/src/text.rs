@@ -1,10 +1,11 @@
-//! Turns the bytes of a user's file into text, whichever editor or shell wrote it.
+//! Turns the bytes of a user's file into text, and unpacks gzip.
 
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
+use encoding_rs::UTF_8;
 use flate2::bufread::MultiGzDecoder;
 
 /// The most that a gzip file may unpack to.
@@ -37,41 +38,18 @@ pub fn read_at_most(path: &Path, limit_bytes: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Decodes UTF-8 or UTF-16, with or without a byte order mark. The mark is dropped.
+/// Decodes UTF-8, or UTF-16 that starts with a byte order mark. The mark is dropped.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
-    let text = match bytes {
-        [0xef, 0xbb, 0xbf, rest @ ..] => utf8(rest),
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // Every format that we read starts with an ASCII character, so the zero beside it gives the byte order.
-        [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => utf8(bytes),
-    }?;
-    match text.find('\0') {
-        Some(offset) => Err(TextError::Binary { line: last_line(&text.as_bytes()[..offset]) }),
+    let (text, encoding, is_malformed) = UTF_8.decode(bytes);
+    let line_of = |mark: char| text.find(mark).map(|offset| 1 + text[..offset].matches('\n').count());
+    if is_malformed {
+        let line = line_of(char::REPLACEMENT_CHARACTER).unwrap_or(1);
+        return Err(TextError::Encoding { encoding: encoding.name(), line });
+    }
+    match line_of('\0') {
+        Some(line) => Err(TextError::Binary { line }),
         None => Ok(text),
     }
-}
-
-fn last_line(bytes: &[u8]) -> usize {
-    1 + bytes.iter().filter(|&&byte| byte == b'\n').count()
-}
-
-fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
-    str::from_utf8(bytes)
-        .map(Cow::Borrowed)
-        .map_err(|error| TextError::Encoding { encoding: "UTF-8", line: last_line(&bytes[..error.valid_up_to()]) })
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Cow<'static, str>, TextError> {
-    let invalid = |read: &str| TextError::Encoding { encoding: "UTF-16", line: last_line(read.as_bytes()) };
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut text = String::with_capacity(pairs.len());
-    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(character.map_err(|_| invalid(&text))?);
-    }
-    if odd_byte.is_empty() { Ok(Cow::Owned(text)) } else { Err(invalid(&text)) }
 }
 
 /// Unpacks gzip data of up to [`MAX_UNPACKED_BYTES`], and passes anything else through.
@@ -109,11 +87,10 @@ pub(crate) mod tests {
     #[test]
     fn every_encoding_gives_the_same_text() {
         let text = "name = \"größe 🚀\"\r\n";
-        for marked in [text.to_owned(), format!("\u{feff}{text}")] {
-            assert_eq!(decode(marked.as_bytes()).unwrap(), text);
-            for order in [u16::to_le_bytes, u16::to_be_bytes] {
-                assert_eq!(decode(&marked.encode_utf16().flat_map(order).collect::<Vec<_>>()).unwrap(), text);
-            }
+        let marked = format!("\u{feff}{text}");
+        let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect::<Vec<_>>();
+        for bytes in [text.into(), marked.clone().into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+            assert_eq!(decode(&bytes).unwrap(), text);
         }
         assert_eq!(decode(b"").unwrap(), "");
     }
@@ -121,7 +98,8 @@ pub(crate) mod tests {
     #[test]
     fn other_bytes_are_refused_with_their_line() {
         assert_eq!(decode(b"a\ngr\xf6\xdfe"), Err(TextError::Encoding { encoding: "UTF-8", line: 2 }));
-        assert_eq!(decode(b"a\0\n\0b"), Err(TextError::Encoding { encoding: "UTF-16", line: 2 }));
+        assert_eq!(decode(b"\xff\xfea\0\n\0b"), Err(TextError::Encoding { encoding: "UTF-16LE", line: 2 }));
+        assert_eq!(decode(b"a\0b\0"), Err(TextError::Binary { line: 1 }), "UTF-16 needs its mark");
         assert_eq!(decode(b"ab\n\n\0"), Err(TextError::Binary { line: 3 }));
     }
 

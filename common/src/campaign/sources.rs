@@ -68,6 +68,8 @@ struct Gatherer<'a> {
     root: PathBuf,
     /// The name of a source with an `#include MACRO`, whose header cannot be found by reading it.
     computed_include: Option<PathBuf>,
+    /// The name of a source in which bytes that are not UTF-8 were replaced.
+    malformed: Option<PathBuf>,
 }
 
 pub(super) fn gather(
@@ -81,7 +83,8 @@ pub(super) fn gather(
     let flags_item = task.get("flags").unwrap_or(task.item);
     let places = sources.iter().map(|source| Ok(home.join(source.text()?))).collect::<Read<Vec<_>>>()?;
     let root = places.first().map_or(home.normalised.clone(), |first| first.folder().normalised);
-    let mut gatherer = Gatherer { store, search: Vec::new(), hashes: BTreeMap::new(), root, computed_include: None };
+    let mut gatherer =
+        Gatherer { store, search: Vec::new(), hashes: BTreeMap::new(), root, computed_include: None, malformed: None };
 
     for flag in &flags {
         if let Flag::Folder { option, path } = flag {
@@ -111,6 +114,11 @@ pub(super) fn gather(
         let problem = task.item.problem(format!("{} names a header through a macro", computed_include.display()));
         warnings.push(problem.with_help("if it is one of yours, list it in `files`"));
     }
+    if let Some(name) = &gatherer.malformed {
+        let problem = task.item.problem(format!("{} has bytes that are not UTF-8, which are replaced", name.display()));
+        warnings
+            .push(problem.with_help("that is harmless in a comment, but changes a literal; save the file as UTF-8"));
+    }
 
     let moved = |path: &Path| store::portable(path.strip_prefix(&gatherer.root).unwrap_or(path), task.item);
     Ok(Sources {
@@ -139,6 +147,9 @@ impl Gatherer<'_> {
             let (stored, folder) = (self.store.get(&place.real, kind, cause)?, place.folder());
             self.widen_root(&folder.normalised);
             self.hashes.insert(place.normalised, stored.hash);
+            if stored.has_replacements {
+                self.malformed = place.real.file_name().map(PathBuf::from);
+            }
             let text = String::from_utf8_lossy(if kind == Kind::Source { &stored.bytes } else { &[] });
             for include in includes::in_source(&text) {
                 if include == Include::Computed {

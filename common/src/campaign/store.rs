@@ -6,6 +6,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use encoding_rs::UTF_8;
+
 use super::document::Item;
 use super::error::{Problem, Read};
 use crate::ids::FileHash;
@@ -32,8 +34,10 @@ pub(super) fn similar_file(path: &Path) -> Option<String> {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
-    /// Stored as UTF-8 where it can be decoded, because compilers read no UTF-16.
+    /// Text for a compiler. It is stored as UTF-8 with no byte order mark, because compilers read no UTF-16.
+    /// Malformed bytes, such as Latin-1 in a comment, become U+FFFD.
     Source,
+    /// Stored byte for byte.
     Data,
 }
 
@@ -41,6 +45,8 @@ pub(super) enum Kind {
 pub(super) struct Stored {
     pub(super) hash: FileHash,
     pub(super) bytes: Arc<[u8]>,
+    /// Whether it is a source in which malformed bytes were replaced.
+    pub(super) has_replacements: bool,
 }
 
 #[derive(Default)]
@@ -96,8 +102,15 @@ impl Store {
             return Ok(stored.clone());
         }
         let raw = read_regular(path)?;
-        let decoded = (kind == Kind::Source).then(|| text::decode(&raw).ok()).flatten();
-        let bytes = decoded.as_ref().map_or(raw.as_slice(), |text| text.as_bytes());
+        let source;
+        let (bytes, has_replacements) = match kind {
+            Kind::Source => {
+                let is_malformed;
+                (source, _, is_malformed) = UTF_8.decode(&raw);
+                (source.as_bytes(), is_malformed)
+            }
+            Kind::Data => (raw.as_slice(), false),
+        };
         let hash = FileHash::of(bytes);
 
         let mut contents = self.contents();
@@ -108,7 +121,8 @@ impl Store {
             let limit_gib = limits::TOTAL_FILE_BYTES >> 30;
             return Err(io::Error::other(format!("it takes the campaign's files past the limit of {limit_gib} GiB")));
         }
-        let stored = Stored { hash, bytes: contents.by_hash.entry(hash).or_insert_with(|| bytes.into()).clone() };
+        let bytes = contents.by_hash.entry(hash).or_insert_with(|| bytes.into()).clone();
+        let stored = Stored { hash, bytes, has_replacements };
         contents.by_path.insert(key, stored.clone());
         Ok(stored)
     }

@@ -34,6 +34,16 @@ fn headers_are_found_through_flags_parents_and_each_other() {
 }
 
 #[test]
+fn a_source_with_a_latin1_comment_compiles_with_a_warning() {
+    let project = Project::new();
+    project.write("saxpy.c", b"/* gr\xf6\xdfe \xe9*/ int a; // caf\xe9\nint b;\nint *both[] = {&a, &b};\n");
+    let loaded = project.load(SAXPY);
+    assert!(matches!(&loaded.warnings[..], [warning] if warning.contains("saxpy.c has bytes that are not UTF-8")));
+    let copy = project.write("copy.c", &loaded.files[&project.kernel(SAXPY).files["saxpy.c"]]);
+    assert!(Command::new("cc").arg("-fsyntax-only").arg(copy).status().unwrap().success());
+}
+
+#[test]
 fn a_path_that_leaves_its_folder_and_returns_still_works() {
     let project = Project::new();
     project.write("saxpy.c", "#include \"../project/scale.h\"\n");

@@ -16,6 +16,18 @@ fn ids_are_the_same_in_every_release_and_folder() {
 }
 
 #[test]
+fn a_source_keeps_its_id_in_utf8_and_behind_any_byte_order_mark() {
+    let text = "// größe\r\n#define SCALE 2\r\n";
+    let marked = format!("\u{feff}{text}");
+    let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect::<Vec<_>>();
+    for header in [text.into(), marked.clone().into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+        let project = Project::new();
+        project.write("scale.h", &header);
+        assert_eq!(project.id(SAXPY), "801dc0fffe46", "{header:?}");
+    }
+}
+
+#[test]
 fn names_order_and_spelling_do_not_change_the_id() {
     let project = Project::new();
     project.write("elsewhere/renamed.c", std::fs::read(project.0.path().join("project/saxpy.c")).unwrap());
