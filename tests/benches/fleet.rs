@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use serde_json::Value;
-use tunefleet_tests::servers::{Fleet, Scheduler, get};
+use tunefleet_tests::servers::{SchedulerProcess, TestFleet, get};
 use tunefleet_tests::{Finished, repository};
 
 fn main() -> ExitCode {
@@ -27,7 +27,13 @@ fn main() -> ExitCode {
 }
 
 /// Submits replays of `side`² configurations that take 0.2 to 0.7 s each.
-fn submit(fleet: &Fleet, scheduler: &Scheduler, (tasks, side, trials): (u32, u32, u32), search: &str, pace: u32) {
+fn submit(
+    fleet: &TestFleet,
+    scheduler: &SchedulerProcess,
+    (tasks, side, trials): (u32, u32, u32),
+    search: &str,
+    pace: u32,
+) {
     let mut text = format!(
         "name = 'bench'\nbudget.trials = {trials}\nstop = {{ task_patience = 'off', campaign_patience = 'off' }}\n\
          policy.search = '{search}'\n"
@@ -45,7 +51,7 @@ fn submit(fleet: &Fleet, scheduler: &Scheduler, (tasks, side, trials): (u32, u32
 }
 
 /// Starts four measurers, and gives the seconds until the campaign has ended.
-fn seconds_to_finish(fleet: &Fleet, scheduler: &Scheduler, trials: u32, poll: Duration) -> f64 {
+fn seconds_to_finish(fleet: &TestFleet, scheduler: &SchedulerProcess, trials: u32, poll: Duration) -> f64 {
     let (started, _measurers) = (Instant::now(), fleet.measurer("--slots 4 --allow replay"));
     loop {
         let summary = &get(&format!("{}/v1/campaigns", scheduler.url)).json(200)["campaigns"][0];
@@ -59,7 +65,7 @@ fn seconds_to_finish(fleet: &Fleet, scheduler: &Scheduler, trials: u32, poll: Du
 
 fn throughput() -> bool {
     const TRIALS: u32 = 50_000;
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let scheduler = fleet.scheduler();
     submit(&fleet, &scheduler, (4, 200, TRIALS), "random", 0);
     let ours = f64::from(TRIALS) / seconds_to_finish(&fleet, &scheduler, TRIALS, Duration::from_millis(50));
@@ -76,7 +82,7 @@ fn throughput() -> bool {
 fn busy() -> bool {
     const SLOTS: usize = 64;
     let part_busy = |search: &str| {
-        let fleet = Fleet::default();
+        let fleet = TestFleet::default();
         let scheduler = fleet.scheduler();
         submit(&fleet, &scheduler, (8, 64, 30_000), search, 1);
         let _measurers = fleet.measurer(&format!("--slots {SLOTS} --allow replay"));
@@ -101,7 +107,7 @@ fn busy() -> bool {
 
 fn scale(search: &str) -> bool {
     let measure = |tasks: u32| {
-        let (fleet, trials) = (Fleet::default(), 1000 * tasks);
+        let (fleet, trials) = (TestFleet::default(), 1000 * tasks);
         let mut scheduler = fleet.scheduler();
         submit(&fleet, &scheduler, (tasks, 36, trials), search, 0);
         let seconds = seconds_to_finish(&fleet, &scheduler, trials, Duration::from_millis(500));
@@ -122,12 +128,12 @@ fn scale(search: &str) -> bool {
 
 /// From the fault until the successor has settled a trial of a round that it issued itself.
 fn takeover() -> bool {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let (mut first, mut second) = (fleet.scheduler(), fleet.standby());
     // The model-based search starts with rounds of one trial.
     submit(&fleet, &first, (8, 32, 8000), "auto", 1);
     let _measurers = fleet.measurer("--slots 4 --allow replay");
-    let until_at_work = |scheduler: &Scheduler, since: Instant| {
+    let until_at_work = |scheduler: &SchedulerProcess, since: Instant| {
         let count = |status: &Value, key: &str| status[key].as_u64().unwrap();
         let at_start = scheduler.wait_until("campaigns/bench", "a leader", |_| true);
         let inherited = count(&at_start, "trials") + count(&at_start, "open_rounds");
@@ -145,13 +151,13 @@ fn takeover() -> bool {
     standby.max(restart) < 30.0
 }
 
-fn cpu_seconds(scheduler: &Scheduler) -> f64 {
+fn cpu_seconds(scheduler: &SchedulerProcess) -> f64 {
     const TICKS_A_SECOND: f64 = 100.0;
     let stat = fs::read_to_string(format!("/proc/{}/stat", scheduler.process.id())).unwrap();
     stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / TICKS_A_SECOND
 }
 
-fn peak_mib(scheduler: &Scheduler) -> u64 {
+fn peak_mib(scheduler: &SchedulerProcess) -> u64 {
     let status = fs::read_to_string(format!("/proc/{}/status", scheduler.process.id())).unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
     line.trim_end_matches("kB").trim().parse::<u64>().unwrap() / 1024

@@ -47,7 +47,7 @@ class Cluster:
         # This also drops the not-ready taint, which every new node is given.
         self.call(f"/api/v1/nodes/{name}", "PATCH", {"spec": {"taints": list(taints)}})
 
-    def tend_pods(self):
+    def report_pods(self):
         """Bound pods become ready, unless their image is tagged `broken`. Deleted ones go at once."""
         for pod in self.get("/api/v1/pods")["items"]:
             path = "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
@@ -63,13 +63,13 @@ class Cluster:
 def kubelets(cluster):
     stop = threading.Event()
 
-    def tend():
+    def report():
         while not stop.wait(0.2):
             # A pod may go between the list and the call.
             with suppress(OSError):
-                cluster.tend_pods()
+                cluster.report_pods()
 
-    thread = threading.Thread(target=tend)
+    thread = threading.Thread(target=report)
     thread.start()
     try:
         yield

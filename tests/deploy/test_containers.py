@@ -1,6 +1,7 @@
 """Campaigns in containers built from the Dockerfile, run as the chart and the Compose file describe them."""
 
 import json
+import os
 import secrets
 import shutil
 import threading
@@ -21,6 +22,8 @@ NO_EARLY_STOP = '[stop]\ntask_patience = "off"\ncampaign_patience = "off"\n[poli
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):
     if not has_engine():
+        if os.environ.get("CI", "").lower() not in ("", "0", "false"):
+            pytest.fail("no Docker engine runs here, and CI must not skip the container tests")
         pytest.skip("no Docker engine runs here")
     with built_images(tmp_path_factory.mktemp("images"), PREFIX) as tags:
         yield tags

@@ -5,11 +5,13 @@ import json
 from urllib.error import HTTPError
 
 import pytest
+import yaml
 from control_plane import control_plane
 from support import CHART, until
 
 pytestmark = pytest.mark.slow
 
+VERSION = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
 CORE = "/api/v1/namespaces/tuning"
 GPU_TAINT = {"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}
 EVERYTHING = {
@@ -97,7 +99,7 @@ def test_install_upgrade_roll_back_and_reinstall(cluster):
 
     notes = deploy(cluster, "install", {}, "--wait", "--timeout=3m")
     assert "tunefleet submit" in notes
-    runs("0.1.0", measurers=1)
+    runs(VERSION, measurers=1)
     assert nodes(cluster, "pool-gpu") == ["a100"]
     assert "a100" not in nodes(cluster, "scheduler") + nodes(cluster, "r")
     first_credentials, first_servers = credentials(cluster), servers()
@@ -105,7 +107,7 @@ def test_install_upgrade_roll_back_and_reinstall(cluster):
     assert all(len(value) == 40 and value.isalnum() for value in first_credentials.values())
 
     deploy(cluster, "upgrade", {"pools": {"gpu": {"replicas": 2}}})
-    runs("0.1.0", measurers=2)
+    runs(VERSION, measurers=2)
     newer = {"images": {"scheduler": {"tag": "next"}, "measurer": {"tag": "next"}}}
     deploy(cluster, "upgrade", EVERYTHING | newer)
     runs("next", measurers=4)
@@ -123,7 +125,7 @@ def test_install_upgrade_roll_back_and_reinstall(cluster):
     assert tags(cluster, "scheduler") == ["next", "next"]
 
     cluster.helm("rollback", "tunefleet", 1, "-n", "tuning", "--wait", "--timeout=3m")
-    runs("0.1.0", measurers=1)
+    runs(VERSION, measurers=1)
     budget = "/apis/policy/v1/namespaces/tuning/poddisruptionbudgets/tunefleet-scheduler"
     until("one scheduler may be evicted", lambda: cluster.get(budget)["status"]["disruptionsAllowed"] == 1)
     assert (credentials(cluster), servers()) == (first_credentials, first_servers)

@@ -11,21 +11,21 @@ use crate::{Finished, Folder, wait_for};
 
 static NAMES: AtomicUsize = AtomicUsize::new(0);
 
-pub struct Fleet {
+pub struct TestFleet {
     pub folder: Folder,
     pub broker: Arc<RabbitMq>,
     pub redis: Redis,
     pub namespace: String,
 }
 
-impl Default for Fleet {
-    /// On the shared broker, in a namespace of its own.
+impl Default for TestFleet {
+    /// A fleet on the shared broker, in a namespace of its own.
     fn default() -> Self {
         Self::on(RabbitMq::shared(), Redis::running())
     }
 }
 
-impl Fleet {
+impl TestFleet {
     pub fn on(broker: Arc<RabbitMq>, redis: Redis) -> Self {
         Self { folder: Folder::default(), broker, redis, namespace: unique("fleet") }
     }
@@ -41,15 +41,15 @@ impl Fleet {
     }
 
     /// A scheduler that leads.
-    pub fn scheduler(&self) -> Scheduler {
+    pub fn scheduler(&self) -> SchedulerProcess {
         let scheduler = self.standby();
         scheduler.wait_to_lead();
         scheduler
     }
 
     /// A scheduler that listens, and may not lead.
-    pub fn standby(&self) -> Scheduler {
-        Scheduler::start(self.command("serve"))
+    pub fn standby(&self) -> SchedulerProcess {
+        SchedulerProcess::start(self.command("serve"))
     }
 
     pub fn measurer(&self, arguments: &str) -> Process {
@@ -57,20 +57,20 @@ impl Fleet {
     }
 
     /// Runs a client's command against a scheduler.
-    pub fn run(&self, scheduler: &Scheduler, arguments: &str) -> Finished {
+    pub fn run(&self, scheduler: &SchedulerProcess, arguments: &str) -> Finished {
         self.folder.run(&format!("{arguments} --server {}", scheduler.url))
     }
 }
 
 /// `tunefleet serve`, on servers or on a state folder.
-pub struct Scheduler {
+pub struct SchedulerProcess {
     pub process: Process,
     pub url: String,
     command: Command,
     port: Port,
 }
 
-impl Scheduler {
+impl SchedulerProcess {
     /// Gives a `serve` command an address, and returns once it listens there.
     pub fn start(mut command: Command) -> Self {
         let port = Port::claim();
@@ -79,7 +79,7 @@ impl Scheduler {
         Self { process, url: format!("http://127.0.0.1:{port}"), command, port }
     }
 
-    /// `kill -9`, unless it has ended, and the same command again.
+    /// Kills the scheduler with `kill -9`, unless it has ended, and starts the same command again.
     pub fn restart(&mut self) {
         self.process.kill();
         self.process = Process::start(&mut self.command);

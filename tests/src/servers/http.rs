@@ -2,15 +2,15 @@
 
 use serde_json::Value;
 
-use crate::PATIENCE;
+use crate::WAIT_TIMEOUT;
 
 #[derive(Debug)]
-pub struct Reply {
+pub struct HttpReply {
     pub status: u16,
     pub body: String,
 }
 
-impl Reply {
+impl HttpReply {
     /// The body of a reply that must have this status.
     #[track_caller]
     pub fn json(self, status: u16) -> Value {
@@ -20,17 +20,18 @@ impl Reply {
 }
 
 #[track_caller]
-pub fn get(url: &str) -> Reply {
+pub fn get(url: &str) -> HttpReply {
     request("GET", url, &[], &[])
 }
 
 #[track_caller]
-pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> Reply {
-    let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(PATIENCE));
+pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> HttpReply {
+    let config =
+        ureq::Agent::config_builder().http_status_as_error(false).proxy(None).timeout_global(Some(WAIT_TIMEOUT));
     let request = ureq::http::Request::builder().method(method).uri(url);
     let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
     let mut response = config.build().new_agent().run(request.body(body).unwrap()).unwrap();
-    Reply {
+    HttpReply {
         status: response.status().as_u16(),
         body: response.body_mut().with_config().limit(u64::MAX).read_to_string().unwrap(),
     }

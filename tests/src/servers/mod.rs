@@ -13,9 +13,11 @@ mod rabbitmq;
 mod redis;
 
 pub use self::redis::Redis;
+#[doc(hidden)]
+pub use crate::compat::{Fleet, Reply, Scheduler};
 pub use certificates::Certificates;
-pub use fleet::{Fleet, Scheduler};
-pub use http::{Reply, get, request};
+pub use fleet::{SchedulerProcess, TestFleet};
+pub use http::{HttpReply, get, request};
 pub use port::Port;
 pub use process::Process;
 pub use prometheus::Prometheus;

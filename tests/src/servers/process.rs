@@ -16,8 +16,8 @@ const LINES_SHOWN_ON_FAILURE: usize = 25;
 /// Dropping it kills its whole process group. A test that fails also prints the end of its log.
 pub struct Process {
     child: Child,
-    /// Leads the group, and kills it should the test's process end without running destructors.
-    warden: Child,
+    /// A shell that leads the process group, and kills it if the test's process ends without running destructors.
+    watchdog: Child,
     log: NamedTempFile,
     name: String,
 }
@@ -27,19 +27,19 @@ impl Process {
         Self::start_owning(command, None)
     }
 
-    /// `folder` is removed if the test's process ends while this one runs.
+    /// Like [`Self::start`]. The watchdog also removes `folder` if the test's process dies first.
     pub(super) fn start_owning(command: &mut Command, folder: Option<&Path>) -> Self {
         let log = NamedTempFile::with_prefix("tunefleet-log-").unwrap();
-        let mut warden = Command::new("sh");
-        warden.args(["-c", r#"read _; rm -rf "$@"; kill -KILL 0"#, "warden"]).arg(log.path()).args(folder);
-        warden.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let warden = warden.process_group(0).spawn().unwrap();
+        let mut watchdog = Command::new("sh");
+        watchdog.args(["-c", r#"read _; rm -rf "$@"; kill -KILL 0"#, "watchdog"]).arg(log.path()).args(folder);
+        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let watchdog = watchdog.process_group(0).spawn().unwrap();
 
         let output = || log.as_file().try_clone().unwrap();
-        command.stdin(Stdio::null()).stdout(output()).stderr(output()).process_group(warden.id() as i32);
+        command.stdin(Stdio::null()).stdout(output()).stderr(output()).process_group(watchdog.id() as i32);
         let name = format!("{:?} {:?}", command.get_program(), command.get_args().next().unwrap_or_default());
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {name}: {error}; is it installed?"));
-        Self { child, warden, log, name }
+        Self { child, watchdog, log, name }
     }
 
     pub fn id(&self) -> u32 {
@@ -70,8 +70,8 @@ impl Process {
 
     /// `kill -9`, for it and its group.
     pub fn kill(&mut self) {
-        // The warden is reaped only on drop, so the group's id cannot have gone to another.
-        let _ = kill_process_group(Pid::from_child(&self.warden), Signal::KILL);
+        // The watchdog is reaped only on drop, so the group's id cannot have gone to another.
+        let _ = kill_process_group(Pid::from_child(&self.watchdog), Signal::KILL);
         self.child.wait().unwrap();
     }
 
@@ -105,7 +105,7 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
-        drop(self.warden.wait());
+        drop(self.watchdog.wait());
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<&str> = log.lines().collect();

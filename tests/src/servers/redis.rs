@@ -7,7 +7,7 @@ use tempfile::TempDir;
 use super::{Certificates, PASSWORD, Port, Process};
 use crate::wait_for;
 
-/// It syncs every write unless its `settings` say otherwise.
+/// A Redis server, which syncs every write unless its `settings` say otherwise.
 pub struct Redis {
     server: Option<Process>,
     port: Port,

@@ -16,8 +16,8 @@ use tunefleet_common::spec::BackendKind;
 use tunefleet_common::wire::{Assignment, FromMeasurer, News};
 use tunefleet_measurer::Stop;
 use tunefleet_measurer::worker::Uplink;
-use tunefleet_tests::servers::{Fleet, RabbitMq};
-use tunefleet_tests::{Folder, PATIENCE};
+use tunefleet_tests::servers::{RabbitMq, TestFleet};
+use tunefleet_tests::{Folder, WAIT_TIMEOUT};
 
 fn lane(class: &str) -> Lane {
     Lane { backend: BackendKind::Replay, device: DeviceClass::new(class) }
@@ -42,7 +42,7 @@ fn connect(connector: &dyn Connector) -> (Box<dyn Link>, Receiver<LinkEvent>) {
 /// Delivery is at least once, so earlier serials may come again.
 fn receive(events: &Receiver<LinkEvent>, serial: u64) -> Delivery {
     loop {
-        if let LinkEvent::Message(message, delivery) = events.recv_timeout(PATIENCE).unwrap() {
+        if let LinkEvent::Message(message, delivery) = events.recv_timeout(WAIT_TIMEOUT).unwrap() {
             assert!(message.serial <= serial, "message {} overtook {serial}", message.serial);
             if message.serial == serial {
                 return delivery;
@@ -55,7 +55,7 @@ fn link_contract(connector: &dyn Connector, uplink: &dyn Uplink) {
     let measurer = MeasurerId(Default::default());
     let send = |serial| uplink.send(FromMeasurer { measurer, serial, news: News::Goodbye });
     (1..=3).for_each(send);
-    assert!(uplink.flush(PATIENCE));
+    assert!(uplink.flush(WAIT_TIMEOUT));
 
     // Messages wait for a scheduler, and those that it does not acknowledge go to the next.
     let (mut link, events) = connect(connector);
@@ -112,8 +112,8 @@ fn rabbitmq_keeps_the_contract() {
 }
 
 #[test]
-fn malformed_and_newer_messages_are_set_aside() {
-    let (runtime, fleet) = (Runtime::new().unwrap(), Fleet::default());
+fn malformed_and_newer_messages_on_rabbitmq_are_set_aside() {
+    let (runtime, fleet) = (Runtime::new().unwrap(), TestFleet::default());
     let (scheduler, measurer) = (fleet.scheduler(), fleet.measurer(""));
     fleet.folder.write_recording("r.json", 8, |x, y| Some(f64::from(1 + x + y)));
     let run = |trials: u32| {

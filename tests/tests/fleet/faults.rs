@@ -4,25 +4,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
-use tunefleet_tests::servers::{Fleet, Process, RabbitMq, Redis, Scheduler, get};
+use tunefleet_tests::servers::{Process, RabbitMq, Redis, SchedulerProcess, TestFleet, get};
 use tunefleet_tests::wait_for;
 
 use crate::support::{ends_exactly, measurers, status, trials, write_replay, write_script};
 
-/// A campaign, `c`, that cannot end before [`Endless::end`], so that each fault meets it running.
-struct Endless {
+/// A campaign, `c`, that cannot end before [`EndlessCampaign::end`], so that each fault meets it running.
+struct EndlessCampaign {
     seen: Vec<Value>,
 }
 
-impl Endless {
-    fn submit(fleet: &Fleet, scheduler: &Scheduler) -> Self {
+impl EndlessCampaign {
+    fn submit(fleet: &TestFleet, scheduler: &SchedulerProcess) -> Self {
         write_replay(&fleet.folder, "c", 10_000, 5.0, "");
         fleet.run(scheduler, "submit c.toml").exits(0);
         Self { seen: Vec::new() }
     }
 
     /// Waits for more trials than the rounds at hand hold. Those that were seen before must still stand.
-    fn goes_on(&mut self, fleet: &Fleet, scheduler: &Scheduler) {
+    fn goes_on(&mut self, fleet: &TestFleet, scheduler: &SchedulerProcess) {
         let before = trials(&status(scheduler, "c", |_| true));
         status(scheduler, "c", |status| trials(status) > before + 16);
         let lines = wait_for("an export", || {
@@ -33,7 +33,7 @@ impl Endless {
         self.seen = lines;
     }
 
-    fn end(mut self, fleet: &Fleet, scheduler: &Scheduler) {
+    fn end(mut self, fleet: &TestFleet, scheduler: &SchedulerProcess) {
         self.goes_on(fleet, scheduler);
         fleet.run(scheduler, "pause").exits(0);
         let budget = trials(&status(scheduler, "c", |status| status["open_rounds"] == 0)) + 10;
@@ -48,13 +48,13 @@ impl Endless {
 
 #[test]
 fn the_broker_comes_late_dies_is_wiped_and_runs_out_of_memory() {
-    let mut fleet = Fleet::on(Arc::new(RabbitMq::stopped()), Redis::stopped(""));
+    let mut fleet = TestFleet::on(Arc::new(RabbitMq::stopped()), Redis::stopped(""));
     let (scheduler, measurer) = (fleet.standby(), fleet.measurer("--slots 2"));
     measurer.wait_for_log("waiting for the broker");
     assert!(!scheduler.leads() && get(&format!("{}/healthz", scheduler.url)).status == 200);
     fleet.redis.start();
     scheduler.wait_to_lead();
-    let mut campaign = Endless::submit(&fleet, &scheduler);
+    let mut campaign = EndlessCampaign::submit(&fleet, &scheduler);
     let says_it_is_down = || status(&scheduler, "c", |status| status["obstacles"].to_string().contains("broker"));
     says_it_is_down();
     fleet.broker.start();
@@ -78,9 +78,9 @@ fn the_broker_comes_late_dies_is_wiped_and_runs_out_of_memory() {
 
 #[test]
 fn redis_dies_and_then_the_scheduler() {
-    let mut fleet = Fleet::default();
+    let mut fleet = TestFleet::default();
     let (mut scheduler, _measurer) = (fleet.scheduler(), fleet.measurer("--slots 2"));
-    let mut campaign = Endless::submit(&fleet, &scheduler);
+    let mut campaign = EndlessCampaign::submit(&fleet, &scheduler);
     campaign.goes_on(&fleet, &scheduler);
     fleet.redis.kill();
     wait_for("the scheduler to step down", || (!scheduler.leads()).then_some(()));
@@ -92,9 +92,9 @@ fn redis_dies_and_then_the_scheduler() {
 
 #[test]
 fn a_standby_replaces_a_frozen_scheduler_and_is_replaced_when_killed() {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let (mut first, mut second, _measurer) = (fleet.scheduler(), fleet.standby(), fleet.measurer("--slots 2"));
-    let mut campaign = Endless::submit(&fleet, &first);
+    let mut campaign = EndlessCampaign::submit(&fleet, &first);
     campaign.goes_on(&fleet, &first);
     assert!(!second.leads());
     fleet.folder.run(&format!("status --server {},{}", second.url, first.url)).exits(0);
@@ -114,7 +114,7 @@ fn a_standby_replaces_a_frozen_scheduler_and_is_replaced_when_killed() {
 /// Three measurers each hold a round that cannot end while the file `gate` is missing.
 #[test]
 fn measurers_are_killed_frozen_and_told_to_stop() {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let (scheduler, gate) = (fleet.scheduler(), fleet.folder.path().join("gate"));
     write_script(&fleet.folder, "c", 40, &format!("until [ -e {} ]; do sleep 0.2; done; echo $0", gate.display()), "");
     fleet.run(&scheduler, "submit c.toml").exits(0);
@@ -142,7 +142,7 @@ fn measurers_are_killed_frozen_and_told_to_stop() {
 fn a_redis_that_would_lose_data_is_warned_of() {
     let mut redis = Redis::stopped("--appendonly no --maxmemory-policy allkeys-lru");
     redis.start();
-    let (risky, sound) = (Fleet::on(RabbitMq::shared(), redis), Fleet::default());
+    let (risky, sound) = (TestFleet::on(RabbitMq::shared(), redis), TestFleet::default());
     let (risky, sound) = (risky.scheduler().process.log(), sound.scheduler().process.log());
     for advice in ["appendonly yes", "noeviction"] {
         assert!(risky.contains(advice) && !sound.contains(advice), "{risky}{sound}");

@@ -4,7 +4,7 @@
 mod faults;
 mod metrics;
 mod routing;
+mod security;
 mod service;
-mod stored;
+mod stored_formats;
 mod support;
-mod trust;

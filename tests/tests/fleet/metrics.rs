@@ -4,13 +4,13 @@ use std::fs::File;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use tunefleet_tests::servers::{Fleet, Prometheus};
+use tunefleet_tests::servers::{Prometheus, TestFleet};
 use tunefleet_tests::{Finished, wait_for};
 
 #[test]
 fn metrics_equal_the_status_with_odd_names_and_after_a_restart() {
     let (campaign, task) = ("../été \"x\" 100%?", "a/b\\n \\\"c\\ #");
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let (mut scheduler, _measurer) = (fleet.scheduler(), fleet.measurer(""));
     let prometheus = Prometheus::start(&[&scheduler.url], &[]);
     fleet.folder.write_recording("r.json", 6, |x, y| (x != 2).then_some(f64::from(1 + x + y)));

@@ -1,13 +1,13 @@
 //! Many campaigns on many measurers.
 
 use serde_json::Value;
-use tunefleet_tests::servers::{Fleet, Process};
+use tunefleet_tests::servers::{Process, TestFleet};
 
 use crate::support::{ends_exactly, measurers, status, trials, write_replay, write_script};
 
 #[test]
 fn rounds_wait_for_their_class_and_backend_and_say_so() {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let scheduler = fleet.scheduler();
     let measurer = |class: &str, arguments: &str, time_ms: &str| {
         let mut command = fleet.command(&format!("measurer {arguments}"));
@@ -29,7 +29,7 @@ fn rounds_wait_for_their_class_and_backend_and_say_so() {
 
 #[test]
 fn a_newcomer_gets_its_share_and_no_back_pay() {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let (scheduler, _measurer) = (fleet.scheduler(), fleet.measurer(""));
     write_replay(&fleet.folder, "old", 10_000, 0.2, "");
     write_replay(&fleet.folder, "young", 10_000, 0.2, "share = 3");
@@ -49,7 +49,7 @@ fn a_newcomer_gets_its_share_and_no_back_pay() {
 
 #[test]
 fn one_hot_task_fills_many_measurers() {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let (scheduler, _measurer) = (fleet.scheduler(), fleet.measurer("--slots 16"));
     write_replay(&fleet.folder, "c", 10_000, 50.0, "");
     fleet.run(&scheduler, "submit c.toml").exits(0);
@@ -58,7 +58,7 @@ fn one_hot_task_fills_many_measurers() {
 
 #[test]
 fn a_measurer_that_fails_unrelated_tasks_is_set_aside() {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let scheduler = fleet.scheduler();
     let _broken = Process::start(fleet.command("measurer --allow command --host broken").env("PATH", "/nowhere"));
     for name in ["a", "b", "c"] {
@@ -74,7 +74,7 @@ fn a_measurer_that_fails_unrelated_tasks_is_set_aside() {
 
 #[test]
 fn one_campaigns_typo_sets_no_measurer_aside() {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let (scheduler, measurer) = (fleet.scheduler(), fleet.measurer("--allow command"));
     let task = |number| {
         format!(

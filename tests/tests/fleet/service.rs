@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 use tunefleet_tests::Folder;
-use tunefleet_tests::servers::{Fleet, Process, Scheduler};
+use tunefleet_tests::servers::{Process, SchedulerProcess, TestFleet};
 
-use crate::support::{PLAIN, ends_exactly, finished, measurers, status, trials, write_replay};
+use crate::support::{NO_EARLY_STOP, ends_exactly, finished, measurers, status, trials, write_replay};
 
-fn every_command(folder: &Folder, scheduler: &Scheduler) {
+fn every_command(folder: &Folder, scheduler: &SchedulerProcess) {
     let run = |arguments: &str| folder.run(&format!("{arguments} --server {}", scheduler.url));
     write_replay(folder, "c", 20, 0.0, "");
     let first = run("submit c.toml --wait --json").json();
@@ -39,7 +39,7 @@ fn every_command(folder: &Folder, scheduler: &Scheduler) {
 
 #[test]
 fn every_command_works_on_a_fleet() {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let (scheduler, measurer) = (fleet.scheduler(), fleet.measurer(""));
     every_command(&fleet.folder, &scheduler);
     assert!(measurer.log().contains("backend=replay"), "{}", measurer.log());
@@ -49,14 +49,14 @@ fn every_command_works_on_a_fleet() {
 #[test]
 fn every_command_works_on_a_served_folder() {
     let folder = Folder::default();
-    let mut scheduler = Scheduler::start(folder.command("serve --state state"));
+    let mut scheduler = SchedulerProcess::start(folder.command("serve --state state"));
     every_command(&folder, &scheduler);
     assert_eq!(scheduler.process.terminate(), Some(0));
 }
 
 #[test]
 fn files_of_any_size_reach_measurers_and_go_with_their_last_campaign() {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let (scheduler, _measurer) = (fleet.scheduler(), fleet.measurer("--allow command"));
     fleet.folder.write("data.bin", (0..18 << 20).map(|at: u32| (at % 251) as u8).collect::<Vec<_>>());
     fleet.folder.write("include/scale.h", "#define SCALE 2\n");
@@ -66,7 +66,7 @@ fn files_of_any_size_reach_measurers_and_go_with_their_last_campaign() {
                  [[task]]\nname = 'k'\nbackend = 'c'\nsource = 'k.c'\nkernel = 'k'\nparameters.X = [1]\n\
                  arguments = [{ name = 'y', type = 'f32', length = 1, access = 'write' }]\n";
     for name in ["a", "b"] {
-        fleet.folder.write("c.toml", format!("name = '{name}'\n{PLAIN}{tasks}"));
+        fleet.folder.write("c.toml", format!("name = '{name}'\n{NO_EARLY_STOP}{tasks}"));
         fleet.run(&scheduler, "submit c.toml").exits(0);
         assert_eq!(ends_exactly(&fleet, &scheduler, name, 2)["tasks"][0]["best_ms"], f64::from(18 << 20));
     }
@@ -81,14 +81,14 @@ fn files_of_any_size_reach_measurers_and_go_with_their_last_campaign() {
 /// The slow suite runs this on RabbitMQ 4, which takes no message over 16 MiB.
 #[test]
 fn a_round_too_long_for_one_message_is_made_smaller() {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let (scheduler, _measurer) = (fleet.scheduler(), fleet.measurer("--allow command"));
     let task = format!(
         "[[task]]\nname = 't'\nbackend = 'command'\ncommand = ['echo', '{{X}}']\n\
          parameters = {{ X = 'range(1, 301)', PAD = ['{}'] }}",
         "x".repeat(60_000)
     );
-    let rules = PLAIN.replace("round_size = 4", "round_size = 300");
+    let rules = NO_EARLY_STOP.replace("round_size = 4", "round_size = 300");
     fleet.folder.write("c.toml", format!("name = 'c'\nbudget.trials = 300\n{rules}{task}"));
     fleet.run(&scheduler, "submit c.toml").exits(0);
     ends_exactly(&fleet, &scheduler, "c", 300);
@@ -98,16 +98,16 @@ fn a_round_too_long_for_one_message_is_made_smaller() {
 
 #[test]
 fn one_commands_variables_do_not_break_another() {
-    let fleet = Fleet::default();
+    let fleet = TestFleet::default();
     let mut serve = fleet.command("serve");
     serve.env("TUNEFLEET_STATE", "unused").env("TUNEFLEET_PORT", "tcp://127.0.0.1:1");
-    let scheduler = Scheduler::start(serve);
+    let scheduler = SchedulerProcess::start(serve);
     let taken = scheduler.url.trim_start_matches("http://");
     let _measurer = Process::start(fleet.command("measurer").env("TUNEFLEET_LISTEN", taken));
     measurers(&scheduler, |all| all.len() == 1);
     assert!(!fleet.folder.path().join("unused").exists());
 
-    let on_folder = Scheduler::start(fleet.command("serve --state state"));
+    let on_folder = SchedulerProcess::start(fleet.command("serve --state state"));
     write_replay(&fleet.folder, "c", 5, 0.0, "");
     fleet.run(&on_folder, "submit c.toml").exits(0);
     finished(&on_folder, "c");

@@ -8,7 +8,8 @@ use crate::support::*;
 fn tuned() -> (Folder, Value) {
     let folder = Folder::default();
     let task = replay(&folder, "conv", |x, y| bowl(0.5)(x, y).filter(|_| x > 0));
-    let status = tune(&folder, &["name = 'resnet'", TIRELESS, "policy.search = 'exhaustive'", &task, "weight = 3"]);
+    let status =
+        tune(&folder, &["name = 'resnet'", NO_EARLY_STOP, "policy.search = 'exhaustive'", &task, "weight = 3"]);
     (folder, status)
 }
 

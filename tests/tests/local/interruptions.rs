@@ -19,7 +19,7 @@ fn interrupt(signal: &str) -> Finished {
     let running = Running::start(&folder);
     running.until("the hang", |status| status["trials"] == 4 && lines(&folder, "pids").len() == 2);
     let ended = running.signal(signal);
-    wait_for_deaths(&folder, "pids");
+    wait_for_exits(&folder, "pids");
 
     let before = trials(&folder);
     let least = before.iter().map(|trial| trial["config"]["V"].as_u64()).min().unwrap();
@@ -49,37 +49,45 @@ fn kill_9_leaves_no_persistent_command() {
     let running = Running::start(&folder);
     wait_for("the start", || lines(&folder, "pids").pop());
     running.signal("KILL");
-    wait_for_deaths(&folder, "pids");
+    wait_for_exits(&folder, "pids");
 }
 
 #[test]
 fn kill_9_at_any_moment_loses_nothing() {
     let folder = Folder::default();
-    let tasks = replay(&folder, "a", bowl(1.0)) + "pace = 1\n" + &replay(&folder, "b", bowl(2.0)) + "pace = 1";
-    write_campaign(&folder, &[&budget(300), &tasks]);
+    let tasks = replay(&folder, "a", bowl(1.0)) + "pace = 10\n" + &replay(&folder, "b", bowl(2.0)) + "pace = 10";
+    // The budget is set only after the kills, so that the campaign outlasts them.
+    write_campaign(&folder, &[NO_EARLY_STOP, &tasks]);
     let mut settled: Vec<Value> = Vec::new();
     for moment in 0..20 {
         let running = Running::start(&folder);
-        sleep(Duration::from_millis(moment * 13));
+        // Even kills come at fixed times, which on a slow machine all fall in the start-up. Odd ones wait for a trial.
+        let follows_a_trial = moment % 2 == 1;
+        if follows_a_trial {
+            running.until("a new trial", |status| trials_of(status) > settled.len() as u64);
+        }
+        sleep(Duration::from_millis(if follows_a_trial { moment } else { moment * 13 }));
         let seen = folder.run("export --format trials").stdout.lines().count();
-        drop(running);
+        assert_eq!(running.signal("KILL").code, None, "the campaign ended before kill {moment}");
         let stored = folder.run("export --format trials");
-        // The first kills come before there is a campaign.
-        if stored.code != Some(2) || !settled.is_empty() {
+        // The first kill may come before there is a campaign.
+        if moment > 0 || stored.code != Some(2) {
             let stored = stored.json_lines();
             assert!(stored.len() >= seen && stored.starts_with(&settled));
+            assert!(!follows_a_trial || stored.len() > settled.len(), "kill {moment} lost the trial before it");
             settled = stored;
         }
     }
-    assert_eq!(folder.run(TUNE).json()["trials"], 300);
-    assert_continues(&trials(&folder), &settled, 300);
+    let count = settled.len() + 20;
+    assert_eq!(tune(&folder, &[&budget(count as u64), &tasks])["trials"], count);
+    assert_continues(&trials(&folder), &settled, count);
 }
 
 #[test]
 fn downtime_is_not_charged_to_the_time_budget() {
     let folder = Folder::default();
     let slow = script(&folder, "a", 60_000, "sleep 0.02; echo $1");
-    write_campaign(&folder, &["budget.wall_time = '1h'", TIRELESS, &slow]);
+    write_campaign(&folder, &["budget.wall_time = '1h'", NO_EARLY_STOP, &slow]);
     let (mut ran, mut status) = (Duration::ZERO, json!({"trials": 0}));
     for downtime in [Duration::ZERO, Duration::from_secs(2)] {
         sleep(downtime);
@@ -90,7 +98,7 @@ fn downtime_is_not_charged_to_the_time_budget() {
         ran += start.elapsed();
     }
     assert!(status["wall_seconds"].as_f64().unwrap() <= ran.as_secs_f64(), "{ran:?} {status:#}");
-    assert_eq!(tune(&folder, &["budget.wall_time = '1ms'", TIRELESS, &slow])["stop_reason"], "budget");
+    assert_eq!(tune(&folder, &["budget.wall_time = '1ms'", NO_EARLY_STOP, &slow])["stop_reason"], "budget");
 }
 
 #[test]

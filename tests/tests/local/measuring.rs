@@ -18,7 +18,7 @@ fn a_compile_error_a_wrong_answer_a_missing_write_or_a_crash_costs_one_trial() {
     );
     let fill = "[[task]]\nname = 'fill'\nbackend = 'c'\nsource = 'fill.c'\nkernel = 'fill'\ndefault.V = 1\n\
                 parameters.V = 'range(1, 7)'\narguments = [{ type = 'f32', length = 64, access = 'write' }]";
-    let status = tune(&folder, &[TIRELESS, fill]);
+    let status = tune(&folder, &[NO_EARLY_STOP, fill]);
     assert_eq!(task(&status, "fill")["outcomes"], json!({"ok": 2, "compile_error": 1, "wrong_result": 2, "crash": 1}));
     assert_says(&folder.run("export --format trials").exits(0).stdout, &["no such tile", "unwritten"]);
 }
@@ -29,14 +29,14 @@ fn a_hung_kernel_times_out_and_leaves_no_process() {
     let hung = script(&folder, "hung", 2, "trap '' TERM INT; sleep 1000 & echo $! >> @/pids; wait") + "timeout = '1s'";
     let status = tune(&folder, &[&budget(6), RANDOM, &hung, &replay(&folder, "sound", bowl(1.0))]);
     assert_eq!(task(&status, "hung")["outcomes"], json!({"timeout": 2}));
-    wait_for_deaths(&folder, "pids");
+    wait_for_exits(&folder, "pids");
 }
 
 #[test]
 fn zero_negative_and_non_finite_times_are_failures() {
     let folder = Folder::default();
     let text = "case $1 in 1) echo 0;; 2) echo -1;; 3) echo nan;; 4) echo inf;; 5) echo 2.5;; esac";
-    let status = tune(&folder, &[TIRELESS, &script(&folder, "a", 5, text)]);
+    let status = tune(&folder, &[NO_EARLY_STOP, &script(&folder, "a", 5, text)]);
     assert_has(task(&status, "a"), json!({"best_ms": 2.5, "outcomes": {"ok": 1, "launch_error": 4}}));
 }
 
@@ -46,7 +46,7 @@ fn the_default_is_measured_first_and_neither_a_lucky_time_nor_a_tie_beats_it() {
     // 2 looks fast for as many runs as a trial takes, and then is not. 1 ties.
     let text = "echo $1 >> @/runs
         if [ $1 != 2 ]; then echo 10; elif [ $(grep -cx 2 @/runs) -le 3 ]; then echo 8; else echo 12; fi";
-    let status = tune(&folder, &[TIRELESS, &script(&folder, "a", 3, text), "default.V = 3"]);
+    let status = tune(&folder, &[NO_EARLY_STOP, &script(&folder, "a", 3, text), "default.V = 3"]);
     assert_eq!(lines(&folder, "runs")[0], "3");
     assert_has(task(&status, "a"), json!({"best_config": {"V": 3}, "best_ms": 10.0, "default_ms": 10.0, "trials": 3}));
     assert!(status["remeasurements"].as_u64().unwrap() >= 2);

@@ -8,7 +8,7 @@ use crate::support::*;
 /// Two tasks that go on until someone ends them.
 fn endless(folder: &Folder) -> Running<'_> {
     let task = |name| script(folder, name, 60_000, "sleep 0.02; echo $1");
-    write_campaign(folder, &[TIRELESS, RANDOM, &task("a"), &task("b")]);
+    write_campaign(folder, &[NO_EARLY_STOP, RANDOM, &task("a"), &task("b")]);
     let running = Running::start(folder);
     running.until("both tasks to have a result", |status| status["complete"] == true);
     running

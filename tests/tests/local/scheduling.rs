@@ -122,7 +122,7 @@ fn restarting_a_finished_campaign_measures_nothing() {
 #[test]
 fn a_budget_of_gpu_time_ends_the_campaign() {
     let folder = Folder::default();
-    let status = tune(&folder, &["budget.gpu_time = '5s'", TIRELESS, &replay(&folder, "a", bowl(20.0))]);
+    let status = tune(&folder, &["budget.gpu_time = '5s'", NO_EARLY_STOP, &replay(&folder, "a", bowl(20.0))]);
     assert_eq!(status["stop_reason"], "budget");
     assert!(status["gpu_seconds"].as_f64().unwrap() >= 4.0 && trials_of(&status) < 200, "{status:#}");
     assert_says(&folder.run("explain").exits(0).stdout, &["5.00 s of GPU time", "Raise it"]);
@@ -131,7 +131,7 @@ fn a_budget_of_gpu_time_ends_the_campaign() {
 #[test]
 fn a_task_stops_at_good_enough() {
     let folder = Folder::default();
-    let status = tune(&folder, &[TIRELESS, RANDOM, &replay(&folder, "a", bowl(1.0)), "target = '2ms'"]);
+    let status = tune(&folder, &[NO_EARLY_STOP, RANDOM, &replay(&folder, "a", bowl(1.0)), "target = '2ms'"]);
     assert_has(task(&status, "a"), json!({"state": "retired", "reason": "target"}));
     assert!(status["latency_ms"].as_f64().unwrap() <= 2.0 && trials_of(&status) < 200, "{status:#}");
     assert_says(&folder.run("explain a").exits(0).stdout, &["met its target of 2.00 ms"]);
@@ -144,7 +144,7 @@ fn equal_tasks_are_measured_once_and_credited_to_every_model_until_each_meets_it
     let twin = shared.replace("'conv'", "'projection'");
     let targets = "models = { resnet.target = '6ms', bert.target = '30ms' }";
     let tasks = format!("{shared}weight.resnet = 3\n{twin}weight.bert = 12\n{own}weight.bert = 1");
-    let status = tune(&folder, &[TIRELESS, RANDOM, targets, &tasks]);
+    let status = tune(&folder, &[NO_EARLY_STOP, RANDOM, targets, &tasks]);
     assert_eq!((&status["stop_reason"], status["tasks"].as_array().unwrap().len()), (&json!("target"), 2));
     assert_has(task(&status, "conv"), json!({"weight": 15, "aliases": ["projection"]}));
     assert_continues(&trials(&folder), &[], trials_of(&status) as usize);

@@ -11,11 +11,11 @@ use tunefleet_tests::{Finished, Folder, binary, wait_for};
 
 pub(crate) const TUNE: &str = "tune campaign.toml --json";
 /// Settings under which only the budget ends a campaign.
-pub(crate) const TIRELESS: &str = "stop = { task_patience = 'off', campaign_patience = 'off' }\n";
+pub(crate) const NO_EARLY_STOP: &str = "stop = { task_patience = 'off', campaign_patience = 'off' }\n";
 pub(crate) const RANDOM: &str = "policy = { search = 'random', allocator = 'round-robin', round_size = 4 }\n";
 
 pub(crate) fn budget(trials: u64) -> String {
-    format!("budget.trials = {trials}\n{TIRELESS}")
+    format!("budget.trials = {trials}\n{NO_EARLY_STOP}")
 }
 
 pub(crate) fn write_campaign(folder: &Folder, parts: &[&str]) {
@@ -110,7 +110,7 @@ pub(crate) fn shell(folder: &Folder, wrapper: &[&str], script: &str) -> Finished
 
 /// Waits for the processes whose numbers a script wrote to a file to end.
 #[track_caller]
-pub(crate) fn wait_for_deaths(folder: &Folder, name: &str) {
+pub(crate) fn wait_for_exits(folder: &Folder, name: &str) {
     let is_alive = |pid: &String| {
         fs::read_to_string(Path::new("/proc").join(pid).join("stat")).is_ok_and(|stat| !stat.contains(") Z "))
     };

@@ -1,6 +1,6 @@
-//! Memory, objectives and `what-if`, through the binary.
+//! Warm starts, objectives and `what-if`, through the binary.
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
-mod memory;
 mod objectives;
+mod warm_start;
 mod what_if;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use tunefleet_tests::servers::{Fleet, Port, Process};
+use tunefleet_tests::servers::{Port, Process, TestFleet};
 use tunefleet_tests::{Finished, Folder, repository};
 
 /// The `tunefleet` commands in a page's shell blocks, without their comments.
@@ -16,7 +16,7 @@ fn commands(page: &str) -> Vec<String> {
 fn readers_folder(commands: &[String]) -> Folder {
     let folder = Folder::default();
     std::os::unix::fs::symlink(repository().join("examples"), folder.path().join("examples")).unwrap();
-    fs::copy(repository().join("tests/tests/bring/t1/kernel_tuner.json"), folder.path().join("convolution.json"))
+    fs::copy(repository().join("tests/tests/inputs/t1/kernel_tuner.json"), folder.path().join("convolution.json"))
         .unwrap();
     folder.write("kernel.cu", "");
     if !commands.iter().any(|command| command.starts_with("init")) {
@@ -30,7 +30,7 @@ fn readers_folder(commands: &[String]) -> Folder {
     folder
 }
 
-fn run_page(name: &str, commands: &[String], fleet: &Fleet) {
+fn run_page(name: &str, commands: &[String], fleet: &TestFleet) {
     let (folder, port) = (readers_folder(commands), Port::claim());
     let mut services = Vec::new();
     let start = |arguments: &str| {
@@ -71,8 +71,8 @@ fn run_page(name: &str, commands: &[String], fleet: &Fleet) {
 }
 
 #[test]
-fn the_commands_in_the_manual_run() {
-    let fleet = Fleet::default();
+fn the_commands_in_the_manual_run_with_rabbitmq_and_redis() {
+    let fleet = TestFleet::default();
     let pages = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let mut count = 0;
     for page in pages.chain([repository().join("README.md")]).filter(|page| page.extension() == Some("md".as_ref())) {

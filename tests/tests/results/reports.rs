@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use tunefleet_tests::servers::{Scheduler, get, request};
+use tunefleet_tests::servers::{SchedulerProcess, get, request};
 use tunefleet_tests::{Finished, Folder};
 
 use crate::tuned;
@@ -25,7 +25,7 @@ fn a_report_stands_alone_and_keeps_text_as_text() {
 #[test]
 fn the_latency_curve_follows_the_trials() {
     let folder = tuned(4);
-    let server = Scheduler::start(folder.command("serve"));
+    let server = SchedulerProcess::start(folder.command("serve"));
     server.wait_to_lead();
     let report = get(&format!("{}/v1/campaigns/model/report", server.url)).json(200);
     let trials = folder.run("export --format trials").json_lines();
@@ -47,7 +47,7 @@ fn the_latency_curve_follows_the_trials() {
 #[test]
 fn a_browser_gives_the_token_as_a_password_which_opens_only_pages() {
     let folder = tuned(2);
-    let server = Scheduler::start(folder.command("serve --token secret"));
+    let server = SchedulerProcess::start(folder.command("serve --token secret"));
     server.wait_to_lead();
     // "me:secret" and "me:wrong".
     let (right, wrong) = ("Basic bWU6c2VjcmV0", "Basic bWU6d3Jvbmc=");
@@ -103,7 +103,7 @@ fn a_thousand_tasks_can_be_read_and_filtered_in_chromium() {
 #[ignore = "slow: runs Chromium"]
 fn the_live_page_refreshes_itself_in_chromium() {
     let folder = tuned(3);
-    let server = Scheduler::start(folder.command("serve"));
+    let server = SchedulerProcess::start(folder.command("serve"));
     server.wait_to_lead();
     let document = in_chromium(&folder, &format!("{}/campaigns/model", server.url));
     assert!(document.contains("<main data-refreshed") && document.contains("id=\"offline\" hidden"), "{document}");

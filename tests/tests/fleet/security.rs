@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 use tunefleet_common::spec::CampaignSpec;
 use tunefleet_common::{campaign, limits};
-use tunefleet_tests::servers::{Fleet, PASSWORD, Port, Process, RabbitMq, Redis, Scheduler, get, request};
+use tunefleet_tests::servers::{PASSWORD, Port, Process, RabbitMq, Redis, SchedulerProcess, TestFleet, get, request};
 use tunefleet_tests::{Finished, Folder};
 
 use crate::support::{write_replay, write_script};
@@ -25,7 +25,7 @@ fn any_address_but_loopback_needs_a_token() {
 #[test]
 fn with_no_token_other_sites_pages_are_refused() {
     let folder = Folder::default();
-    let scheduler = Scheduler::start(folder.command("serve"));
+    let scheduler = SchedulerProcess::start(folder.command("serve"));
     let status = |headers| request("GET", &format!("{}/v1/campaigns", scheduler.url), headers, &[]).status;
     assert_eq!(
         [status(&[]), status(&[("origin", "http://site.test")]), status(&[("host", "site.test")])],
@@ -37,7 +37,7 @@ fn with_no_token_other_sites_pages_are_refused() {
 fn a_fleet_runs_on_tls_and_no_secret_gets_out() {
     let (broker, port) = (RabbitMq::shared(), Port::claim());
     let (redis, redis_url) = Redis::with_tls(&port, &broker.certificates);
-    let fleet = Fleet::on(broker, redis);
+    let fleet = TestFleet::on(broker, redis);
     let command = |arguments: &str| {
         let mut command = fleet.command(arguments);
         command.env("TUNEFLEET_AMQP", fleet.broker.tls_url()).env("TUNEFLEET_REDIS", &redis_url);
@@ -58,7 +58,7 @@ fn a_fleet_runs_on_tls_and_no_secret_gets_out() {
     }
 
     let (scheduler, measurer) =
-        (Scheduler::start(command("serve")), Process::start(&mut command("measurer --allow command")));
+        (SchedulerProcess::start(command("serve")), Process::start(&mut command("measurer --allow command")));
     scheduler.wait_to_lead();
     for (header, status) in
         [("", 401), ("Bearer", 401), (&format!("Bearer {TOKEN}x"), 401), (&format!("bearer {TOKEN}"), 200)]
@@ -90,7 +90,7 @@ fn a_fleet_runs_on_tls_and_no_secret_gets_out() {
 #[test]
 fn a_submitted_campaign_is_checked_again() {
     let folder = Folder::default();
-    let scheduler = Scheduler::start(folder.command("serve"));
+    let scheduler = SchedulerProcess::start(folder.command("serve"));
     folder.write("data.txt", "1");
     write_script(&folder, "c", 2, "cat data.txt", "files = ['data.txt']");
     let sound = campaign::load(&folder.path().join("c.toml")).unwrap().spec;

@@ -8,14 +8,14 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use tunefleet_tests::repository;
-use tunefleet_tests::servers::Fleet;
+use tunefleet_tests::servers::TestFleet;
 
 use crate::support::{finished, trials};
 
 const VERSIONS: [&str; 1] = ["redis-v1"];
 
-fn fleet() -> Fleet {
-    Fleet { namespace: "fixture".to_owned(), ..Fleet::default() }
+fn fleet() -> TestFleet {
+    TestFleet { namespace: "fixture".to_owned(), ..TestFleet::default() }
 }
 
 /// Runs the state folder fixture's campaign, and writes the commands that would make every key again.

@@ -1,4 +1,4 @@
-//! Logs that have been through a spreadsheet or a chat.
+//! `what-if` on logs that were saved from a spreadsheet or pasted from a chat.
 
 use tunefleet_tests::Folder;
 

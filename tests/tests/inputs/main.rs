@@ -1,4 +1,4 @@
-//! Bringing existing work in: `import`, `history`, `init`, the schema, and files that are damaged or oversized.
+//! Users' input files: `import`, `history`, `init`, the schema, and files that are damaged or oversized.
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod fuzzing;
