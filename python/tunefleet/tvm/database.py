@@ -39,7 +39,7 @@ def claim(folder: Path, target: Target) -> None:
 
 
 class Records:
-    """Each candidate carries its tuning record to the scheduler, so that any client can resume."""
+    """Reads tuning records back from the scheduler. Each candidate carries its own there, so any client can resume."""
 
     def __init__(self, client: Client, campaign: str) -> None:
         self._client, self._campaign = client, campaign

@@ -11,13 +11,13 @@ from . import targets
 from .database import Records
 from .workloads import Workload
 
-# Evolution may come back with nothing new, or give up after unlucky samples, and yet find more.
-_FRUITLESS_TRIES = 4
-_ENDLESS_TRIALS = 1 << 30
+# Evolutionary search may return no new schedule, yet find one on another try. It is finished after this many tries.
+_MAX_EMPTY_TRIES = 4
+_UNLIMITED_TRIALS = 1 << 30
 
 
 class Searcher:
-    """It never proposes a schedule that it has proposed or been told of."""
+    """One task's search. It never proposes a schedule twice, nor one whose result it has learned."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Searcher:
             rand_state=seed,
             num_threads=threads,
         ).clone()
-        self._context.pre_tuning(_ENDLESS_TRIALS, round_size, database=self._database, cost_model=cost_model)
+        self._context.pre_tuning(_UNLIMITED_TRIALS, round_size, database=self._database, cost_model=cost_model)
 
     def learn(self, trials: list[Trial]) -> None:
         """Tells the search and the cost model of results, which may be those of an earlier process."""
@@ -65,7 +65,7 @@ class Searcher:
 
     def ask(self, count: int) -> list[tuple[str, Any]]:
         """Up to `count` new schedules with their keys. None at all means that the search is finished."""
-        for _ in range(_FRUITLESS_TRIES):
+        for _ in range(_MAX_EMPTY_TRIES):
             if self._spare:
                 break
             for candidate in self._context.generate_measure_candidates() or []:

@@ -30,7 +30,7 @@ class Session:
         self._builders, self._open_searcher = builders, open_searcher
         self._searchers: dict[str, Searcher] = {}
         self._shared_files: dict[str, dict[str, bytes]] = {}
-        self._unanswered: dict[str, int] = {}
+        self._awaited_results: dict[str, int] = {}
 
     def run(self, give_up: Callable[[str, str], None]) -> None:
         """Returns when the campaign ends. `give_up` gets each task whose search fails, and the cause."""
@@ -41,7 +41,7 @@ class Session:
                 give_up(grant.task, (str(error).strip().splitlines() or [repr(error)])[-1])
                 continue
             self._search.propose(grant.task, candidates, finished=not candidates)
-            self._unanswered[grant.task] = self._unanswered.get(grant.task, 0) + len(candidates)
+            self._awaited_results[grant.task] = self._awaited_results.get(grant.task, 0) + len(candidates)
 
     def _answer(self, grant: Grant) -> list[Candidate]:
         workload = self._workloads[grant.task]
@@ -50,9 +50,9 @@ class Session:
             self._searchers[grant.task] = self._open_searcher(workload)
         # The cost model is shared, so other tasks' results help this one.
         for task, searcher in self._searchers.items():
-            if task == grant.task or self._unanswered.get(task, 0) > 0:
+            if task == grant.task or self._awaited_results.get(task, 0) > 0:
                 trials = grant.results if task == grant.task else self._search.results(task)
-                self._unanswered[task] = max(0, self._unanswered.get(task, 0) - len(trials))
+                self._awaited_results[task] = max(0, self._awaited_results.get(task, 0) - len(trials))
                 searcher.learn(trials)
                 if trials and (best_ms := trials[-1]["best_ms"]) is not None:
                     log.info("%s: %.4g ms after %d trials", task, best_ms, trials[-1]["index"] + 1)

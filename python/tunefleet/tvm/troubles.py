@@ -1,31 +1,5 @@
-"""Tasks whose search failed on this client. The fault may be the machine's, so the next run tries them again."""
+"""The former name of `failed_searches`, kept so that programs which import it still work."""
 
-import contextlib
-import json
-from collections.abc import Collection
-from pathlib import Path
+from .failed_searches import FailedSearches as Troubles
 
-from ..client import Client
-from ..errors import Refused
-from ..transport import log
-
-
-class Troubles:
-    def __init__(self, client: Client, campaign: str, folder: Path) -> None:
-        self._client, self._campaign, self._path = client, campaign, folder / "failed-searches.json"
-        self.causes: dict[str, str] = {}
-
-    def retry(self, tasks: Collection[str]) -> None:
-        """Revives those of `tasks` that the last run gave up."""
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            for task in set(json.loads(self._path.read_text())).intersection(tasks):
-                # It may have been finished since, by another client.
-                with contextlib.suppress(Refused):
-                    self._client.revive(self._campaign, task)
-        self._path.unlink(missing_ok=True)
-
-    def give_up(self, task: str, cause: str) -> None:
-        log.warning("%s: the search failed: %s", task, cause)
-        self.causes[task] = cause
-        self._path.write_text(json.dumps(self.causes))
-        self._client.retire(self._campaign, task)
+__all__ = ["Troubles"]

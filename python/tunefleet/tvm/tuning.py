@@ -24,9 +24,9 @@ from ..transport import log
 from ..views import Status
 from . import database, runner, targets
 from .builders import Builders
+from .failed_searches import FailedSearches
 from .searcher import Searcher
 from .session import Session
-from .troubles import Troubles
 from .workloads import Workload, extract
 
 _RUNNER_FILES: dict[str, Content] = {
@@ -45,7 +45,7 @@ class Result:
     missing: dict[str, str]
     """The tasks that have no valid record, each with its commonest error."""
     untunable: dict[str, str]
-    """The operators that are no tasks, each with the reason."""
+    """The operators that could not be made into tasks, each with the reason."""
 
 
 def tune(
@@ -124,11 +124,11 @@ def tune(
         # Searching and building would disturb times that are taken on the same cores.
         search = Search(client, name, overlap=server is not None or not targets.is_cpu(target))
         session = Session(search, workloads, target, pool, open_searcher)
-        troubles = Troubles(client, name, folder)
-        troubles.retry(workloads)
+        failed_searches = FailedSearches(client, name, folder)
+        failed_searches.retry(workloads)
         client.revive_failed(name)
         try:
-            session.run(troubles.give_up)
+            session.run(failed_searches.give_up)
         except KeyboardInterrupt:
             records.write(folder, workloads)
             log.warning("interrupted; %s holds the results so far, and the same call resumes", folder)
@@ -136,7 +136,7 @@ def tune(
         status, written = client.status(name), records.write(folder, workloads)
 
     missing = {
-        task["name"]: troubles.causes.get(task["name"]) or task["error"] or "no schedule of it was measured"
+        task["name"]: failed_searches.causes.get(task["name"]) or task["error"] or "no schedule of it was measured"
         for task in status["tasks"]
         if task["best_ms"] is None
     }

@@ -9,8 +9,8 @@ from tvm import relax
 from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
-# These call or check something else, and are no kernels.
-_PLUMBING = ("relax.call_", "relax.builtin.", "relax.memory.", "relax.vm.", "relax.inspect.", "relax.shape_")
+# Operators with these prefixes call or check something else, and are not kernels.
+_NON_KERNEL_PREFIXES = ("relax.call_", "relax.builtin.", "relax.memory.", "relax.vm.", "relax.inspect.", "relax.shape_")
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Workload:
     key: str
     module: tvm.IRModule
     arguments: list[Any]
-    """`[dtype, shape]` for each."""
+    """`[dtype, shape]` for each of the kernel's arguments."""
     flop: float
     weights: dict[str, int] = field(default_factory=dict)
 
@@ -37,7 +37,7 @@ def extract(models: Mapping[str, tvm.IRModule], target: Target) -> tuple[list[Wo
             kernel = task.dispatched[0]
             key = ms.utils.shash2hex(kernel)
             if key not in workloads:
-                if why := _obstacle(kernel):
+                if why := _why_untunable(kernel):
                     untunable[prefix + task.task_name] = why
                     continue
                 name = str(task.task_name)[:150]
@@ -72,7 +72,11 @@ def _operators_left(module: tvm.IRModule) -> list[str]:
     names: set[str] = set()
 
     def note(node: Any) -> None:
-        if isinstance(node, relax.Call) and isinstance(node.op, tvm.ir.Op) and not node.op.name.startswith(_PLUMBING):
+        if (
+            isinstance(node, relax.Call)
+            and isinstance(node.op, tvm.ir.Op)
+            and not node.op.name.startswith(_NON_KERNEL_PREFIXES)
+        ):
             names.add(str(node.op.name))
 
     for function in module.functions.values():
@@ -85,7 +89,7 @@ def _arguments(kernel: tvm.IRModule) -> list[Any]:
     return [argument.as_json()[1:] for argument in ms.arg_info.ArgInfo.from_prim_func(kernel["main"])]
 
 
-def _obstacle(kernel: tvm.IRModule) -> str | None:
+def _why_untunable(kernel: tvm.IRModule) -> str | None:
     attributes = kernel["main"].attrs or {}
     if attributes.get("tirx.is_scheduled", False):
         return "it is scheduled already"
