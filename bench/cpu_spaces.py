@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures every configuration of the CPU example's kernels, as Kernel Tuner caches for `trials.py` to replay."""
+"""Measures every configuration of the CPU example's kernels, as Kernel Tuner caches for `ablation.py` to replay."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Exhaustively measured spaces, as the trial benchmark reads and distorts them."""
+"""Exhaustively measured spaces, as the benchmarks read and distort them."""
 
 import gzip
 import json

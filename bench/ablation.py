@@ -1,30 +1,19 @@
 #!/usr/bin/env python3
-"""Counts the trials that tunefleet needs on recorded spaces, and what search, memory and allocation each add.
-
-Quality is the optimal latency divided by the true latency of the configurations that the tuner holds best.
-"""
+"""Shows what search, warm starts and allocation each add, by turning them on one at a time on recorded spaces."""
 
 import argparse
-import json
-import math
 import statistics
-import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import recordings
+from campaigns import NO_EARLY_STOP, TARGET_QUALITY, TASK_TRIALS, Curve, Tuner, mean_curve, trials_to_target
 from recordings import Recording
 
-GOOD_ENOUGH = 0.95
-TASK_TRIALS = 200
 MODEL_TRIALS_PER_TASK = 60
 #: A task's share of a made-up model's optimal latency falls with its rank to this power, as in real networks.
 SKEW = 1.5
-NO_STOPPING = '[stop]\ntask_patience = "off"\ncampaign_patience = "off"\n'
 #: Each adds one thing to the one before.
 STEPS = {
     "random search, Ansor's rule": 'search = "random"\nallocator = "gradient"\nround_size = 4\n',
@@ -33,65 +22,16 @@ STEPS = {
     "+ allocation": "",
 }
 
-Curve = list[float]
-Tasks = Sequence[tuple[Recording, float]]
-
-
-@dataclass
-class Tuner:
-    binary: Path
-    measurers: int
-    jobs: int
-
-    def run(self, *arguments: object) -> str:
-        return subprocess.run([self.binary, *map(str, arguments)], check=True, capture_output=True, text=True).stdout
-
-    def tune(self, folder: Path, name: str, tasks: Tasks, trials: int, seed: int, settings: str) -> Curve:
-        """The quality after each trial of one campaign."""
-        text = f'name = "{name}"\nseed = {seed}\n[budget]\ntrials = {trials}\n{settings}'
-        for recording, weight in tasks:
-            text += f'[[task]]\nname = {json.dumps(recording.name)}\nweight = {weight}\nbackend = "replay"\n'
-            text += f"recording = {json.dumps(str(recording.path))}\n"
-        (folder / "campaign.toml").write_text(text)
-        self.run("tune", folder / "campaign.toml", "--state", folder, "--measurers", self.measurers)
-
-        named = {recording.name: (recording, weight) for recording, weight in tasks}
-        optimum = sum(weight * recording.optimum_ms for recording, weight in tasks)
-        believed, true = dict.fromkeys(named, math.inf), dict.fromkeys(named, math.inf)
-        curve = []
-        for trial in map(json.loads, self.run("export", name, "--state", folder, "--format", "trials").splitlines()):
-            task = trial["task"]
-            if trial["outcome"] == "ok" and trial["time_ms"] < believed[task]:
-                believed[task] = trial["time_ms"]
-                true[task] = named[task][1] * named[task][0].true_ms(trial["config"])
-            curve.append(optimum / sum(true.values()))
-        return curve
-
-    def each(self, cases: Sequence[Callable[[Path], Curve]]) -> list[Curve]:
-        def in_new_folder(case: Callable[[Path], Curve]) -> Curve:
-            with tempfile.TemporaryDirectory() as folder:
-                return case(Path(folder))
-
-        with ThreadPoolExecutor(self.jobs) as pool:
-            return list(pool.map(in_new_folder, cases))
-
 
 def summarise(label: str, runs: list[Curve], length: int) -> Curve:
-    """Prints and returns the mean curve. A run that ended early keeps its last value."""
-    mean = [statistics.fmean(run[min(trial, len(run) - 1)] for run in runs) for trial in range(length)]
-    needed = next((str(trial) for trial, quality in enumerate(mean, 1) if quality >= GOOD_ENOUGH), f"over {length}")
-    print(f"  {label:<30} {GOOD_ENOUGH:.0%} in {needed:>9} trials; {mean[-1]:.1%} at {length}", flush=True)
+    """Prints and returns the mean curve."""
+    mean = mean_curve(runs, length)
+    needed = trials_to_target(mean) or f"over {length}"
+    print(f"  {label:<30} {TARGET_QUALITY:.0%} in {needed:>9} trials; {mean[-1]:.1%} at {length}", flush=True)
     return mean
 
 
 def single_tasks(tuner: Tuner, spaces: list[Recording], seeds: int, scratch: Path) -> dict[str, Curve]:
-    def run(space: Recording, seed: int, policy: str, history: list[Recording], folder: Path) -> Curve:
-        others = [(other, 1.0) for other in history if other.kernel == space.kernel and other.name != space.name]
-        if others:
-            in_turn = NO_STOPPING + '[policy]\nallocator = "round-robin"\nround_size = 8\n'
-            tuner.tune(folder, "earlier", others, TASK_TRIALS * len(others), seed, in_turn)
-        return tuner.tune(folder, "task", [(space, 1.0)], TASK_TRIALS, seed, f"{NO_STOPPING}[policy]\n{policy}")
-
     variants: dict[str, tuple[str, list[Recording]]] = {
         "random search": ('search = "random"\n', []),
         "+ search": ("", []),
@@ -101,7 +41,9 @@ def single_tasks(tuner: Tuner, spaces: list[Recording], seeds: int, scratch: Pat
     print(f"One task at a time ({len(spaces)} spaces, {seeds} seeds)")
     curves = {}
     for label, (policy, history) in variants.items():
-        cases = [partial(run, space, seed, policy, history) for space in spaces for seed in range(1, seeds + 1)]
+        cases = [
+            partial(tuner.tune_task, space, seed, policy, history) for space in spaces for seed in range(1, seeds + 1)
+        ]
         curves[label] = summarise(label, tuner.each(cases), TASK_TRIALS)
     return curves
 
@@ -118,7 +60,7 @@ def whole_model(tuner: Tuner, spaces: list[Recording], seeds: int) -> dict[str, 
     print(f"All spaces as one model, each in turn the heaviest ({seeds * len(spaces)} runs)")
     trials = MODEL_TRIALS_PER_TASK * len(spaces)
     curves = {
-        label: summarise(label, runs(trials, f"{NO_STOPPING}[policy]\n{policy}"), trials)
+        label: summarise(label, runs(trials, f"{NO_EARLY_STOP}[policy]\n{policy}"), trials)
         for label, policy in STEPS.items()
     }
     stopped = runs(10**9, "")
@@ -134,7 +76,7 @@ def plot(panels: dict[str, dict[str, Curve]], path: Path) -> None:
     figure = Figure(figsize=(5.2 * len(panels), 3.8), layout="constrained")
     for index, (title, curves) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(1, len(panels), index)
-        axes.axhline(GOOD_ENOUGH, color="0.7", linewidth=0.8, linestyle="--")
+        axes.axhline(TARGET_QUALITY, color="0.7", linewidth=0.8, linestyle="--")
         for label, curve in curves.items():
             style = "--" if "misleading" in label else "-"
             axes.plot(range(1, len(curve) + 1), curve, style, label=label)
@@ -148,12 +90,10 @@ def plot(panels: dict[str, dict[str, Curve]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder of Kernel Tuner caches, laid out as KERNEL/DEVICE.json[.gz]")
-    parser.add_argument("--binary", type=Path, default=Path("target/release/tunefleet"))
+    Tuner.add_options(parser)
     parser.add_argument("--only", choices=["tasks", "model"])
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--noise", type=float, default=0.0, help="added to each recorded time, such as 0.05")
-    parser.add_argument("--measurers", type=int, default=1)
-    parser.add_argument("--jobs", type=int, default=2, help="campaigns to run at once")
     parser.add_argument("--plot", type=Path, help="a picture to write; needs matplotlib")
     options = parser.parse_args()
     tuner, spaces = Tuner(options.binary, options.measurers, options.jobs), recordings.load(options.data)
