@@ -1,7 +1,7 @@
 # Two images from one binary:
 #
-#     docker build --target scheduler --tag tunefleet-scheduler:0.1.0 .
-#     docker build --target measurer --tag tunefleet-measurer:0.1.0 .
+#     docker build --target scheduler --tag tunefleet-scheduler:VERSION .
+#     docker build --target measurer --tag tunefleet-measurer:VERSION .
 
 # What both images stand on: Debian or Ubuntu, with a C library no older than RUST_IMAGE's.
 ARG BASE_IMAGE=debian:bookworm-slim

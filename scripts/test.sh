@@ -1,12 +1,27 @@
 #!/usr/bin/env bash
-# Installs whatever the tests need, and runs them. --slow runs the slow suites instead of the quick ones;
-# those that read the public measurements look for them in $TUNEFLEET_DATA.
+# Runs the tests. CONTRIBUTING.md has a map of them.
+#   (no option)    Installs whatever the quick suites need, and runs them.
+#   --slow         The same for the slow suites. Those that read the public measurements look in $TUNEFLEET_DATA.
+#   --no-servers   Runs the quick Rust tests that need no server. It installs nothing, so it needs no sudo.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-case "${1:-}" in
-  "" | --slow) ;;
-  *) echo "usage: scripts/test.sh [--slow]" >&2; exit 2 ;;
+case "$*" in
+  "" | --slow | --no-servers) ;;
+  *) echo "usage: scripts/test.sh [--slow | --no-servers]" >&2; exit 2 ;;
 esac
+
+if [ "$*" = --no-servers ]; then
+  # Every suite but `fleet`, which is all servers, and `cuda`, which needs NVRTC. Elsewhere, a test that starts a
+  # server has that server in its name.
+  suites=$(cargo metadata --no-deps --format-version 1 | python3 -c '
+import json, sys
+targets = [target for package in json.load(sys.stdin)["packages"] for target in package["targets"]]
+for name in sorted({target["name"] for target in targets if target["kind"] == ["test"]} - {"cuda", "fleet"}):
+    print(f"--test={name}")')
+  mapfile -t suites <<<"$suites"
+  exec cargo test --workspace --locked --lib "${suites[@]}" -- --skip redis --skip rabbitmq
+fi
+
 scripts/install-test-tools.sh "$@"
 export PATH=$PWD/.tools/venv/bin:$PATH
 
