@@ -19,7 +19,7 @@ bindAddress: 0.0.0.0
 log: {level: info, format: json}
 
 scheduler:
-  # One leads. The others stand by, and pass API calls on to it.
+  # One scheduler leads. The others stand by, and pass API calls on to it.
   replicas: 2
   service: {type: ClusterIP, port: 7460, annotations: {}}
   resources:
@@ -55,7 +55,7 @@ poolDefaults:
   slots: 0
   # A whole image name, for a pool that needs more than images.measurer holds.
   image: ""
-  # Compiling dwarfs timing. A pod runs one compiler for each CPU that it requests.
+  # Compiling takes far longer than timing. A pod runs one compiler for each CPU that it requests.
   resources:
     requests: {cpu: "4", memory: 8Gi}
     limits: {memory: 8Gi}
@@ -84,7 +84,7 @@ rabbitmq:
   existingSecret: ""
   existingSecretKey: url
   image: rabbitmq:4.2
-  # Publishers wait above this, so keep it well below the memory limit.
+  # RabbitMQ blocks publishers when it uses more memory than this, so keep it well below the memory limit.
   memoryWatermark: 600MiB
   storage: {size: 2Gi, className: ""}
   resources:

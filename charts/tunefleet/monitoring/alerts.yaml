@@ -40,7 +40,7 @@ groups:
           summary: Campaign {{ $labels.campaign }} is running, but settles no trials.
           runbook: Run `tunefleet explain` on the campaign, which names what each task waits for.
 
-      # Many spaces hold configurations that cannot launch, so only a task that nearly always fails is news.
+      # Many spaces hold configurations that cannot launch, so this fires only for a task that nearly always fails.
       - alert: TunefleetManyFailures
         expr: |
           sum by (job, campaign, task) (increase(tunefleet_task_trials_total{job="tunefleet", outcome!="ok"}[15m]))
@@ -52,7 +52,7 @@ groups:
           summary: '{{ $value | humanizePercentage }} of the recent trials of {{ $labels.task }} in {{ $labels.campaign }} failed.'
           runbook: Read the errors in `tunefleet export --format trials --task NAME`, then add a constraint and submit again, or retire the task.
 
-      # An average, since a measurer that is set aside tries work again now and then.
+      # An average, since a measurer that failed its checks takes work again now and then, to retry.
       - alert: TunefleetSickDevice
         expr: max by (job, host, device_class) (avg_over_time(tunefleet_measurer_set_aside{job="tunefleet"}[10m])) > 0.5
         for: 10m

@@ -1,4 +1,4 @@
-{{/* A policy down to its rules. Takes (list $ COMPONENT). */}}
+{{/* The start of a NetworkPolicy, up to its rules. Takes (list $ COMPONENT). */}}
 {{- define "tunefleet.policy" -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -4,7 +4,7 @@
       containers:
         - name: rabbitmq
           image: {{ quote .Values.rabbitmq.image }}
-          # Kubernetes can make the cookie group-readable, and Erlang then refuses to start. One node needs no old one.
+          # Kubernetes can make the cookie group-readable, and Erlang then refuses to start. A lone node can use a new one.
           args:
             - sh
             - -ec

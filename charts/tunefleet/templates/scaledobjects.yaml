@@ -23,7 +23,7 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: {{ required "set keda.prometheus to the URL of the Prometheus that scrapes this release" $keda.prometheus | quote }}
-        # The last minute bridges a change of leader, and `max by` counts the two leaders once.
+        # Looking back a minute bridges a change of leader. `max by` keeps the old and new leaders from adding up.
         query: >-
           sum(max by (backend, device_class) (max_over_time(tunefleet_demand_rounds{job="{{ include "tunefleet.job" $ }}",
           backend=~"{{ join "|" $pool.backends }}", device_class=~"{{ $classes }}"}[1m]))) or vector(0)

@@ -82,7 +82,7 @@ spec:
             {{- with $scheduler.env }}{{ toYaml . | nindent 12 }}{{ end }}
           {{- include "tunefleet.probes" . | nindent 10 }}
           lifecycle:
-            # It goes on answering until the Service has stopped sending to it.
+            # A stopping scheduler goes on answering until the Service has stopped sending to it.
             preStop:
               exec: {command: [sleep, "5"]}
           resources: {{- toYaml $scheduler.resources | nindent 12 }}

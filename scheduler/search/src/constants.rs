@@ -8,7 +8,8 @@
 //! A change to any of them changes the trials that a seed gives. Judge it with this crate's `quality` and `cost`
 //! benchmarks, and then with `bench/score.py`.
 
-// The forecast: fitted by regression on recorded GPU spaces. `bench/fit_forecast.py` repeats the fit.
+// The forecast. The runs behind the original regression are not recorded. `bench/fit_forecast.py` fits the same form
+// anew: on the 15 public spaces it gives 0.164, 0.315 and -0.729, which predict about as well (see `docs/search.md`).
 
 /// Fitted. `a` in the forecast `a · acquisitionᵇ · trialsᶜ`.
 pub(crate) const FORECAST_SCALE: f64 = 0.2;

@@ -47,6 +47,7 @@ struct TransformState {
     fit: Option<FittedKernel>,
 }
 
+/// One task's search under `search = "auto"`.
 pub(crate) struct BayesianSearch {
     space: Arc<Space>,
     encoding: Encoding,
@@ -103,6 +104,7 @@ impl BayesianSearch {
 
         let mut pool = CandidatePool::new(&self.space, &self.walk.taken, &mut self.rng);
         let fastest = training.fastest(MUTATED_CENTRES);
+        // Fills in the parameters that a source lacks, when its fastest configurations become candidates.
         let base = fastest.first().copied().or(self.shortlist.first()).cloned();
         let base = base.unwrap_or_else(|| self.space.parameters().iter().map(|_| 0).collect());
         sources.iter().flat_map(|source| source.fastest(&base)).for_each(|config| pool.add(&config));
@@ -142,12 +144,13 @@ impl BayesianSearch {
     }
 }
 
+/// Adds the one-parameter neighbours of the first few `centres`, and `draws` larger mutations.
 fn add_local_moves(pool: &mut CandidatePool<'_>, centres: &[&Config], draws: usize) {
     centres.iter().take(SCANNED_CENTRES).for_each(|centre| pool.add_neighbours(centre));
     pool.add_mutants(centres, draws);
 }
 
-/// Scores the `fresh` candidates and merges them into `ranked`: pairs of acquisition value and configuration, best
+/// Rates the `fresh` candidates and merges them into `ranked`: pairs of acquisition value and configuration, best
 /// first.
 fn rank(model: &Surrogate<'_>, mut ranked: Vec<(f32, Config)>, fresh: Vec<Config>) -> Vec<(f32, Config)> {
     ranked.extend(model.acquisitions(&model.encode(&fresh)).into_iter().zip(fresh));
