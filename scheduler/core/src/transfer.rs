@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::{History, Policy, SearchKind, TaskSpec};
-use tunefleet_search::{MOST_RELATIVES, Observation, Relative};
+use tunefleet_search::{MAX_RELATIVES, Observation, Relative};
 
 use crate::fact::{Fact, ReusedResult};
 use crate::fleet::Fleet;
@@ -56,7 +56,7 @@ pub(crate) fn relatives(runs: &mut BTreeMap<String, Run>, campaign: &str, index:
     found.sort_unstable();
     let chosen: Vec<(String, TaskIndex)> = found
         .into_iter()
-        .take(MOST_RELATIVES - relatives.len())
+        .take(MAX_RELATIVES - relatives.len())
         .map(|related| (related.campaign.to_owned(), related.index))
         .collect();
     relatives.extend(chosen.into_iter().filter_map(|(name, index)| Some(relative(runs.get_mut(&name)?, index))));
@@ -82,7 +82,7 @@ fn seed_relatives(run: &mut Run, index: TaskIndex) -> Vec<Relative> {
         known.unwrap_or_else(|| Relative::new(key, Arc::clone(&history.space), observations.collect()))
     };
     let histories = seeds(&run.campaign.spec.policy, &run.campaign.tasks[index].spec);
-    *kept = histories.iter().take(MOST_RELATIVES).map(relative).collect();
+    *kept = histories.iter().take(MAX_RELATIVES).map(relative).collect();
     kept.clone()
 }
 

@@ -16,7 +16,7 @@ use crate::state::Task;
 
 /// The size of the task's next round, before budgets and patience cut it. It always fits in one message.
 pub(crate) fn wanted(task: &Task, policy: &Policy, parallelism: u32) -> u64 {
-    let fitting_a_message = (limits::ROUND_BYTES / task.widest_bytes).max(1);
+    let fitting_a_message = (limits::ROUND_BYTES / task.max_config_bytes).max(1);
     ideal(task, policy, parallelism).min(fitting_a_message as u64)
 }
 

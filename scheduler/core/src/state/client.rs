@@ -74,7 +74,7 @@ impl Task {
                 return Err(unfit);
             }
             self.waiting.insert(Config::from_iter([proposals.candidates.len() as u32]), 0);
-            self.widest_bytes = self.widest_bytes.max(candidate.bytes());
+            self.max_config_bytes = self.max_config_bytes.max(candidate.bytes());
             proposals.files.extend(candidate.files.values());
             proposals.candidates.push(candidate);
         }

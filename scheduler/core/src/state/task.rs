@@ -101,7 +101,7 @@ pub struct Task {
     /// How many finals in a row gave no usable result.
     pub lost_finals: u32,
     /// The most bytes that one of the task's configurations adds to a round's message.
-    pub(crate) widest_bytes: usize,
+    pub(crate) max_config_bytes: usize,
     pub(crate) time_stats: TimeStats,
     pub(crate) spot_checks: SpotChecks,
     pub(crate) clock_bands: ClockBands,
@@ -118,7 +118,7 @@ impl Task {
         let device = if backend == BackendKind::Replay { Some(DeviceClass::any()) } else { spec.device.clone() };
         Self {
             lane: device.map(|device| Lane { backend, device }),
-            widest_bytes: spec.space.widest_bytes(),
+            max_config_bytes: spec.space.max_config_bytes(),
             spec,
             current: true,
             state: TaskState::Active,
