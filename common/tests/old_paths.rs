@@ -7,7 +7,7 @@ use tunefleet_common::spec::SpaceSpec;
 use tunefleet_common::value::{Parameter, Value, Values};
 
 #[test]
-fn spaces_keep_their_former_names() {
+fn spaces_keep_their_old_paths() {
     let parameters = vec![Parameter { name: "x".into(), values: vec![Value::Int(1), Value::Int(2)] }];
     let spec = Arc::new(SpaceSpec { parameters, constraints: vec!["x > 'a'".into()], entries: None });
     let space = Space::build(&spec, &Values::new()).unwrap();
