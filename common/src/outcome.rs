@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 /// The longest error text that is kept, in bytes.
 pub const MAX_ERROR_BYTES: usize = 2000;
 
+/// The most warnings that one measurement carries.
+pub const MAX_WARNINGS: usize = 8;
+
 /// A clock that is at least this fraction of another counts as the same. A GPU's boost moves in steps of about 1%.
 pub const SAME_CLOCK: f64 = 0.97;
 
@@ -113,9 +116,21 @@ pub struct Measurement {
     /// How long the device was held: checks, warm-up and samples. Budgets call this GPU time.
     pub device_seconds: f64,
     pub compile_seconds: f64,
+    /// What weakens the check of the task's outputs, such as a tolerance that zeros would pass. A contender's trial and
+    /// the finals carry these.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    /// Whether other processes kept every core busy during most of its samples, where the CPU is the device.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_machine_busy: bool,
 }
 
 impl Measurement {
+    /// One with no warnings.
+    pub fn new(verdict: Verdict, device_seconds: f64, compile_seconds: f64) -> Self {
+        Self { verdict, device_seconds, compile_seconds, warnings: Vec::new(), was_machine_busy: false }
+    }
+
     /// Whether the numbers can be real. Measurements from another process are checked before they count.
     pub fn is_sound(&self) -> bool {
         let amount = |number: f64| number.is_finite() && number >= 0.0;
@@ -125,6 +140,8 @@ impl Measurement {
             }
             Verdict::Failed(failure) => failure.outcome != Outcome::Ok && failure.error.len() <= MAX_ERROR_BYTES,
         };
-        verdict && amount(self.device_seconds) && amount(self.compile_seconds)
+        let has_few_warnings =
+            self.warnings.len() <= MAX_WARNINGS && self.warnings.iter().all(|text| text.len() <= MAX_ERROR_BYTES);
+        verdict && has_few_warnings && amount(self.device_seconds) && amount(self.compile_seconds)
     }
 }

@@ -73,6 +73,9 @@ pub struct Round {
     pub baseline: Option<Values>,
     /// A configuration that has run well. If it fails too, the fault is the device's, not a candidate's.
     pub known_good: Option<Values>,
+    /// For finals under a time budget: the device time that they may take. Every finalist still gets one sample.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_device_seconds: Option<f64>,
 }
 
 /// The measurement of one of a round's candidates.
@@ -80,6 +83,16 @@ pub struct Round {
 pub struct Measured {
     pub config: Config,
     pub measurement: Measurement,
+    /// What a command said that its time depends on, such as `triton 3.6.0`. It adds to the measurer's own toolchain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stated_toolchain: Option<String>,
+}
+
+impl Measured {
+    /// One that states no toolchain.
+    pub fn new(config: Config, measurement: Measurement) -> Self {
+        Self { config, measurement, stated_toolchain: None }
+    }
 }
 
 /// How a measurer left a round. Candidates that it did not report go back to the scheduler, blameless.

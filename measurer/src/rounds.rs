@@ -98,8 +98,8 @@ impl Attempt<'_> {
             Err(other) => return Err(other),
         };
         let Self { device_seconds, compile_seconds, .. } = self;
-        let measurement = Measurement { verdict, device_seconds, compile_seconds };
-        Ok(Measured { config: self.candidate.config.clone(), measurement })
+        let measurement = Measurement::new(verdict, device_seconds, compile_seconds);
+        Ok(Measured::new(self.candidate.config.clone(), measurement))
     }
 }
 

@@ -50,6 +50,7 @@ pub(super) fn read(task: Table<'_>, kernel: Kernel, scope: &Scope<'_>, space: &A
         kernel_tuner_macros: !is_launcher && (task.get("problem_size").is_some() || reader.has_block_names()),
         compiler: compiler(task, has_host_code)?,
         is_launcher,
+        sanitize: task.optional("sanitize", Item::boolean)?.unwrap_or(false),
     })
 }
 

@@ -29,6 +29,9 @@ pub struct CudaJob {
     /// in the kernel's `arguments`, which holds 0 for it, and its expression.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tuned_scalars: Vec<(usize, String)>,
+    /// Whether finalists must also pass compute-sanitizer. It is no part of the task's id.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub sanitize: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -78,6 +78,17 @@ impl Job {
         self.kernel().is_some_and(|kernel| kernel.reference.is_none())
     }
 
+    /// How deeply finals check the outputs. A winner that was confirmed at a lower level must pass them again.
+    ///
+    /// 0 is one checked call, or the program's own check; 1 adds further inputs and many calls; 2 adds compute-sanitizer.
+    pub fn check_level(&self) -> u8 {
+        match self {
+            Self::Command(_) | Self::Replay(_) => 0,
+            Self::Cuda(job) if job.sanitize => 2,
+            Self::C(_) | Self::Cuda(_) => 1,
+        }
+    }
+
     /// The function that it compiles, where it compiles one.
     pub fn kernel(&self) -> Option<&Kernel> {
         match self {

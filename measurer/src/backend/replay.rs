@@ -41,7 +41,7 @@ pub(crate) fn run(
         if let Some(Timing { time_ms, .. }) = measurement.verdict.timing() {
             best_ms = Some(best_ms.map_or(time_ms, |best| best.min(time_ms)));
         }
-        report(Measured { config: candidate.config.clone(), measurement });
+        report(Measured::new(candidate.config.clone(), measurement));
     }
     Ok(RoundEnd::Done)
 }
@@ -69,5 +69,5 @@ fn measure(entry: &Entry, purpose: Purpose, best_ms: Option<f64>) -> Measurement
             (Verdict::Timed(timing), taken.iter().sum())
         }
     };
-    Measurement { verdict, device_seconds: device_ms / 1e3, compile_seconds: entry.compile_seconds }
+    Measurement::new(verdict, device_ms / 1e3, entry.compile_seconds)
 }

@@ -195,6 +195,7 @@ fn round(job: Job, values: impl IntoIterator<Item = u32>) -> Round {
         best_clock_mhz: None,
         baseline: job.needs_baseline().then(|| v(0)),
         known_good: None,
+        max_device_seconds: None,
         job: Arc::new(job),
     }
 }

@@ -129,10 +129,7 @@ impl<'a> Replayer<'a> {
                 Ok(time_ms) => Verdict::Timed(Timing { time_ms, spread: 0.0, samples: 1, clock_mhz: None }),
                 Err(outcome) => Verdict::Failed(Failure::new(outcome, "it failed in the log")),
             };
-            Measured {
-                config: candidate.config,
-                measurement: Measurement { verdict, device_seconds: 0.0, compile_seconds: 0.0 },
-            }
+            Measured::new(candidate.config, Measurement::new(verdict, 0.0, 0.0))
         });
         Report {
             round: round.id,

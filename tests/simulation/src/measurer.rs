@@ -118,7 +118,7 @@ pub fn result_of(kernel: &SimKernel, config: &Config, purpose: Purpose, rng: &mu
         None => Verdict::Failed(Failure::new(Outcome::CompileError, "too many registers")),
     };
     let SimKernel { device_seconds, compile_seconds, .. } = *kernel;
-    Some(Measured { config: config.clone(), measurement: Measurement { verdict, device_seconds, compile_seconds } })
+    Some(Measured::new(config.clone(), Measurement::new(verdict, device_seconds, compile_seconds)))
 }
 
 impl World {

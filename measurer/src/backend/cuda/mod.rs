@@ -97,6 +97,7 @@ impl Backend for CudaBackend {
             compiler: self.builder.quickest_compiler(),
             is_launcher: false,
             tuned_scalars: Vec::new(),
+            sanitize: false,
         }));
         let subject = Subject { job: &job, sizes: &Values::new(), baseline: None, values: &Values::new() };
         let task = self.builder.tasks.with_source(subject, "__global__ void self_test(float *out) { *out = 1; }\n");

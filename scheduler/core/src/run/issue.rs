@@ -146,6 +146,7 @@ impl Run {
                 .collect(),
             best_ms: task.best_ms(),
             best_clock_mhz: task.best.and_then(|best| best.timing.clock_mhz),
+            max_device_seconds: None,
             baseline: baseline.map(values_of),
             known_good: task
                 .best

@@ -35,7 +35,7 @@ impl Run {
         if !is_live || !is_wanted || task.lane.as_ref() != Some(&report.lane) {
             return;
         }
-        for Measured { config, measurement } in &report.trials {
+        for Measured { config, measurement, .. } in &report.trials {
             if !measurement.is_sound()
                 || !self.has_budget_for(index, config)
                 || self.needs_second_opinion(index, config, measurement, trust, now)
@@ -149,11 +149,11 @@ impl Run {
             let error =
                 format!("{LOSSES_BEFORE_FAILURE} measurers in turn vanished while they held this configuration");
             let verdict = Verdict::Failed(Failure::new(Outcome::Crash, error));
-            self.settle(index, config, Measurement { verdict, device_seconds: 0.0, compile_seconds: 0.0 });
+            self.settle(index, config, Measurement::new(verdict, 0.0, 0.0));
         }
     }
 
-    fn note_spot_check(&mut self, index: TaskIndex, Measured { config, measurement }: &Measured) {
+    fn note_spot_check(&mut self, index: TaskIndex, Measured { config, measurement, .. }: &Measured) {
         let task = &self.campaign.tasks[index];
         let trial = task.trial_indices().find(|&trial| task.history[trial].config == *config);
         if let Some(trial) = trial.filter(|_| measurement.is_sound()) {

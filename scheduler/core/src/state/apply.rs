@@ -84,7 +84,7 @@ impl Campaign {
         }
         for ReusedResult { config, verdict, gain } in results {
             task.waiting.remove(&config);
-            task.append(config, Measurement { verdict, device_seconds: 0.0, compile_seconds: 0.0 }, gain);
+            task.append(config, Measurement::new(verdict, 0.0, 0.0), gain);
         }
         task.reused = task.history.len();
         task.reused_from = Some(from);

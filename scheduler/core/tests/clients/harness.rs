@@ -94,9 +94,8 @@ impl ClientHarness {
                     samples: 1,
                     clock_mhz: None,
                 };
-                let measurement =
-                    Measurement { verdict: Verdict::Timed(timing), device_seconds: 0.1, compile_seconds: 0.0 };
-                Measured { config: candidate.config.clone(), measurement }
+                let measurement = Measurement::new(Verdict::Timed(timing), 0.1, 0.0);
+                Measured::new(candidate.config.clone(), measurement)
             };
             let results = round.candidates.iter().map(measure).collect();
             let (trials, finals) = if round.purpose == Purpose::Trials { (results, vec![]) } else { (vec![], results) };

@@ -90,7 +90,7 @@ impl Checker {
     }
 
     /// An acknowledged result is in the journal, unless there is a stated reason to turn it away.
-    fn is_kept(&self, report: &Report, Measured { config, measurement }: &Measured) -> RuleResult {
+    fn is_kept(&self, report: &Report, Measured { config, measurement, .. }: &Measured) -> RuleResult {
         let (Some(ledger), Some(round)) = (self.ledgers.get(&report.campaign), self.rounds.get(&report.round)) else {
             return Ok(());
         };

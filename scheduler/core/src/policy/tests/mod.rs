@@ -33,7 +33,7 @@ fn exact(time_ms: f64) -> Timing {
 
 fn measurement(time_ms: Option<f64>) -> Measurement {
     let verdict = time_ms.map_or(Verdict::Failed(Failure::new(Outcome::Crash, "")), |ms| Verdict::Timed(exact(ms)));
-    Measurement { verdict, device_seconds: DEVICE_SECONDS, compile_seconds: COMPILE_SECONDS }
+    Measurement::new(verdict, DEVICE_SECONDS, COMPILE_SECONDS)
 }
 
 /// The configuration that a task measures as this trial.
