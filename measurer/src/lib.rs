@@ -3,6 +3,7 @@
 //! A process opens one [`Machine`] and takes a [`Measurer`] from it for each slot. Everything here blocks, and
 //! user code runs only in child processes.
 
+mod attempt;
 mod backend;
 mod cache;
 mod device;
@@ -21,6 +22,7 @@ mod survey;
 mod tests;
 pub mod worker;
 
+pub use backend::Depth;
 pub use backend::cuda::{CudaDriver, Gpu, Nvcc, Nvrtc, SamplePlan, child_main};
 #[doc(hidden)]
 pub use backend::cuda::{CudaDriver as Driver, SamplePlan as Plan};

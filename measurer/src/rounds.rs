@@ -4,21 +4,23 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tunefleet_common::outcome::{Measurement, Outcome, Timing, Verdict, clock_handicap};
+use tunefleet_common::outcome::{Outcome, Timing, clock_handicap};
 use tunefleet_common::round::{Candidate, Measured, Purpose, Round, RoundEnd};
 use tunefleet_common::value::Values;
 
-use crate::backend::{Backend, Build, Compiled, Program, Sampler};
+use crate::attempt::Attempt;
+use crate::backend::{Backend, Build, Compiled, Depth, Program};
 use crate::device::DeviceGuard;
 use crate::halt::Halt;
 use crate::health::HealthChecks;
 use crate::pipeline::Pipeline;
-use crate::repeats::summarise;
 use crate::stop::Stop;
 
 /// Failures in a row are checked after this many, or this long on the device, not only at the round's end.
 const MAX_HELD_FAILURES: usize = 8;
 const MAX_HELD_SECONDS: f64 = 20.0;
+/// The scheduler never takes a finalist for the winner if another is faster by this fraction, however noisy the times.
+const WIDEST_TIE: f64 = 0.25;
 /// After this long, others get a turn on the device between two candidates.
 const DEVICE_TURN: Duration = Duration::from_secs(2);
 
@@ -58,51 +60,6 @@ pub(crate) fn run(
     }
 }
 
-/// One candidate's time on the device.
-struct Attempt<'a> {
-    candidate: &'a Candidate,
-    compile_seconds: f64,
-    device_seconds: f64,
-    sampler: Result<Box<dyn Sampler>, Halt>,
-    samples_ms: Vec<f64>,
-    /// The clock of each sample that has one.
-    clocks_mhz: Vec<NonZeroU32>,
-}
-
-impl Attempt<'_> {
-    fn sample(&mut self, stop: &Stop) {
-        let Ok(sampler) = &mut self.sampler else { return };
-        let start = Instant::now();
-        match sampler.sample(stop) {
-            Ok(time_ms) => {
-                self.samples_ms.push(time_ms);
-                self.clocks_mhz.extend(sampler.clock_mhz());
-                self.clocks_mhz.sort_unstable();
-            }
-            Err(halt) => self.sampler = Err(halt),
-        }
-        self.device_seconds += start.elapsed().as_secs_f64();
-    }
-
-    /// The median clock.
-    fn clock_mhz(&self) -> Option<NonZeroU32> {
-        self.clocks_mhz.get(self.clocks_mhz.len() / 2).copied()
-    }
-
-    /// Ends its child process. Fails if what went wrong cannot be the candidate's fault.
-    fn finish(self) -> Result<Measured, Halt> {
-        let clock_mhz = self.clock_mhz();
-        let verdict = match self.sampler {
-            Ok(_) => Verdict::Timed(Timing { clock_mhz, ..summarise(&self.samples_ms) }),
-            Err(Halt::Failed(failure)) => Verdict::Failed(failure),
-            Err(other) => return Err(other),
-        };
-        let Self { device_seconds, compile_seconds, .. } = self;
-        let measurement = Measurement::new(verdict, device_seconds, compile_seconds);
-        Ok(Measured::new(self.candidate.config.clone(), measurement))
-    }
-}
-
 struct RoundRun<'a> {
     health: &'a HealthChecks,
     backend: &'a dyn Backend,
@@ -134,10 +91,11 @@ impl<'a> RoundRun<'a> {
             for (candidate, compiled) in batch {
                 self.device.take_if(|(_, since)| since.elapsed() > DEVICE_TURN);
                 let mut attempt = self.start(candidate, compiled)?;
-                while attempt.sampler.is_ok()
-                    && !repeats.settles_trial(&attempt.samples_ms, self.time_to_beat(&attempt))
-                {
+                while attempt.is_ok() && !repeats.settles_trial(&attempt.samples_ms, self.time_to_beat(&attempt)) {
                     attempt.sample(self.stop);
+                }
+                if attempt.time_ms().is_some_and(|time_ms| self.best_ms.is_none_or(|best_ms| time_ms < best_ms)) {
+                    attempt.audit(Depth::Contender, self.stop);
                 }
                 self.record(candidate, attempt.finish()?);
                 let held_seconds: f64 = self.held.iter().map(|held| held.measurement.device_seconds).sum();
@@ -163,22 +121,43 @@ impl<'a> RoundRun<'a> {
         for (candidate, compiled) in pipeline.take(self.round.candidates.len()) {
             attempts.push(self.start(candidate, compiled)?);
         }
-        let wants_more = |attempt: &Attempt| attempt.sampler.is_ok() && !repeats.settles_final(&attempt.samples_ms);
+        let wants_more = |attempt: &Attempt| attempt.is_ok() && !repeats.settles_final(&attempt.samples_ms);
+        let start_seconds: f64 = attempts.iter().map(|attempt| attempt.device_seconds).sum();
         let mut order: Vec<usize> = (0..attempts.len()).collect();
         while attempts.iter().any(wants_more) {
             order.iter().for_each(|&position| attempts[position].sample(self.stop));
             // No finalist is always the first.
             order.rotate_left(1);
-            if Instant::now() >= self.deadline {
+            let spent_seconds: f64 = attempts.iter().map(|attempt| attempt.device_seconds).sum();
+            // Stopping when another pass like the earlier ones would not fit keeps slow finals within their limit.
+            let passes = attempts.iter().map(|attempt| attempt.samples_ms.len()).max().unwrap_or(1).max(1);
+            let next_pass_seconds = (spent_seconds - start_seconds) / passes as f64;
+            let is_spent = self.round.max_device_seconds.is_some_and(|limit| spent_seconds + next_pass_seconds > limit);
+            if is_spent || Instant::now() >= self.deadline {
                 break;
             }
         }
+        self.audit_possible_winners(&mut attempts);
         // Failures go first: a success releases the failures held before it, and the survivors did run after them.
-        attempts.sort_by_key(|attempt| attempt.sampler.is_ok());
+        attempts.sort_by_key(|attempt| attempt.is_ok());
         for attempt in attempts {
             self.record(attempt.candidate, attempt.finish()?);
         }
         Ok(())
+    }
+
+    /// Audits the finalists, fastest first, until the rest are too slow to tie with one that passed.
+    fn audit_possible_winners(&self, attempts: &mut [Attempt<'_>]) {
+        attempts.sort_by(|a, b| a.time_ms().unwrap_or(f64::INFINITY).total_cmp(&b.time_ms().unwrap_or(f64::INFINITY)));
+        let mut passed_ms = None;
+        for attempt in attempts {
+            let Some(time_ms) = attempt.time_ms() else { break };
+            if passed_ms.is_some_and(|passed_ms| passed_ms < time_ms * (1.0 - WIDEST_TIE)) {
+                break;
+            }
+            attempt.audit(Depth::Finalist, self.stop);
+            passed_ms = passed_ms.or(attempt.time_ms());
+        }
     }
 
     fn start(&mut self, candidate: &'a Candidate, compiled: Compiled) -> Result<Attempt<'a>, Halt> {
@@ -194,14 +173,7 @@ impl<'a> RoundRun<'a> {
             device_seconds = start.elapsed().as_secs_f64();
             sampler
         });
-        Ok(Attempt {
-            candidate,
-            compile_seconds: compiled.seconds,
-            device_seconds,
-            sampler,
-            samples_ms: Vec::new(),
-            clocks_mhz: Vec::new(),
-        })
+        Ok(Attempt::new(candidate, self.backend.device(), sampler, compiled.seconds, device_seconds))
     }
 
     fn record(&mut self, candidate: &'a Candidate, measured: Measured) {

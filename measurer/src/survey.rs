@@ -1,11 +1,11 @@
 //! What a machine has to measure with. Each error says what to do about it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tunefleet_common::ids::DeviceClass;
 
 use crate::backend::c::CompilerNames;
-use crate::backend::cuda::{CudaDriver, Installation, Nvcc, Nvrtc};
+use crate::backend::cuda::{CudaDriver, Installation, Nvcc, Nvrtc, sanitizer};
 use crate::device::{amd, detect_cpu_class};
 use crate::stop::Stop;
 
@@ -18,6 +18,8 @@ pub struct Survey {
     pub nvrtc: Result<Nvrtc, String>,
     /// One that has compiled an empty file.
     pub nvcc: Result<Nvcc, String>,
+    /// NVIDIA's compute-sanitizer, if it is installed.
+    pub sanitizer: Option<PathBuf>,
     /// The class of each AMD GPU, which `command` tasks can use.
     pub amd_gpus: Vec<DeviceClass>,
 }
@@ -31,6 +33,15 @@ impl Survey {
         let nvcc = nvcc
             .and_then(|nvcc| nvcc.self_test(scratch, &Stop::default()).map(|()| nvcc).map_err(|halt| halt.to_string()));
         let amd_gpus = amd::System::of_this_process().classes();
-        Self { cpu: detect_cpu_class(), c_compiler, cpp_compiler, driver, nvrtc, nvcc, amd_gpus }
+        Self {
+            cpu: detect_cpu_class(),
+            c_compiler,
+            cpp_compiler,
+            driver,
+            nvrtc,
+            nvcc,
+            sanitizer: sanitizer::find().ok(),
+            amd_gpus,
+        }
     }
 }

@@ -1,13 +1,16 @@
 //! Reads one argument of a kernel.
 
-use super::data;
 use super::document::{Item, Table};
 use super::error::Read;
 use super::keys::Section;
 use super::scope::Scope;
 use super::store::{Kind, Store};
+use super::{data, job};
 use crate::expr::Expr;
-use crate::spec::{Access, Argument, BackendKind, Content, ElementType, Fill, SpaceSpec};
+use crate::ids::FileHash;
+use crate::spec::{
+    Access, Argument, ArgumentChecks, BackendKind, Content, ElementType, ExpectedFile, Fill, InputRange, SpaceSpec,
+};
 use crate::suggest;
 use crate::value::Value;
 
@@ -62,6 +65,41 @@ pub(super) fn read(
     Ok(Argument { name, element, content })
 }
 
+/// What the table says about the checks of the `argument` that was read from it, if it says anything.
+pub(super) fn checks(
+    item: Item<'_>,
+    position: usize,
+    argument: &Argument,
+    store: &Store,
+) -> Read<Option<ArgumentChecks>> {
+    let range = match item.get("fill") {
+        Some(fill) if fill.is_list() || fill.is_table() => InputRange::Given,
+        Some(fill) if fill.as_text() == Some("non-negative") => InputRange::NonNegative,
+        _ => InputRange::Open,
+    };
+    let expected = item.get("expected").map(|file| {
+        let (name, (hash, data::Extent { offset, length })) = (file.text()?, locate(file, argument.element, store)?);
+        match argument.content {
+            Content::Buffer { length: wanted, .. } if wanted != length => {
+                let problem = file.problem(format!("`{name}` holds {length} elements, but the buffer has {wanted}"));
+                Err(problem.with_help("save the whole of the right output, or correct `length`"))
+            }
+            _ => Ok(ExpectedFile { hash, offset }),
+        }
+    });
+    let tolerance = item.get("tolerance").map(job::tolerance).transpose()?.unwrap_or_default();
+    let checks = ArgumentChecks { position, range, tolerance, expected: expected.transpose()? };
+    Ok((checks != ArgumentChecks { position, ..Default::default() }).then_some(checks))
+}
+
+/// Stores the file that `file` names, and finds its elements.
+fn locate(file: Item<'_>, element: ElementType, store: &Store) -> Read<(FileHash, data::Extent)> {
+    let name = file.text()?;
+    let stored = store.get(&store.folder.join(name), Kind::Data, file)?;
+    let extent = data::locate(name, &stored.bytes, element).map_err(|why| file.problem(format!("`{name}` {why}")))?;
+    Ok((stored.hash, extent))
+}
+
 /// Whether a scalar's `value` is an expression that has a parameter in it.
 pub(super) fn names_parameter(value: Item<'_>, space: &SpaceSpec) -> bool {
     let is_parameter = |name: &str| space.parameters.iter().any(|parameter| parameter.name == name);
@@ -79,10 +117,7 @@ fn from_file(
         let problem = extra.key_problem(format!("`{}` and `file` both set the buffer's content", extra.key));
         return Err(problem.with_help("drop one of them"));
     }
-    let name = file.text()?;
-    let stored = store.get(&store.folder.join(name), Kind::Data, file)?;
-    let data::Extent { offset, length } =
-        data::locate(name, &stored.bytes, element).map_err(|why| file.problem(format!("`{name}` {why}")))?;
+    let (name, (hash, data::Extent { offset, length })) = (file.text()?, locate(file, element, store)?);
     if length == 0 {
         return Err(file.problem(format!("`{name}` holds no elements")));
     }
@@ -93,7 +128,7 @@ fn from_file(
         return Err(problem.with_help("correct it, or leave `length` out"));
     }
     let access = table.optional("access", |item| item.choice(&ACCESSES))?.unwrap_or_default();
-    Ok(Content::Buffer { length, fill: Fill::File { hash: stored.hash, offset }, access })
+    Ok(Content::Buffer { length, fill: Fill::File { hash, offset }, access })
 }
 
 fn element(item: Item<'_>) -> Read<ElementType> {
@@ -121,8 +156,7 @@ fn fill(table: Table<'_>, index: usize, element: ElementType, access: Access, sc
     // Each argument has its own stream, or a kernel that swapped two inputs would pass.
     let seed = table.optional("seed", Item::count)?.unwrap_or(index as u64);
     let between = |low, high| Ok(Fill::Random { seed, low: scope.number(low)?, high: scope.number(high)? });
-    // Numbers of one sign keep sums from cancelling, which would magnify their rounding errors.
-    let random = Fill::Random { seed, low: 0.0, high: if element.is_float() { 1.0 } else { 100.0 } };
+    let random = Fill::default_random(element, seed);
     let Some(item) = table.get("fill") else {
         return Ok(if access == Access::Write { Fill::Constant(0.0) } else { random });
     };
@@ -130,9 +164,9 @@ fn fill(table: Table<'_>, index: usize, element: ElementType, access: Access, sc
         let range = item.table(Section::FillRange)?;
         return between(range.required("low", "-1")?, range.required("high", "1")?);
     }
-    let choices = r#"write "random", "zeros", a number, or a range such as [-1, 1]"#;
+    let choices = r#"write "random", "non-negative", "zeros", a number, or a range such as [-1, 1]"#;
     match item.as_text() {
-        Some("random") => Ok(random),
+        Some("random" | "non-negative") => Ok(random),
         Some("zero" | "zeros") => Ok(Fill::Constant(0.0)),
         _ if item.is_list() => match item.list()?[..] {
             [low, high] => between(low, high),

@@ -39,7 +39,11 @@ pub(super) fn kernel(
         .into_iter()
         .enumerate()
         .map(|(index, item)| argument::read(item, backend, index, scope, space, store));
-    let arguments = arguments.collect::<Read<_>>()?;
+    let arguments: Vec<_> = arguments.collect::<Read<_>>()?;
+    let checks = task.list("arguments")?.into_iter().zip(&arguments).enumerate();
+    let checks =
+        checks.filter_map(|(index, (item, argument))| argument::checks(item, index, argument, store).transpose());
+    let argument_checks = checks.collect::<Read<_>>()?;
 
     let wanted: Vec<Item<'_>> = std::iter::once(source).chain(reference.map(|(source, _)| source)).collect();
     let sources::Sources { files, flags, paths } = sources::gather(task, &wanted, store, warnings)?;
@@ -50,6 +54,7 @@ pub(super) fn kernel(
         function: function.to_owned(),
         flags,
         arguments,
+        argument_checks,
         reference: reference.map(|(_, function)| Reference { source: paths[1].clone(), function: function.to_owned() }),
         tolerance: task.optional("tolerance", tolerance)?.unwrap_or_default(),
         timeouts: timeouts(task, if cuda::uses_nvcc(task) { NVCC_TIMEOUTS } else { KERNEL_TIMEOUTS })?,
@@ -122,7 +127,7 @@ fn reference<'a>(
     Ok((own_source, own_function))
 }
 
-fn tolerance(item: Item<'_>) -> Read<Tolerance> {
+pub(super) fn tolerance(item: Item<'_>) -> Read<Tolerance> {
     if !item.is_table() {
         return item.number().map(|bound| Tolerance { relative: Some(bound), absolute: Some(bound) });
     }

@@ -29,7 +29,7 @@ fn backend_keys(backend: BackendKind) -> &'static str {
         }
         BackendKind::Cuda => {
             "parameters constraints source kernel arguments flags files reference tolerance timeout compile_timeout \
-             no_macros compiler launcher block grid problem_size grid_div shared_memory l2"
+             no_macros compiler sanitize launcher block grid problem_size grid_div shared_memory l2"
         }
         BackendKind::Command => "parameters constraints command files timeout persistent compile_timeout",
         BackendKind::Replay => "recording pace",
@@ -37,7 +37,7 @@ fn backend_keys(backend: BackendKind) -> &'static str {
 }
 
 /// What other tuners call our keys.
-const SYNONYMS: [(&str, &str); 17] = [
+const SYNONYMS: [(&str, &str); 18] = [
     ("restrictions", "constraints"),
     ("conditions", "constraints"),
     ("tune_params", "parameters"),
@@ -55,6 +55,7 @@ const SYNONYMS: [(&str, &str); 17] = [
     ("smem_args", "shared_memory"),
     ("threads", "block"),
     ("cache", "l2"),
+    ("answer", "expected"),
 ];
 
 impl Section {
@@ -72,8 +73,10 @@ impl Section {
                     .flat_map(str::split_whitespace)
                     .collect();
             }
-            Self::Argument(BackendKind::Cuda) => "name type value length fill file seed access memory",
-            Self::Argument(_) => "name type value length fill file seed access",
+            Self::Argument(BackendKind::Cuda) => {
+                "name type value length fill file seed access tolerance expected memory"
+            }
+            Self::Argument(_) => "name type value length fill file seed access tolerance expected",
             Self::Reference(BackendKind::Cuda) => {
                 "source kernel launcher block grid problem_size grid_div shared_memory"
             }

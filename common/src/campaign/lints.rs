@@ -1,7 +1,7 @@
 //! Things in a valid campaign that its writer probably did not mean.
 
 use super::Loaded;
-use crate::spec::{Job, Kernel, TaskSpec};
+use crate::spec::{Access, Argument, Content, Fill, Job, Kernel, TaskSpec};
 
 /// A larger file is input data, which names no parameter.
 const MAX_SOURCE_BYTES: usize = 4 << 20;
@@ -26,6 +26,20 @@ impl Loaded {
             lints.push("with no `default` or `reference`, the output of whichever configuration runs first is taken as right; set one".to_owned());
         }
         let Some(kernel) = task.job.kernel() else { return lints };
+        let is_random_input = |argument: &Argument| {
+            matches!(
+                argument.content,
+                Content::Buffer { fill: Fill::Random { .. }, access: Access::Read | Access::ReadWrite, .. }
+            )
+        };
+        if let Some(input) = kernel.arguments.iter().find(|argument| is_random_input(argument))
+            && kernel.argument_checks.iter().any(|checks| checks.expected.is_some())
+        {
+            lints.push(format!(
+                "an output is `expected`, but `{}` is random; give it the `file` that the answer is for",
+                input.name
+            ));
+        }
         let joined = kernel.flags.iter().filter(|flag| flag.contains(" -"));
         lints.extend(joined.map(|flag| format!("the compiler gets `{flag}` as one flag; give each its own string")));
         // A CUDA kernel's parameter may act through `block` or `grid` alone.

@@ -4,7 +4,8 @@
 //! only when it differs from the behaviour that came before it.
 
 use super::{
-    Access, Argument, Content, CudaCompiler, CudaJob, FileSet, Fill, Job, Kernel, L2, Launch, SpaceSpec, TaskSpec,
+    Access, Argument, ArgumentChecks, Content, CudaCompiler, CudaJob, FileSet, Fill, InputRange, Job, Kernel, L2,
+    Launch, SpaceSpec, TaskSpec,
 };
 use crate::expr;
 use crate::ids::TaskId;
@@ -109,6 +110,18 @@ impl Form {
         kernel.tolerance.relative.iter().for_each(|bound| self.field("relative tolerance", bound.to_le_bytes()));
         kernel.tolerance.absolute.iter().for_each(|bound| self.field("absolute tolerance", bound.to_le_bytes()));
         kernel.no_macros.iter().for_each(|name| self.field("no macro", name));
+        kernel.argument_checks.iter().for_each(|checks| self.argument_checks(checks));
+    }
+
+    /// A range that the user gave is left out, because it was in no id of format version 1.
+    fn argument_checks(&mut self, ArgumentChecks { position, range, tolerance, expected }: &ArgumentChecks) {
+        if *range == InputRange::NonNegative {
+            self.field("non-negative", position.to_string());
+        }
+        for (label, bound) in [("relative", tolerance.relative), ("absolute", tolerance.absolute)] {
+            bound.iter().for_each(|bound| self.field(&format!("{label} tolerance of {position}"), bound.to_le_bytes()));
+        }
+        expected.iter().for_each(|file| self.field("expected", format!("{position} {} {}", file.hash, file.offset)));
     }
 
     fn cuda(&mut self, job: &CudaJob) {

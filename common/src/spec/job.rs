@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::CudaJob;
+use super::{ArgumentChecks, CudaJob};
 use crate::ids::FileHash;
 use crate::value::{Value, Values};
 
@@ -75,7 +75,7 @@ impl Job {
 
     /// Whether outputs are checked against those of a baseline configuration, for want of a reference kernel.
     pub fn needs_baseline(&self) -> bool {
-        self.kernel().is_some_and(|kernel| kernel.reference.is_none())
+        self.kernel().is_some_and(|kernel| kernel.reference.is_none() && !kernel.expects_every_output())
     }
 
     /// How deeply finals check the outputs. A winner that was confirmed at a lower level must pass them again.
@@ -131,15 +131,19 @@ pub struct Kernel {
     /// under. A `cuda` task keeps it with the reference's launch.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reference_values: Option<Values>,
+    /// For the arguments that have a range, a tolerance or an expected content of their own, in their order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub argument_checks: Vec<ArgumentChecks>,
 }
 
 impl Kernel {
-    /// The stored files that fill its buffers.
+    /// The stored files that fill its buffers, or hold their expected content.
     pub fn input_files(&self) -> impl Iterator<Item = FileHash> {
-        self.arguments.iter().filter_map(|argument| match argument.content {
+        let fills = self.arguments.iter().filter_map(|argument| match argument.content {
             Content::Buffer { fill: Fill::File { hash, .. }, .. } => Some(hash),
             _ => None,
-        })
+        });
+        fills.chain(self.argument_checks.iter().filter_map(|checks| Some(checks.expected?.hash)))
     }
 
     fn file_hashes(&self) -> Vec<FileHash> {

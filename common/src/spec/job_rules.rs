@@ -38,8 +38,8 @@ impl Kernel {
             require(self.files.contains_key(&reference.source), "reference", "be in one of the task's files")?;
             require(is_function(&reference.function), "reference", "be the name of a function")?;
         }
-        let mut tolerances = [self.tolerance.relative, self.tolerance.absolute].into_iter().flatten();
-        require(tolerances.all(|bound| bound.is_finite() && bound >= 0.0), "tolerance", "be zero or more")?;
+        self.tolerance.check()?;
+        self.check_argument_checks()?;
         self.timeouts.check()?;
         self.check_arguments()
     }

@@ -1,5 +1,6 @@
 //! A campaign with every expression evaluated and every file hashed: what a client submits and a journal stores.
 
+mod argument_checks;
 mod campaign;
 mod client;
 mod cuda;
@@ -15,6 +16,7 @@ mod rules;
 mod space;
 mod task;
 
+pub use argument_checks::{ArgumentChecks, ExpectedFile, InputRange};
 pub use campaign::{AllocatorKind, Budget, CampaignSpec, Model, Objective, Patience, Policy, SearchKind, StopRules};
 pub use client::{ClientAnswer, ClientCandidate};
 pub use cuda::{CudaCompiler, CudaJob, L2, Launch, ReferenceLaunch, Shape};

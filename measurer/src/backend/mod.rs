@@ -90,4 +90,25 @@ pub(crate) trait Sampler {
     fn clock_mhz(&self) -> Option<NonZeroU32> {
         None
     }
+
+    /// What a command said, with its last sample, that its time depends on.
+    fn stated_toolchain(&self) -> Option<String> {
+        None
+    }
+
+    /// Checks the output more deeply than [`Program::start`] did, where the backend can. Gives warnings about what
+    /// weakens the checks.
+    fn audit(&mut self, _: Depth, _: &Stop) -> Result<Vec<String>, Halt> {
+        Ok(Vec::new())
+    }
+}
+
+/// How much an audit may cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Depth {
+    /// For a trial that is about to become its task's best.
+    Contender,
+    /// For a finalist that may win.
+    Finalist,
 }

@@ -1,7 +1,7 @@
 //! This machine's processor, as the place where compilers run and as a device.
 
 use std::fs;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, PoisonError};
 
 use tunefleet_common::ids::DeviceClass;
 
@@ -49,6 +49,18 @@ impl Cpu {
         permit.guard = Some(self.device.lock.for_compiling(stop)?);
         Ok(permit)
     }
+}
+
+/// Whether the threads that are running or waiting to run, apart from the caller, are at least as many as the cores.
+pub(super) fn is_oversubscribed() -> bool {
+    // Both numbers are the whole machine's, even in a container.
+    static CORES: LazyLock<usize> = LazyLock::new(|| {
+        let stat = fs::read_to_string("/proc/stat").unwrap_or_default();
+        stat.lines().filter(|line| line.starts_with("cpu") && !line.starts_with("cpu ")).count()
+    });
+    // The fourth field reads `3/214`: runnable threads, then all threads.
+    let runnable = |text: String| text.split_whitespace().nth(3)?.split('/').next()?.parse::<usize>().ok();
+    fs::read_to_string("/proc/loadavg").ok().and_then(runnable).is_some_and(|runnable| *CORES > 0 && runnable > *CORES)
 }
 
 pub(crate) fn detect_cpu_class() -> DeviceClass {

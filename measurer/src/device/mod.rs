@@ -21,6 +21,12 @@ pub(crate) struct Device {
 }
 
 impl Device {
+    /// Whether this is the CPU, and other processes want all of its cores at this moment.
+    pub(crate) fn is_oversubscribed(&self) -> bool {
+        // Only a GPU needs variables to select it.
+        self.environment.is_empty() && cpu::is_oversubscribed()
+    }
+
     /// Makes `command` see only this device.
     pub(crate) fn select_for(&self, command: &mut Command) {
         for (variable, value) in &self.environment {

@@ -81,6 +81,15 @@ fn fill_with(element: ElementType, buffer: &mut [u8], number: impl Fn(u64) -> f6
     }
 }
 
+/// Moves each float up or down, at random, by `fraction` of itself.
+pub(super) fn perturb(element: ElementType, buffer: &mut [u8], seed: u64, fraction: f64) {
+    let width = element.bytes();
+    for (index, slot) in (0..).zip(buffer.chunks_exact_mut(width)) {
+        let factor = if uniform(!seed, index) < 0.5 { 1.0 - fraction } else { 1.0 + fraction };
+        slot.copy_from_slice(&bits(element, factor * float(element, slot)).to_le_bytes()[..width]);
+    }
+}
+
 /// A number in [0, 1) from SplitMix64, spelled out because inputs must never change with a library's release.
 fn uniform(seed: u64, index: u64) -> f64 {
     let mut state = seed.wrapping_add((index + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15));

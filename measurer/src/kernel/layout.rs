@@ -13,6 +13,7 @@ const GUARD_BYTES: usize = 2048 + 2 * ALIGN_BYTES;
 /// The arguments are held as inputs, where the kernel runs, and as outputs or a saved copy.
 const ARGUMENT_COPIES: u64 = 4;
 
+#[derive(Clone)]
 pub(crate) struct Region {
     pub(crate) argument: Argument,
     /// A scalar is a read-only buffer of one element.
@@ -22,6 +23,7 @@ pub(crate) struct Region {
     pub(super) guarded: Range<usize>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Layout {
     pub(crate) regions: Vec<Region>,
     pub(crate) total_bytes: usize,

@@ -9,6 +9,7 @@ use tempfile::TempDir;
 use tunefleet_common::spec::{Access, Argument, Content, ElementType, Fill, Job, Kernel, Timeouts};
 use tunefleet_common::value::Values;
 
+use super::audit::ReferenceNotes;
 use super::{Role, Unit};
 use crate::backend::{Build, Subject};
 use crate::cache::Cache;
@@ -87,6 +88,7 @@ impl<A, S> KernelTasks<A, S> {
             state,
             binaries: Cache::new(CACHED_BINARIES, CACHED_BINARY_BYTES),
             reference: Mutex::default(),
+            notes: ReferenceNotes::default(),
         };
         Ok((Arc::new(task), bytes))
     }
@@ -99,6 +101,7 @@ pub(crate) struct KernelTask<A, S> {
     sizes: Values,
     pub(crate) sources: TempDir,
     pub(crate) state: S,
+    pub(crate) notes: ReferenceNotes,
     binaries: Cache<Values, Arc<Binary<A>>>,
     /// What gives the right output, and the configuration that it was compiled under. Locked while it compiles, so
     /// that parallel candidates compile it once.
@@ -143,7 +146,9 @@ impl<A: AsRef<std::path::Path>, S> KernelTask<A, S> {
         compile: Compile<'_, A>,
     ) -> Result<Configuration<A, S>, Halt> {
         let binary = self.binary(subject.values, build, compile)?;
-        let reference = self.reference(subject, compile).map_err(|halt| halt.within(self.reference_name()))?;
+        let has_reference = self.kernel.reference.is_some() || self.job.needs_baseline();
+        let reference = has_reference.then(|| self.reference(subject, compile)).transpose();
+        let reference = reference.map_err(|halt| halt.within(self.reference_name()))?;
         Ok(Configuration { task: self, binary, reference })
     }
 
@@ -198,14 +203,25 @@ impl<A: AsRef<std::path::Path>, S> KernelTask<A, S> {
 pub(crate) struct Configuration<A, S> {
     pub(crate) task: Arc<KernelTask<A, S>>,
     pub(crate) binary: Arc<Binary<A>>,
-    /// The task's reference, or else its baseline configuration.
-    pub(crate) reference: Arc<Binary<A>>,
+    /// The task's reference, or else its baseline configuration. `None` where files hold every right output.
+    pub(crate) reference: Option<Arc<Binary<A>>>,
+}
+
+impl<A, S> Clone for Configuration<A, S> {
+    fn clone(&self) -> Self {
+        Self { task: Arc::clone(&self.task), binary: Arc::clone(&self.binary), reference: self.reference.clone() }
+    }
 }
 
 impl<A, S> Configuration<A, S> {
+    /// Tells the right outputs of one reference from another's.
+    pub(crate) fn reference_id(&self) -> u64 {
+        self.reference.as_ref().map_or(self.task.id, |reference| reference.id)
+    }
+
     /// Says that a failure was the reference's, unless this configuration is its own baseline.
     pub(crate) fn blame_reference(&self, halt: Halt) -> Halt {
-        if self.reference.id == self.binary.id { halt } else { halt.within(self.task.reference_name()) }
+        if self.reference_id() == self.binary.id { halt } else { halt.within(self.task.reference_name()) }
     }
 }
 
@@ -223,5 +239,6 @@ pub(crate) fn self_test_kernel(source: &str) -> Kernel {
         timeouts: Timeouts { compile_seconds: 120.0, run_seconds: 30.0 },
         no_macros: Default::default(),
         reference_values: None,
+        argument_checks: Vec::new(),
     }
 }

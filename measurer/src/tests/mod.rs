@@ -104,6 +104,7 @@ impl Harness {
             timeouts: PATIENT,
             no_macros: Default::default(),
             reference_values: None,
+            argument_checks: Vec::new(),
         }
     }
 

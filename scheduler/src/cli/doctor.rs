@@ -1,6 +1,7 @@
 //! `tunefleet doctor`.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Serialize;
@@ -44,7 +45,8 @@ impl Finding {
 impl Doctor {
     pub(super) fn run(self) -> Result<(), Error> {
         let host = MeasurerHost::open(&HostOptions::default(), vec![BackendKind::Cuda], Arc::new(InMemory::default()))?;
-        let Survey { cpu, c_compiler, cpp_compiler, driver, nvrtc, nvcc, amd_gpus } = Survey::take(host.scratch());
+        let Survey { cpu, c_compiler, cpp_compiler, driver, nvrtc, nvcc, sanitizer, amd_gpus } =
+            Survey::take(host.scratch());
         let has_c = c_compiler.is_ok();
         let mut checks = vec![
             Finding::new("cpu", Ok(format!("device class {cpu}"))),
@@ -55,6 +57,9 @@ impl Doctor {
         ];
         checks.extend(nvrtc.iter().map(|nvrtc| Finding::new("cuda headers", headers(nvrtc))));
         checks.push(Finding::new("nvcc", describe_nvcc(nvcc)));
+        let offer =
+            |program: PathBuf| Ok(format!("{}; `sanitize = true` runs it on a task's finalists", program.display()));
+        checks.extend(sanitizer.map(|program| Finding::new("sanitizer", offer(program))));
         let amd_gpu = |(slot, class)| {
             Finding::new(format!("amd gpu {slot}"), Ok(format!("device class {class}, for `command` tasks")))
         };

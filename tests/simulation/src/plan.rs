@@ -135,6 +135,7 @@ impl SimKernel {
             timeouts: TIMEOUTS,
             no_macros: Default::default(),
             reference_values: None,
+            argument_checks: Vec::new(),
         };
         self.with(|spec| spec.job = Arc::new(Job::C(kernel)))
     }

@@ -12,9 +12,8 @@ use rustix::fs::MemfdFlags;
 use tunefleet_common::outcome::Outcome;
 
 use super::toolchain::Executable;
-use crate::backend::Sampler;
 use crate::halt::Halt;
-use crate::kernel::{Inputs, Memory, Region};
+use crate::kernel::{Layout, Memory, Region};
 use crate::process::{self, Child, ChildEvent};
 use crate::stop::Stop;
 
@@ -29,21 +28,23 @@ const FIRST_WARM_UP: Duration = Duration::from_millis(3);
 const RETAKES: usize = 3;
 
 /// A task's arguments. Every configuration runs in the same pages, so that all meet the caches at the same addresses.
-pub(super) struct SharedArguments {
-    pub(super) inputs: Inputs,
-    file: File,
-}
+pub(super) struct SharedMemory(File);
 
-impl SharedArguments {
-    pub(super) fn new(inputs: Inputs) -> Result<Self, Halt> {
+impl SharedMemory {
+    pub(super) fn new() -> Result<Self, Halt> {
         let file = rustix::fs::memfd_create("arguments", MemfdFlags::CLOEXEC).map_err(Halt::cannot("share memory"))?;
-        Ok(Self { inputs, file: file.into() })
+        Ok(Self(file.into()))
     }
 }
 
-impl Memory for SharedArguments {
+impl Memory for SharedMemory {
     fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Halt> {
-        self.file.read_exact_at(into, offset as u64).map_err(Halt::cannot("read a kernel's output"))
+        self.0.read_exact_at(into, offset as u64).map_err(Halt::cannot("read a kernel's output"))
+    }
+
+    fn write(&self, offset: usize, bytes: &[u8]) -> Result<(), Halt> {
+        let written = self.0.write_all_at(bytes, offset as u64);
+        written.map_err(|error| Halt::Unfit(format!("cannot hold the arguments: {error}")))
     }
 }
 
@@ -70,30 +71,26 @@ pub(super) struct KernelProcess {
 }
 
 impl KernelProcess {
-    /// Restores the arguments, starts the executable in `folder`, and calls its kernel once.
+    /// Starts the executable in `folder`, and calls its kernel once.
     pub(super) fn call_once(
         executable: &Executable,
-        arguments: &SharedArguments,
+        layout: &Layout,
+        memory: &SharedMemory,
         folder: &Path,
         call_limit: Duration,
         stop: &Stop,
     ) -> Result<Self, Halt> {
-        let Inputs { layout, image } = &arguments.inputs;
-        arguments
-            .file
-            .write_all_at(image, 0)
-            .map_err(|error| Halt::Unfit(format!("cannot hold the arguments: {error}")))?;
         let (channel, childs_end) = UnixStream::pair().map_err(Halt::cannot("open a socket"))?;
         channel.set_read_timeout(Some(Duration::from_secs(1))).map_err(Halt::cannot("open a socket"))?;
 
         let mut command = process::command(executable.as_ref(), folder);
-        command.args([childs_end.as_raw_fd(), arguments.file.as_raw_fd()].map(|number| number.to_string()));
+        command.args([childs_end.as_raw_fd(), memory.0.as_raw_fd()].map(|number| number.to_string()));
         command.arg(layout.total_bytes.to_string());
         for Region { argument, bytes, .. } in &layout.regions {
             let restored_bytes = if argument.is_restored_between_calls() { bytes.len() } else { 0 };
             command.args([bytes.start, restored_bytes].map(|number| number.to_string()));
         }
-        let child = Child::spawn(command, &[childs_end.as_fd(), arguments.file.as_fd()]).map_err(|error| {
+        let child = Child::spawn(command, &[childs_end.as_fd(), memory.0.as_fd()]).map_err(|error| {
             // Flags such as -c can leave no program. If the machine is at fault, the self-test fails too.
             Halt::failed(Outcome::LaunchError, format!("cannot start the compiled kernel: {error}"))
         })?;
@@ -106,6 +103,16 @@ impl KernelProcess {
         })?;
         process.fastest_call_ms = process.call_for(Duration::ZERO, Duration::ZERO, stop)?.call_ms();
         Ok(process)
+    }
+
+    /// Calls the kernel once on the memory as it is.
+    pub(super) fn call(&mut self, stop: &Stop) -> Result<(), Halt> {
+        self.call_for(Duration::ZERO, Duration::ZERO, stop).map(drop)
+    }
+
+    /// Makes the calls of one sample.
+    pub(super) fn call_as_timed(&mut self, stop: &Stop) -> Result<(), Halt> {
+        self.call_for(Duration::ZERO, MIN_SAMPLE, stop).map(drop)
     }
 
     fn call_for(&mut self, warm_up: Duration, min_time: Duration, stop: &Stop) -> Result<Reply, Halt> {
@@ -133,10 +140,9 @@ impl KernelProcess {
             _ => self.child.failure(Outcome::Timeout, &format!("the kernel ran for more than {:?}", self.call_limit)),
         })
     }
-}
 
-impl Sampler for KernelProcess {
-    fn sample(&mut self, stop: &Stop) -> Result<f64, Halt> {
+    /// One more time in milliseconds.
+    pub(super) fn sample(&mut self, stop: &Stop) -> Result<f64, Halt> {
         let mut fastest_ms = f64::INFINITY;
         for _ in 0..=RETAKES {
             let warm_up = std::mem::replace(&mut self.warm_up, MIN_SAMPLE);

@@ -21,7 +21,8 @@ void tunefleet_call(void **arguments);
 /* Unmapped space on both sides of the arguments turns a far stray access into a crash. */
 #define FENCE_BYTES ((size_t)64 << 20)
 
-/* Call the kernel untimed for `warm_up_ns`, then timed until `sample_ns` have passed, and at least once. */
+/* Call the kernel untimed for `warm_up_ns`, then timed until `sample_ns` have passed. A `sample_ns` of 0 asks for one
+ * call on the memory as it is, with nothing restored. */
 struct request {
     uint64_t warm_up_ns, sample_ns;
 };
@@ -65,7 +66,7 @@ static struct reply sample(uint64_t wanted_ns) {
         /* Doubling keeps the clock out of a tiny kernel's time. But one that updates a buffer in place gets it
          * back before every call, or its numbers would drift to infinities or slow denormals. */
         uint64_t batch = saved_count > 0 || reply.calls == 0 ? 1 : reply.calls;
-        for (int i = 0; i < saved_count; i++) memcpy(saved[i].place, saved[i].copy, saved[i].bytes);
+        for (int i = 0; wanted_ns > 0 && i < saved_count; i++) memcpy(saved[i].place, saved[i].copy, saved[i].bytes);
         uint64_t start = now_ns();
         for (uint64_t call = 0; call < batch; call++) tunefleet_call(arguments);
         end = now_ns();

@@ -138,13 +138,15 @@ impl Program for Invocation {
     /// Each configuration gets a new folder, so that it cannot pick up what another one built.
     fn start(&self, _: &Stop) -> Result<Box<dyn Sampler>, Halt> {
         let files = self.job.files.clone().into_iter().chain(self.own_files.clone()).collect();
-        Ok(Box::new(Runs { folder: self.scratch.folder_with(&files)?, invocation: self.clone() }))
+        Ok(Box::new(Runs { folder: self.scratch.folder_with(&files)?, invocation: self.clone(), toolchain: None }))
     }
 }
 
 struct Runs {
     invocation: Invocation,
     folder: TempDir,
+    /// What its last run stated.
+    toolchain: Option<String>,
 }
 
 impl Sampler for Runs {
@@ -155,6 +157,7 @@ impl Sampler for Runs {
         let mut child = Child::spawn(command, &[]).map_err(|error| invocation.blame(&error))?;
         let limit = duration(invocation.job.timeouts.run_seconds);
         let event = child.wait(None, limit, stop)?;
+        self.toolchain = output::toolchain_in(&child.stdout.tail());
         let (outcome, cause) = match (event, output::parse(&child.stdout.tail())) {
             (ChildEvent::Exited(status), Ok(time_ms)) if status.success() => return Ok(time_ms),
             (ChildEvent::Exited(_), Err(output::NoTime::Declared(failure))) => (failure.outcome, failure.error),
@@ -166,6 +169,10 @@ impl Sampler for Runs {
         };
         invocation.scratch.check_room()?;
         Err(child.failure(outcome, &cause))
+    }
+
+    fn stated_toolchain(&self) -> Option<String> {
+        self.toolchain.clone()
     }
 }
 

@@ -5,6 +5,7 @@ use tunefleet_common::outcome::{Failure, Outcome};
 
 const EXPECTED: &str = r#"print a time in milliseconds last, as `1.25` or `{"time_ms": 1.25}`"#;
 const QUOTED_CHARS: usize = 200;
+const MAX_STATED_CHARS: usize = 400;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum NoTime {
@@ -13,10 +14,25 @@ pub(super) enum NoTime {
     Unreadable(String),
 }
 
-pub(super) fn parse(stdout: &str) -> Result<f64, NoTime> {
+fn last_line(stdout: &str) -> Option<&str> {
     // Progress bars end their lines with a carriage return alone.
-    let mut lines = stdout.rsplit(['\n', '\r']).map(|line| line.trim().trim_start_matches('\u{feff}'));
-    let Some(line) = lines.find(|line| !line.is_empty()) else {
+    stdout.rsplit(['\n', '\r']).map(|line| line.trim().trim_start_matches('\u{feff}')).find(|line| !line.is_empty())
+}
+
+/// The `toolchain` in a last line that is JSON.
+pub(super) fn toolchain_in(stdout: &str) -> Option<String> {
+    short_text(&serde_json::from_str::<Json>(last_line(stdout)?).ok()?["toolchain"])
+}
+
+/// A string from a command, as one line of a bounded length.
+pub(super) fn short_text(value: &Json) -> Option<String> {
+    let words: Vec<&str> =
+        value.as_str()?.split(|c: char| c.is_control() || c == ' ').filter(|word| !word.is_empty()).collect();
+    (!words.is_empty()).then(|| words.join(" ").chars().take(MAX_STATED_CHARS).collect())
+}
+
+pub(super) fn parse(stdout: &str) -> Result<f64, NoTime> {
+    let Some(line) = last_line(stdout) else {
         return Err(NoTime::Unreadable(format!("the command printed nothing on standard output; {EXPECTED}")));
     };
     let unreadable = |problem: &str| {

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
-use tunefleet_common::outcome::Outcome;
+use tunefleet_common::outcome::{MAX_WARNINGS, Outcome};
 use tunefleet_common::spec::CommandJob;
 use tunefleet_common::value::Values;
 
 use super::persistent_process::PersistentProcess;
 use super::{Invocation, output};
-use crate::backend::{Program, Sampler, Subject};
+use crate::backend::{Depth, Program, Sampler, Subject};
 use crate::halt::Halt;
 use crate::lock;
 use crate::stop::{Stop, duration};
@@ -141,19 +141,32 @@ impl PersistentProgram {
         result
     }
 
-    fn prepare(&self, entry: &mut PoolEntry, stop: &Stop) -> Result<(), Halt> {
-        self.ask(&mut entry.process, "prepare", self.invocation.job.timeouts.compile_seconds, stop)?;
+    /// Gives the reply.
+    fn prepare(&self, entry: &mut PoolEntry, stop: &Stop) -> Result<Json, Halt> {
+        let reply = self.ask(
+            &mut entry.process,
+            json!({"action": "prepare"}),
+            self.invocation.job.timeouts.compile_seconds,
+            stop,
+        )?;
         entry.prepared.insert(self.key.clone());
-        Ok(())
+        Ok(reply)
     }
 
-    fn measure(&self, entry: &mut PoolEntry, stop: &Stop) -> Result<f64, Halt> {
-        // Another finalist may have taken the process that prepared this one down with it.
+    /// Another finalist may have taken the process that prepared this one down with it.
+    fn ask_prepared(&self, entry: &mut PoolEntry, action: Json, limit_seconds: f64, stop: &Stop) -> Result<Json, Halt> {
         if !entry.prepared.contains(&self.key) {
             self.prepare(entry, stop)?;
         }
-        let reply = self.ask(&mut entry.process, "measure", self.invocation.job.timeouts.run_seconds, stop)?;
-        reply["time_ms"].as_f64().filter(|time_ms| *time_ms > 0.0).ok_or_else(|| {
+        self.ask(&mut entry.process, action, limit_seconds, stop)
+    }
+
+    /// Gives the time in milliseconds, and the toolchain if the reply states one.
+    fn measure(&self, entry: &mut PoolEntry, stop: &Stop) -> Result<(f64, Option<String>), Halt> {
+        let reply =
+            self.ask_prepared(entry, json!({"action": "measure"}), self.invocation.job.timeouts.run_seconds, stop)?;
+        let time_ms = reply["time_ms"].as_f64().filter(|time_ms| *time_ms > 0.0);
+        time_ms.map(|time_ms| (time_ms, output::short_text(&reply["toolchain"]))).ok_or_else(|| {
             let cause = format!("the reply has no positive, finite `time_ms`: {reply}");
             entry.process.child.failure(Outcome::LaunchError, &cause)
         })
@@ -162,12 +175,11 @@ impl PersistentProgram {
     fn ask(
         &self,
         process: &mut PersistentProcess,
-        action: &str,
+        mut request: Json,
         limit_seconds: f64,
         stop: &Stop,
     ) -> Result<Json, Halt> {
-        let mut request = self.request.clone();
-        request["action"] = action.into();
+        self.request.as_object().into_iter().flatten().for_each(|(key, value)| request[key] = value.clone());
         let reply = process.ask(request, duration(limit_seconds), stop)?;
         match output::declared_failure(&reply) {
             Ok(None) => Ok(reply),
@@ -179,13 +191,39 @@ impl PersistentProgram {
 
 impl Program for PersistentProgram {
     fn start(&self, stop: &Stop) -> Result<Box<dyn Sampler>, Halt> {
-        self.serve(|entry| self.prepare(entry, stop))?;
-        Ok(Box::new(self.clone()))
+        let reply = self.serve(|entry| self.prepare(entry, stop))?;
+        let (can_audit, toolchain) = (reply["can_audit"] == true, output::short_text(&reply["toolchain"]));
+        Ok(Box::new(PreparedProgram { program: self.clone(), can_audit, toolchain }))
     }
 }
 
-impl Sampler for PersistentProgram {
+struct PreparedProgram {
+    program: PersistentProgram,
+    /// Whether the program has said that it knows the `audit` action. One that does not might take it for `measure`.
+    can_audit: bool,
+    /// What it last stated.
+    toolchain: Option<String>,
+}
+
+impl Sampler for PreparedProgram {
     fn sample(&mut self, stop: &Stop) -> Result<f64, Halt> {
-        self.serve(|entry| self.measure(entry, stop))
+        let (time_ms, toolchain) = self.program.serve(|entry| self.program.measure(entry, stop))?;
+        self.toolchain = toolchain.or(self.toolchain.take());
+        Ok(time_ms)
+    }
+
+    fn stated_toolchain(&self) -> Option<String> {
+        self.toolchain.clone()
+    }
+
+    fn audit(&mut self, depth: Depth, stop: &Stop) -> Result<Vec<String>, Halt> {
+        if !self.can_audit {
+            return Ok(Vec::new());
+        }
+        let (program, action) = (&self.program, json!({"action": "audit", "depth": depth}));
+        let limit_seconds = program.invocation.job.timeouts.compile_seconds;
+        let reply = program.serve(|entry| program.ask_prepared(entry, action.clone(), limit_seconds, stop))?;
+        let warnings = reply["warnings"].as_array().into_iter().flatten();
+        Ok(warnings.filter_map(output::short_text).take(MAX_WARNINGS).collect())
     }
 }

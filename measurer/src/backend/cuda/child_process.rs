@@ -1,11 +1,12 @@
 //! Our own program, started again as a child that loads NVIDIA's libraries, so that their hangs and crashes end only it.
 
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -56,6 +57,15 @@ pub(super) struct ChildProcess {
 
 impl ChildProcess {
     pub(super) fn start(folder: &Path, adjust: impl FnOnce(&mut Command) -> &mut Command) -> Result<Self, Halt> {
+        Self::start_under(&[], folder, adjust)
+    }
+
+    /// `wrapper` is a program, with its arguments, that runs the child; or is empty.
+    pub(super) fn start_under(
+        wrapper: &[OsString],
+        folder: &Path,
+        adjust: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Result<Self, Halt> {
         if !IS_HOSTED.load(Ordering::Relaxed) {
             return Err(Halt::Sick("this program cannot start the child processes that CUDA needs".to_owned()));
         }
@@ -64,9 +74,23 @@ impl ChildProcess {
         limited.map_err(Halt::cannot("open a socket"))?;
         // This path still leads to the running program after an upgrade has replaced its file.
         let mut command = process::command("/proc/self/exe", folder);
-        adjust(command.arg0("tunefleet").arg(HIDDEN_ARGUMENT).stdin(OwnedFd::from(childs_end)));
+        command.arg0("tunefleet");
+        if let Some((program, arguments)) = wrapper.split_first() {
+            command = process::command(program, folder);
+            command.args(arguments).arg(std::env::current_exe().map_err(Halt::cannot("find this program"))?);
+        }
+        adjust(command.arg(HIDDEN_ARGUMENT).stdin(OwnedFd::from(childs_end)));
         let child = Child::spawn(command, &[]).map_err(Halt::cannot("start a child process"))?;
         Ok(Self { child, channel: BufReader::new(channel) })
+    }
+
+    /// Closes the channel, which ends the child, and waits for that.
+    pub(super) fn finish(mut self, stop: &Stop) -> Result<ExitStatus, Halt> {
+        drop(self.channel);
+        match self.child.wait(None, OWN_WORK_LIMIT, stop)? {
+            ChildEvent::Exited(status) => Ok(status),
+            _ => Err(Halt::Unfit("the process that holds the GPU did not end when it was asked to".to_owned())),
+        }
     }
 
     pub(super) fn ask<T: DeserializeOwned>(

@@ -16,6 +16,7 @@ mod nvrtc;
 mod protocol;
 mod sampler;
 mod sampling;
+pub(crate) mod sanitizer;
 mod session;
 mod source;
 mod toolkit;
@@ -53,6 +54,10 @@ impl CudaBackend {
     fn compile_in(&self, task: Result<CudaTask, Halt>, subject: Subject<'_>, build: Build, stop: &Stop) -> Compiled {
         let mut work = Work { limits: Some(&self.gpu.properties.limits), stop, seconds: 0.0 };
         let program = task.and_then(|task| {
+            if matches!(subject.job, Job::Cuda(job) if job.sanitize) {
+                // Said at the first trial, rather than after the last.
+                sanitizer::find().map_err(Halt::Unfit)?;
+            }
             let support = self.builder.support(stop)?;
             let configuration = self.builder.configure(task, subject, build, &mut work)?;
             Ok(Arc::new(GpuProgram::new(Arc::clone(&self.session), configuration, support)) as Arc<dyn Program>)

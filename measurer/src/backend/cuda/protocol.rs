@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use tunefleet_common::spec::{Argument, Shape, Tolerance};
+use tunefleet_common::spec::Shape;
 use tunefleet_common::value::Value;
 
 use super::sampling::SamplePlan;
+use crate::kernel::{CheckSpec, Probe, Step};
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ChildRequest {
@@ -31,15 +32,25 @@ pub(super) enum GpuRequest {
     /// Waits for all the context's work. It fails if an earlier error has spoilt the context.
     Synchronize,
     /// Makes a task's arguments the current ones. Gives the image whose output is held as right, if any is.
-    Stage { task: u64, arguments: Vec<Argument>, inputs: PathBuf },
+    Stage { task: u64, spec: CheckSpec, inputs: PathBuf },
     /// Makes an image ready to run on the current arguments, and drops those in `unload`.
     Load { image: Image, unload: Vec<u64> },
     /// Gives a [`Sample`].
     Run { image: u64, plan: SamplePlan },
-    /// Holds what the last run left as right.
-    Accept { image: u64, tolerance: Tolerance },
+    /// Holds what the last run left as right, or only the task's `expected` files if the reference has not run.
+    Accept { reference: u64, has_run: bool },
     /// Compares what the last run left with the right output.
     Check,
+    /// Puts all of the task's own inputs back.
+    Restore,
+    /// Poisons the outputs again, and leaves the workspaces as they are.
+    ResetOutputs,
+    /// Runs an image once on a probe.
+    Step { image: u64, step: Step },
+    /// Gives what is known of a probe, if the reference has run on it.
+    Status(Probe),
+    /// Gives the warnings about the task's checks.
+    Warnings,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,17 +1,21 @@
 //! Takes a checked configuration's samples, and takes again those that the host or the clock disturbed.
 
 use std::num::NonZeroU32;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use tunefleet_common::outcome::Outcome;
-use tunefleet_common::spec::Argument;
+use tunefleet_common::spec::{Argument, Job};
 
 use super::build::{BuiltFile, CudaConfiguration};
-use super::protocol::{EntryPoint, Sample};
+use super::protocol::{EntryPoint, GpuRequest, Sample};
 use super::sampling::SamplePlan;
+use super::sanitizer;
 use super::session::GpuSession;
-use crate::backend::{Program, Sampler};
+use crate::backend::{Depth, Program, Sampler};
 use crate::halt::Halt;
+use crate::kernel::audit::{self, Auditable};
+use crate::kernel::{Probe, ProbeStatus, Step};
 use crate::lock;
 use crate::stop::Stop;
 
@@ -37,6 +41,25 @@ impl GpuProgram {
 
     fn start_in(&self, session: &mut GpuSession, stop: &Stop) -> Result<Sample, Halt> {
         session.start(&self.configuration, (*self.support).as_ref(), stop)
+    }
+
+    /// Another finalist, or the reference on a probe, may have cost us the child.
+    fn restart_if_lost(&self, session: &mut GpuSession, stop: &Stop) -> Result<(), Halt> {
+        if session.holds(&self.configuration.binary) { Ok(()) } else { self.start_in(session, stop).map(drop) }
+    }
+
+    /// The session, with this configuration loaded in it.
+    fn session(&self, stop: &Stop) -> Result<MutexGuard<'_, GpuSession>, Halt> {
+        let mut session = lock(&self.session);
+        self.restart_if_lost(&mut session, stop).map(|()| session)
+    }
+
+    /// Poisons the outputs, runs the plan, and checks what it left.
+    fn check_run(&self, plan: SamplePlan, stop: &Stop) -> Result<(), Halt> {
+        let mut session = self.session(stop)?;
+        session.request::<()>(GpuRequest::ResetOutputs, stop)?;
+        session.run(&self.configuration, &self.configuration.binary, plan, stop)?;
+        session.request(GpuRequest::Check, stop)
     }
 
     fn is_launcher(&self) -> bool {
@@ -81,10 +104,7 @@ impl GpuSampler {
         if let Some(sample) = self.first.take() {
             return Ok(sample);
         }
-        if !session.holds(&configuration.binary) {
-            // Another finalist has cost us the child.
-            self.program.start_in(session, stop)?;
-        }
+        self.program.restart_if_lost(session, stop)?;
         loop {
             let plan = self.program.plan(self.fastest_ms);
             let sample = session.run(configuration, &configuration.binary, plan, stop)?;
@@ -130,6 +150,47 @@ impl Sampler for GpuSampler {
 
     fn clock_mhz(&self) -> Option<NonZeroU32> {
         NonZeroU32::new(self.clock_khz?.saturating_add(500) / 1000)
+    }
+
+    fn audit(&mut self, depth: Depth, stop: &Stop) -> Result<Vec<String>, Halt> {
+        let GpuProgram { session, configuration, support } = self.program.clone();
+        if depth == Depth::Finalist {
+            // The finalists share the GPU's buffers, and another may have damaged them.
+            self.program.session(stop)?.request::<()>(GpuRequest::Restore, stop)?;
+        }
+        let warnings = audit::run(&configuration, self, depth, stop)?;
+        if depth == Depth::Finalist && matches!(&configuration.task.job, Job::Cuda(job) if job.sanitize) {
+            sanitizer::check(&mut lock(&session), &configuration, (*support).as_ref(), stop)?;
+        }
+        Ok(warnings)
+    }
+}
+
+impl Auditable for GpuSampler {
+    fn check_timed_calls(&mut self, stop: &Stop) -> Result<(), Halt> {
+        self.program.check_run(self.program.plan(self.fastest_ms), stop)
+    }
+
+    fn check_one_call(&mut self, stop: &Stop) -> Result<(), Halt> {
+        self.program.check_run(SamplePlan::ONE_LAUNCH, stop)
+    }
+
+    fn step(&mut self, step: Step, limit: Duration, stop: &Stop) -> Result<(), Halt> {
+        let CudaConfiguration { binary, reference, .. } = &*self.program.configuration;
+        let binary = reference.as_ref().filter(|_| step.calls_reference()).unwrap_or(binary);
+        self.program.session(stop)?.step(binary, step, limit, stop)
+    }
+
+    fn status(&mut self, probe: Probe, stop: &Stop) -> Result<Option<ProbeStatus>, Halt> {
+        self.program.session(stop)?.request(GpuRequest::Status(probe), stop)
+    }
+
+    fn warnings(&mut self, stop: &Stop) -> Result<Vec<String>, Halt> {
+        self.program.session(stop)?.request(GpuRequest::Warnings, stop)
+    }
+
+    fn objection_to_faults(&self) -> Option<&'static str> {
+        lock(&self.program.session).is_under_mps().then_some("under MPS a fault on them would reach other clients")
     }
 }
 

@@ -31,6 +31,10 @@ impl SamplePlan {
         Self { is_checked: true, l2, warm_ups: 0, spans: 1, launches_per_span: 1 }
     }
 
+    /// One launch on the memory as it is.
+    pub(super) const ONE_LAUNCH: Self =
+        Self { is_checked: false, l2: L2::Warm, warm_ups: 0, spans: 1, launches_per_span: 1 };
+
     /// Whether the launch whose output is checked also serves as the first sample.
     pub fn first_launch_counts(time_ms: f64) -> bool {
         time_ms >= LONG_KERNEL_MS

@@ -1,8 +1,10 @@
 //! One GPU, and the child that holds its context. The child lives from trial to trial, until an error spoils it.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::Path;
-use std::time::Duration;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use tunefleet_common::outcome::{Failure, Outcome};
@@ -14,7 +16,8 @@ use super::protocol::{ChildRequest, EntryPoint, Gpu, GpuRequest, Image, Sample};
 use super::sampling::SamplePlan;
 use crate::cache::Cache;
 use crate::halt::Halt;
-use crate::kernel::Binary;
+use crate::kernel::{Binary, CheckSpec, Layout, Step};
+use crate::lock;
 use crate::stop::{Stop, duration};
 
 /// The GPU is warmed up in slices of this length, and its clock is read over each.
@@ -34,6 +37,9 @@ const MPS_TRIES: usize = 10;
 const MAX_LAUNCHERS: usize = 128;
 /// A task that finds the GPU sick this often, with no success between, would set it aside for ever.
 const MAX_SICK_STARTS: u32 = 3;
+/// A kernel can be this many times slower under compute-sanitizer.
+const WRAPPED_SLOWDOWN: u32 = 30;
+const MIN_HOST_BYTES_A_SECOND: f64 = 2e6;
 const WATCHED_TASKS: usize = 8;
 
 /// A running child, and the ids of the images in it.
@@ -51,13 +57,24 @@ pub(super) struct GpuSession {
     gpu: Gpu,
     context: Option<RunningChild>,
     pub(super) clock: ClockTracker,
+    /// The program, with its arguments, that the next child is to run under. Usually empty.
+    wrapper: Vec<OsString>,
+    /// The size of the current task's arguments.
+    staged_bytes: usize,
     /// How often in a row each task, by its id, has found the GPU sick.
     sick_starts: Cache<u64, u32>,
 }
 
 impl GpuSession {
     pub(super) fn new(gpu: Gpu) -> Self {
-        Self { clock: ClockTracker::new(gpu.rated_khz), gpu, context: None, sick_starts: Cache::new(WATCHED_TASKS, 0) }
+        Self {
+            clock: ClockTracker::new(gpu.rated_khz),
+            gpu,
+            context: None,
+            wrapper: Vec::new(),
+            staged_bytes: 0,
+            sick_starts: Cache::new(WATCHED_TASKS, 0),
+        }
     }
 
     /// Loads a configuration, launches it once and checks its output. `support` is the cubin of our own kernels.
@@ -68,7 +85,7 @@ impl GpuSession {
         stop: &Stop,
     ) -> Result<Sample, Halt> {
         self.context.take_if(|context| context.launchers.len() >= MAX_LAUNCHERS && context.loaded.is_empty());
-        let own_ids = [configuration.binary.id, configuration.reference.id];
+        let own_ids = [configuration.binary.id, configuration.reference_id()];
         let ran_other_launchers =
             self.context.as_ref().is_some_and(|context| context.launchers.iter().any(|id| !own_ids.contains(id)));
         let started = match self.check(configuration, support, stop) {
@@ -98,9 +115,53 @@ impl GpuSession {
         let who = if matches!(binary.artifact.entry, EntryPoint::Launcher) { "the launcher" } else { "the kernel" };
         // One limit does for a whole sample, since only short kernels are batched.
         let limit = duration(configuration.task.kernel.timeouts.run_seconds);
+        let limit = if self.wrapper.is_empty() { limit } else { limit * WRAPPED_SLOWDOWN };
         let wait = Wait { who, limit, if_it_dies: Outcome::Crash };
         let sample: Sample = self.ask(GpuRequest::Run { image: binary.id, plan }, &wait, stop)?;
         Ok(Sample { clock_khz: self.clock.plausible(sample.clock_khz), ..sample })
+    }
+
+    /// Calls `binary` on a probe, in a child that holds its task's arguments.
+    pub(super) fn step(
+        &mut self,
+        binary: &Binary<Artifact>,
+        step: Step,
+        limit: Duration,
+        stop: &Stop,
+    ) -> Result<(), Halt> {
+        let is_visitor = !self.holds(binary);
+        let loaded = if is_visitor { self.load(binary, stop) } else { Ok(()) };
+        // The child also generates, copies and compares the probe, at no less than this rate.
+        let limit = limit + Duration::from_secs_f64(self.staged_bytes as f64 / MIN_HOST_BYTES_A_SECOND);
+        let wait = Wait { who: "the kernel", limit, if_it_dies: Outcome::Crash };
+        let stepped = loaded.and_then(|()| self.ask(GpuRequest::Step { image: binary.id, step }, &wait, stop));
+        if is_visitor {
+            self.release(binary);
+        }
+        stepped
+    }
+
+    /// Ends the child, checks the configuration in a new one that runs under `wrapper`, and gives how that one exited.
+    pub(super) fn check_under(
+        &mut self,
+        wrapper: &[OsString],
+        configuration: &CudaConfiguration,
+        support: &Path,
+        stop: &Stop,
+    ) -> Result<ExitStatus, Halt> {
+        // A GPU in exclusive mode has room for one context.
+        self.context = None;
+        self.wrapper = wrapper.to_vec();
+        let checked = self.check(configuration, support, stop);
+        self.wrapper.clear();
+        match self.context.take() {
+            Some(context) => checked.and_then(|_| context.child.finish(stop)),
+            None => checked.and(Err(Halt::Sick("the GPU has no context".to_owned()))),
+        }
+    }
+
+    pub(super) fn is_under_mps(&self) -> bool {
+        self.gpu.is_under_mps
     }
 
     pub(super) fn release(&mut self, binary: &Binary<Artifact>) {
@@ -137,13 +198,15 @@ impl GpuSession {
     fn check(&mut self, configuration: &CudaConfiguration, support: &Path, stop: &Stop) -> Result<Sample, Halt> {
         let CudaConfiguration { task, binary, reference } = configuration;
         self.open(support, stop)?;
-        let stage =
-            GpuRequest::Stage { task: task.id, arguments: task.kernel.arguments.clone(), inputs: task.state.path() };
-        if self.request::<Option<u64>>(stage, stop)? != Some(reference.id) {
-            let accept = GpuRequest::Accept { image: reference.id, tolerance: task.kernel.tolerance };
-            let accepted =
-                self.load_and_run(configuration, reference, stop).and_then(|_| self.request::<()>(accept, stop));
-            self.release(reference);
+        self.staged_bytes = Layout::of(&task.kernel.arguments).map_or(0, |layout| layout.total_bytes);
+        let stage = GpuRequest::Stage { task: task.id, spec: CheckSpec::of(&task.kernel), inputs: task.state.path() };
+        if self.request::<Option<u64>>(stage, stop)? != Some(configuration.reference_id()) {
+            let started = Instant::now();
+            let ran = reference.as_ref().map(|reference| self.load_and_run(configuration, reference, stop)).transpose();
+            *lock(&task.notes.call_time) = started.elapsed();
+            let accept = GpuRequest::Accept { reference: configuration.reference_id(), has_run: reference.is_some() };
+            let accepted = ran.and_then(|_| self.request::<()>(accept, stop));
+            reference.iter().for_each(|reference| self.release(reference));
             accepted.map_err(|halt| configuration.blame_reference(halt))?;
         }
         // A baseline is checked against itself too, which catches an output that changes from run to run.
@@ -158,6 +221,11 @@ impl GpuSession {
         binary: &Binary<Artifact>,
         stop: &Stop,
     ) -> Result<Sample, Halt> {
+        self.load(binary, stop)?;
+        self.run(configuration, binary, SamplePlan::checked(configuration.l2()), stop)
+    }
+
+    fn load(&mut self, binary: &Binary<Artifact>, stop: &Stop) -> Result<(), Halt> {
         let (path, entry) = (binary.artifact.as_ref().to_owned(), binary.artifact.entry.clone());
         let mut unload = Vec::new();
         if let Some(context) = &mut self.context {
@@ -166,8 +234,7 @@ impl GpuSession {
             context.launchers.extend(matches!(entry, EntryPoint::Launcher).then_some(binary.id));
         }
         let image = Image { id: binary.id, path, entry, scalars: binary.artifact.scalars.clone() };
-        self.request::<()>(GpuRequest::Load { image, unload }, stop)?;
-        self.run(configuration, binary, SamplePlan::checked(configuration.l2()), stop)
+        self.request::<()>(GpuRequest::Load { image, unload }, stop)
     }
 
     fn open(&mut self, support: &Path, stop: &Stop) -> Result<(), Halt> {
@@ -191,7 +258,7 @@ impl GpuSession {
     }
 
     fn start_child(&self, support: &Path, stop: &Stop) -> Result<ChildProcess, Halt> {
-        let mut child = ChildProcess::start(Path::new("/"), |command| {
+        let mut child = ChildProcess::start_under(&self.wrapper, Path::new("/"), |command| {
             // Waiting in each launch would stall against the gate.
             command.env("CUDA_VISIBLE_DEVICES", self.gpu.selector()).env_remove("CUDA_LAUNCH_BLOCKING")
         })?;
@@ -223,7 +290,7 @@ impl GpuSession {
     }
 
     /// For work of our own.
-    fn request<T: DeserializeOwned>(&mut self, request: GpuRequest, stop: &Stop) -> Result<T, Halt> {
+    pub(super) fn request<T: DeserializeOwned>(&mut self, request: GpuRequest, stop: &Stop) -> Result<T, Halt> {
         self.ask(request, &Wait::for_own_work("the process that holds the GPU"), stop)
     }
 

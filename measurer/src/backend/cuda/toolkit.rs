@@ -43,6 +43,8 @@ pub(super) const NVCC: Component = Component {
     file: "nvcc",
     folders: &["", "bin", "nvidia/cu*/bin", "lib/python3*/site-packages/nvidia/cu*/bin", "cu*/bin"],
 };
+pub(super) const SANITIZER: Component =
+    Component { setting: "TUNEFLEET_SANITIZER", file: "compute-sanitizer", folders: &["", "bin", "compute-sanitizer"] };
 /// From nvcc's folder.
 const LIBRARY_FOLDERS: [&str; 4] = ["../lib64", "../lib", "../lib/*-linux-gnu", "../targets/*/lib"];
 /// From the folder of NVRTC or nvcc. The Python packages for CUDA 12 each have their own.

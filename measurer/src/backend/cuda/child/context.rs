@@ -1,15 +1,16 @@
 //! A context, with the arguments and the kernels that stay in it between trials.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
 use tunefleet_common::outcome::Outcome;
-use tunefleet_common::spec::{Argument, L2, Shape};
+use tunefleet_common::spec::{L2, Shape};
 
 use super::arguments::{DeviceArguments, DeviceBuffers};
 use super::comparer::Comparer;
-use super::driver::{Function, Module, Stream};
+use super::driver::{self, Function, Module, Stream};
 use super::launcher::Launcher;
 use super::timer::{Span, Timer, TimingMethod};
 use super::{out_of_turn, survey};
@@ -17,7 +18,7 @@ use crate::backend::cuda::protocol::{EntryPoint, Image, KernelEntry, Sample};
 use crate::backend::cuda::sampling::SamplePlan;
 use crate::cache::Cache;
 use crate::halt::Halt;
-use crate::kernel::Layout;
+use crate::kernel::{CheckSpec, Layout, Region, Step};
 
 const CACHED_TASKS: usize = 32;
 /// The host holds about half as much again, for each GPU.
@@ -28,8 +29,26 @@ enum Callable {
     Launcher(Launcher),
 }
 
+/// A `__constant__` variable, and the bytes of the arguments' block that fill it.
+struct ConstantVariable {
+    address: u64,
+    bytes: Range<usize>,
+}
+
+impl ConstantVariable {
+    fn new(Region { argument, bytes, .. }: &Region, (address, room): (u64, usize)) -> Result<Self, Halt> {
+        if bytes.len() > room {
+            let error =
+                format!("`{}` has {} bytes, but its __constant__ variable has {room}", argument.name, bytes.len());
+            return Err(Halt::failed(Outcome::LaunchError, error));
+        }
+        Ok(Self { address, bytes: bytes.clone() })
+    }
+}
+
 struct Loaded {
     callable: Callable,
+    variables: Vec<ConstantVariable>,
     /// What it is called on.
     arguments: Rc<DeviceArguments>,
 }
@@ -68,25 +87,25 @@ impl GpuContext {
         self.current.as_ref().ok_or_else(|| out_of_turn("arguments"))
     }
 
-    pub(super) fn stage(&mut self, task: u64, arguments: &[Argument], files: &Path) -> Result<Option<u64>, Halt> {
-        let staged = self.cached.get(&task).map_or_else(|| self.allocate(task, arguments, files), Ok)?;
-        Ok(self.current.insert(staged).reference())
+    pub(super) fn stage(&mut self, task: u64, spec: CheckSpec, files: &Path) -> Result<Option<u64>, Halt> {
+        let staged = self.cached.get(&task).map_or_else(|| self.allocate(task, spec, files), Ok)?;
+        Ok(self.current.insert(staged).verifier.borrow().reference())
     }
 
-    fn allocate(&mut self, task: u64, arguments: &[Argument], files: &Path) -> Result<Rc<DeviceArguments>, Halt> {
+    fn allocate(&mut self, task: u64, spec: CheckSpec, files: &Path) -> Result<Rc<DeviceArguments>, Halt> {
         // The samplers of one task are done before the next task gets the GPU.
         self.loaded.clear();
         self.current = None;
         let too_large = || Halt::failed(Outcome::LaunchError, "the arguments do not fit the address space");
-        let allocate = || DeviceBuffers::allocate(&Layout::of(arguments).ok_or_else(too_large)?);
+        let allocate = || DeviceBuffers::allocate(&Layout::of(&spec.arguments).ok_or_else(too_large)?);
         let buffers = allocate().or_else(|_| {
             self.cached.clear();
             allocate()
         })?;
         // The GPU's memory is tried before the host's, since too little of that is the task's fault on every machine.
-        let layout = Layout::that_fits_in_memory(arguments)?;
+        let layout = Layout::that_fits_in_memory(&spec.arguments)?;
         let bytes = DeviceBuffers::bytes(&layout);
-        let staged = Rc::new(DeviceArguments::new(layout, buffers, files)?);
+        let staged = Rc::new(DeviceArguments::new(spec, layout, buffers, files)?);
         self.cached.insert(task, Rc::clone(&staged), bytes);
         Ok(staged)
     }
@@ -95,20 +114,44 @@ impl GpuContext {
         self.loaded.retain(|id, _| *id != image.id && !unload.contains(id));
         let arguments = Rc::clone(self.arguments()?);
         let words = arguments.words(&image.scalars);
+        let mut variables = Vec::new();
         let callable = match image.entry {
             EntryPoint::Launcher => Callable::Launcher(Launcher::load(&image.path, words)?),
             EntryPoint::Kernel(KernelEntry { symbol, shape, passed, constants }) => {
                 let module = Module::load(&image.path)?;
                 let function = module.function(&symbol, shape.shared_bytes)?;
                 for (symbol, position) in &constants {
-                    arguments.copy_to_variable(*position, module.variable(symbol)?)?;
+                    variables
+                        .push(ConstantVariable::new(&arguments.layout.regions[*position], module.variable(symbol)?)?);
                 }
                 let parameters = passed.iter().map(|&position| words[position]).collect();
                 Callable::Kernel { function, _module: module, shape, parameters }
             }
         };
-        self.loaded.insert(image.id, Loaded { callable, arguments });
+        let loaded = Loaded { callable, variables, arguments };
+        loaded.fill_variables(loaded.arguments.verifier.borrow().image())?;
+        self.loaded.insert(image.id, loaded);
         Ok(())
+    }
+
+    /// Calls an image on a probe, and puts the task's own inputs back.
+    pub(super) fn step(&self, image: u64, step: Step) -> Result<(), Halt> {
+        let loaded = self.loaded.get(&image).ok_or_else(|| out_of_turn("a kernel"))?;
+        let arguments = &*loaded.arguments;
+        let stepped = arguments.verifier.borrow_mut().step(step, arguments, |block| {
+            loaded.fill_variables(block)?;
+            loaded.call_untimed(&self.timer).and_then(|()| driver::synchronize())
+        });
+        let restored =
+            if stepped.is_ok() { arguments.restore_all(self.timer.stream) } else { arguments.restore_from_host() };
+        let restored = restored.and_then(|()| loaded.fill_variables(arguments.verifier.borrow().image()));
+        // A fault is reported in its own words, and not in those of the copies that it made fail.
+        stepped.and(restored).and_then(|()| driver::synchronize())
+    }
+
+    /// Poisons the outputs, and waits until that is done.
+    pub(super) fn reset_outputs(&self) -> Result<(), Halt> {
+        self.arguments()?.reset_outputs(self.timer.stream).and_then(|()| driver::synchronize())
     }
 
     pub(super) fn run(&self, image: u64, plan: SamplePlan) -> Result<Sample, Halt> {
@@ -142,6 +185,10 @@ impl GpuContext {
 }
 
 impl Loaded {
+    fn fill_variables(&self, block: &[u8]) -> Result<(), Halt> {
+        self.variables.iter().try_for_each(|variable| driver::upload(variable.address, &block[variable.bytes.clone()]))
+    }
+
     fn call(&self, stream: Stream) -> Result<(), Halt> {
         match &self.callable {
             Callable::Kernel { function, shape, parameters, .. } => stream.launch(*function, shape, parameters),

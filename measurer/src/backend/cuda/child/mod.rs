@@ -1,4 +1,4 @@
-//! The child's side: the only code that calls NVRTC, the driver and launchers. It has one thread, and is killed when done with.
+//! The child's side: the only code that calls NVRTC, the driver and launchers. It is killed when done with.
 
 mod arguments;
 mod comparer;
@@ -51,10 +51,15 @@ fn answer(request: ChildRequest, context: &mut Option<GpuContext>) -> Result<Jso
     match request {
         GpuRequest::WarmUp { milliseconds } => json(context.timer.warm_up(milliseconds)?),
         GpuRequest::Synchronize => json(driver::synchronize()?),
-        GpuRequest::Stage { task, arguments, inputs } => json(context.stage(task, &arguments, &inputs)?),
+        GpuRequest::Stage { task, spec, inputs } => json(context.stage(task, spec, &inputs)?),
         GpuRequest::Load { image, unload } => json(context.load(image, &unload)?),
         GpuRequest::Run { image, plan } => json(context.run(image, plan)?),
-        GpuRequest::Accept { image, tolerance } => json(context.arguments()?.accept(image, tolerance)?),
+        GpuRequest::Accept { reference, has_run } => json(context.arguments()?.accept(reference, has_run)?),
+        GpuRequest::Restore => json(context.arguments()?.restore_from_host()?),
+        GpuRequest::ResetOutputs => json(context.reset_outputs()?),
+        GpuRequest::Step { image, step } => json(context.step(image, step)?),
+        GpuRequest::Status(probe) => json(context.arguments()?.verifier.borrow().status(probe)),
+        GpuRequest::Warnings => json(context.arguments()?.verifier.borrow().warnings()),
         GpuRequest::Check => json(context.arguments()?.check(&context.comparer)?),
     }
 }

@@ -1,0 +1,104 @@
+//! One candidate's time on the device: its samples, its audit, and what they cost.
+
+use std::num::NonZeroU32;
+use std::time::Instant;
+
+use tunefleet_common::outcome::{Measurement, Timing, Verdict};
+use tunefleet_common::round::{Candidate, Measured};
+
+use crate::backend::{Depth, Sampler};
+use crate::device::Device;
+use crate::halt::Halt;
+use crate::repeats::{median, summarise};
+use crate::stop::Stop;
+
+pub(crate) struct Attempt<'a> {
+    pub(crate) candidate: &'a Candidate,
+    device: &'a Device,
+    compile_seconds: f64,
+    pub(crate) device_seconds: f64,
+    /// Or else why the candidate has failed.
+    sampler: Result<Box<dyn Sampler>, Halt>,
+    pub(crate) samples_ms: Vec<f64>,
+    /// The clock of each sample that has one, lowest first.
+    clocks_mhz: Vec<NonZeroU32>,
+    /// How many samples ended while other processes had every core.
+    busy_samples: usize,
+    warnings: Vec<String>,
+}
+
+impl<'a> Attempt<'a> {
+    pub(crate) fn new(
+        candidate: &'a Candidate,
+        device: &'a Device,
+        sampler: Result<Box<dyn Sampler>, Halt>,
+        compile_seconds: f64,
+        device_seconds: f64,
+    ) -> Self {
+        let (samples_ms, clocks_mhz, warnings) = Default::default();
+        Self {
+            candidate,
+            device,
+            compile_seconds,
+            device_seconds,
+            sampler,
+            samples_ms,
+            clocks_mhz,
+            busy_samples: 0,
+            warnings,
+        }
+    }
+
+    pub(crate) fn is_ok(&self) -> bool {
+        self.sampler.is_ok()
+    }
+
+    /// The median so far, unless it has failed.
+    pub(crate) fn time_ms(&self) -> Option<f64> {
+        self.is_ok().then(|| median(self.samples_ms.clone()))
+    }
+
+    /// The median clock.
+    pub(crate) fn clock_mhz(&self) -> Option<NonZeroU32> {
+        self.clocks_mhz.get(self.clocks_mhz.len() / 2).copied()
+    }
+
+    pub(crate) fn sample(&mut self, stop: &Stop) {
+        if let Some((time_ms, clock_mhz)) = self.spend(|sampler| Ok((sampler.sample(stop)?, sampler.clock_mhz()))) {
+            self.samples_ms.push(time_ms);
+            self.clocks_mhz.extend(clock_mhz);
+            self.clocks_mhz.sort_unstable();
+            self.busy_samples += usize::from(self.device.is_oversubscribed());
+        }
+    }
+
+    pub(crate) fn audit(&mut self, depth: Depth, stop: &Stop) {
+        self.warnings = self.spend(|sampler| sampler.audit(depth, stop)).unwrap_or_default();
+    }
+
+    /// Charges the time of `work`, and keeps its failure.
+    fn spend<T>(&mut self, work: impl FnOnce(&mut dyn Sampler) -> Result<T, Halt>) -> Option<T> {
+        let start = Instant::now();
+        let done = work(self.sampler.as_deref_mut().ok()?);
+        self.device_seconds += start.elapsed().as_secs_f64();
+        done.map_err(|halt| self.sampler = Err(halt)).ok()
+    }
+
+    /// Ends its child process. Fails if what went wrong cannot be the candidate's fault.
+    pub(crate) fn finish(self) -> Result<Measured, Halt> {
+        let clock_mhz = self.clock_mhz();
+        let (verdict, stated_toolchain) = match self.sampler {
+            Ok(sampler) => {
+                (Verdict::Timed(Timing { clock_mhz, ..summarise(&self.samples_ms) }), sampler.stated_toolchain())
+            }
+            Err(Halt::Failed(failure)) => (Verdict::Failed(failure), None),
+            Err(other) => return Err(other),
+        };
+        let measurement = Measurement {
+            warnings: self.warnings,
+            was_machine_busy: 2 * self.busy_samples > self.samples_ms.len(),
+            ..Measurement::new(verdict, self.device_seconds, self.compile_seconds)
+        };
+        Ok(Measured { config: self.candidate.config.clone(), measurement, stated_toolchain })
+    }
+}
