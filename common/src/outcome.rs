@@ -11,6 +11,10 @@ pub const MAX_ERROR_BYTES: usize = 2000;
 /// The most warnings that one measurement carries.
 pub const MAX_WARNINGS: usize = 8;
 
+/// However noisy the times, a finalist never wins if another is faster by this fraction. Measurers audit every finalist
+/// within it, so the winner is always one that they have audited.
+pub const WIDEST_TIE: f64 = 0.25;
+
 /// A clock that is at least this fraction of another counts as the same. A GPU's boost moves in steps of about 1%.
 pub const SAME_CLOCK: f64 = 0.97;
 
@@ -51,7 +55,7 @@ impl fmt::Display for Outcome {
 /// The time of a configuration that ran and gave the right answer.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
-    /// Positive and finite.
+    /// The median of the samples, in milliseconds. It is positive and finite.
     pub time_ms: f64,
     /// A robust standard deviation of the samples, as a fraction of the time; 0 for a single sample.
     pub spread: f64,

@@ -17,6 +17,7 @@ mod process;
 mod repeats;
 mod rounds;
 mod stop;
+mod subject;
 mod survey;
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tunefleet_common::outcome::{Outcome, Timing, clock_handicap};
+use tunefleet_common::outcome::{Outcome, Timing, WIDEST_TIE, clock_handicap};
 use tunefleet_common::round::{Candidate, Measured, Purpose, Round, RoundEnd};
 use tunefleet_common::value::Values;
 
@@ -19,8 +19,6 @@ use crate::stop::Stop;
 /// Failures in a row are checked after this many, or this long on the device, not only at the round's end.
 const MAX_HELD_FAILURES: usize = 8;
 const MAX_HELD_SECONDS: f64 = 20.0;
-/// The scheduler never takes a finalist for the winner if another is faster by this fraction, however noisy the times.
-const WIDEST_TIE: f64 = 0.25;
 /// After this long, others get a turn on the device between two candidates.
 const DEVICE_TURN: Duration = Duration::from_secs(2);
 
@@ -198,7 +196,7 @@ impl<'a> RoundRun<'a> {
         let is_compile_error = |held: &Measured| held.measurement.verdict.outcome() == Outcome::CompileError;
         let must_test_compiler = !self.compiler_works && self.held.iter().any(is_compile_error);
         let build = if must_test_compiler { Build::Fresh } else { Build::Cached };
-        self.health.clear(self.round, self.round.known_good.as_ref().or(self.last_good), build, self.stop)?;
+        self.health.check_machine(self.round, self.round.known_good.as_ref().or(self.last_good), build, self.stop)?;
         self.compiler_works |= must_test_compiler;
         self.release_held();
         Ok(())

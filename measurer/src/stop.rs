@@ -32,13 +32,13 @@ impl Stop {
 
     /// Runs `work`, and requests this stop when it ends, even by a panic.
     pub(crate) fn request_after<T>(&self, work: impl FnOnce() -> T) -> T {
-        struct Requester<'a>(&'a Stop);
-        impl Drop for Requester<'_> {
+        struct StopOnDrop<'a>(&'a Stop);
+        impl Drop for StopOnDrop<'_> {
             fn drop(&mut self) {
                 self.0.request();
             }
         }
-        let _requester = Requester(self);
+        let _stop_on_drop = StopOnDrop(self);
         work()
     }
 

@@ -1,11 +1,15 @@
 """The program's side of a persistent command. It is sent to measurers, so it uses only the standard library."""
 
+import ast
+import functools
+import importlib.metadata
 import importlib.util
 import json
 import os
+import platform
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +29,16 @@ class WrongResult(Exception):
     """Raised by a timing function whose configuration gives a wrong answer. A failed `assert` counts the same."""
 
 
-def serve(prepare: Callable[[Request], object], measure: Callable[[Request], float]) -> None:
-    """Answers a measurer's requests until it closes standard input. `measure` gives milliseconds."""
+def serve(
+    prepare: Callable[[Request], object],
+    measure: Callable[[Request], float],
+    audit: Callable[[Request], list[str]] | None = None,
+) -> None:
+    """Answers a measurer's requests until it closes standard input.
+
+    `measure` gives milliseconds. `audit` checks a contender more deeply than `prepare` did, and gives warnings.
+    """
+    imports = _imports_in(Path.cwd())
     # Neither a `print` nor an `input` of the user's can then get among the requests and replies.
     requests, replies = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -37,11 +49,50 @@ def serve(prepare: Callable[[Request], object], measure: Callable[[Request], flo
         try:
             if request["action"] == "prepare":
                 prepare(request)
+                reply["can_audit"] = audit is not None
+            elif request["action"] == "audit" and audit is not None:
+                reply["warnings"] = audit(request)
             else:
-                reply["time_ms"] = _milliseconds(measure(request))
+                reply |= {"time_ms": _milliseconds(measure(request)), "toolchain": _toolchain(imports)}
         except Exception as error:
             reply |= {"outcome": _outcome(error), "error": _describe(error)}
         print(json.dumps(reply), file=replies, flush=True)
+
+
+def _imports_in(folder: Path) -> list[str]:
+    """The packages that the task's own files import, other than the standard library and each other.
+
+    They are read from the source, since `sys.modules` grows with whatever the earlier configurations happened to need.
+    """
+    sources = [path for path in folder.rglob("*.py") if path.parent != folder / "tunefleet"]
+    names: set[str] = set()
+    for source in sources:
+        try:
+            nodes = list(ast.walk(ast.parse(source.read_bytes())))
+        except (SyntaxError, ValueError):
+            # Such a file is data, such as a template, and is never imported.
+            continue
+        names |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+        names |= {node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and node.level == 0}
+    own = {path.stem for path in folder.iterdir()}
+    return sorted({name.partition(".")[0] for name in names} - own - sys.stdlib_module_names)
+
+
+def _toolchain(imports: list[str]) -> str:
+    """Such as `Python 3.11.7, torch 2.9.0, triton 3.5.0`."""
+    versions = {name: getattr(sys.modules.get(name), "__version__", None) or _installed(name) for name in imports}
+    known = [f"{name} {version}" for name, version in versions.items() if version]
+    return ", ".join([f"Python {platform.python_version()}", *known])
+
+
+@functools.cache
+def _installed(package: str) -> str:
+    return " ".join(sorted({importlib.metadata.version(name) for name in _distributions().get(package, [])}))
+
+
+@functools.cache
+def _distributions() -> Mapping[str, list[str]]:
+    return importlib.metadata.packages_distributions()
 
 
 def _milliseconds(time_ms: Any) -> float:

@@ -5,11 +5,11 @@ use super::error::Read;
 use super::keys::Section;
 use super::scope::Scope;
 use super::store::{Kind, Store};
-use super::{data, job};
+use super::data;
 use crate::expr::Expr;
 use crate::ids::FileHash;
 use crate::spec::{
-    Access, Argument, ArgumentChecks, BackendKind, Content, ElementType, ExpectedFile, Fill, InputRange, SpaceSpec,
+    Access, Argument, ArgumentChecks, BackendKind, Content, ElementType, ExpectedFile, Fill, InputRange, SpaceSpec, Tolerance,
 };
 use crate::suggest;
 use crate::value::Value;
@@ -87,7 +87,7 @@ pub(super) fn checks(
             _ => Ok(ExpectedFile { hash, offset }),
         }
     });
-    let tolerance = item.get("tolerance").map(job::tolerance).transpose()?.unwrap_or_default();
+    let tolerance = item.get("tolerance").map(tolerance).transpose()?.unwrap_or_default();
     let checks = ArgumentChecks { position, range, tolerance, expected: expected.transpose()? };
     Ok((checks != ArgumentChecks { position, ..Default::default() }).then_some(checks))
 }
@@ -174,4 +174,15 @@ fn fill(table: Table<'_>, index: usize, element: ElementType, access: Access, sc
         },
         _ => scope.number(item).map(Fill::Constant).map_err(|problem| problem.with_help(choices)),
     }
+}
+
+pub(super) fn tolerance(item: Item<'_>) -> Read<Tolerance> {
+    if !item.is_table() {
+        return item.number().map(|bound| Tolerance { relative: Some(bound), absolute: Some(bound) });
+    }
+    let table = item.table(Section::Tolerance)?;
+    Ok(Tolerance {
+        relative: table.optional("relative", Item::number)?,
+        absolute: table.optional("absolute", Item::number)?,
+    })
 }

@@ -6,7 +6,7 @@ use super::document::{Item, Table};
 use super::error::Read;
 use super::keys::Section;
 use super::scope::Scope;
-use super::{argument, job};
+use super::{argument, space};
 use crate::expr::Expr;
 use crate::spec::{BackendKind, CudaCompiler, CudaJob, Kernel, L2, Launch, ReferenceLaunch, SpaceSpec};
 
@@ -21,7 +21,7 @@ pub(super) fn uses_nvcc(task: Table<'_>) -> bool {
 }
 
 pub(super) fn read(task: Table<'_>, kernel: Kernel, scope: &Scope<'_>, space: &Arc<SpaceSpec>) -> Read<CudaJob> {
-    let reader = Reader { names: job::names(scope, space) };
+    let reader = Reader { names: space::names(scope, space) };
     let (launch, is_launcher) = (reader.launch_unless_launcher(task)?, task.get("launcher").is_some());
     let reference = task.optional("reference", |item| {
         let has_launch = LAUNCH_KEYS.iter().any(|key| item.get(key).is_some());
@@ -33,7 +33,7 @@ pub(super) fn read(task: Table<'_>, kernel: Kernel, scope: &Scope<'_>, space: &A
         } else {
             (launch.clone(), is_launcher)
         };
-        Ok(ReferenceLaunch { launch, values: job::reference_values(task, scope, space)?, is_launcher })
+        Ok(ReferenceLaunch { launch, values: space::reference_values(task, scope, space)?, is_launcher })
     })?;
     let shares_source = kernel.reference.as_ref().is_some_and(|reference| reference.source == kernel.source);
     let has_host_code = is_launcher || (shares_source && reference.as_ref().is_some_and(|how| how.is_launcher));

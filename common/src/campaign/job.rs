@@ -9,9 +9,7 @@ use super::keys::Section;
 use super::scope::Scope;
 use super::store::{self, Kind, Store};
 use super::{argument, cuda, sources, space};
-use crate::space::Space;
-use crate::spec::{BackendKind, CommandJob, FileSet, Kernel, Reference, SpaceSpec, Timeouts, Tolerance, is_function};
-use crate::value::Values;
+use crate::spec::{BackendKind, CommandJob, FileSet, Kernel, Reference, SpaceSpec, Timeouts, is_function};
 use crate::{limits, suggest};
 
 const KERNEL_TIMEOUTS: Timeouts = Timeouts { compile_seconds: 60.0, run_seconds: 10.0 };
@@ -56,14 +54,14 @@ pub(super) fn kernel(
         arguments,
         argument_checks,
         reference: reference.map(|(_, function)| Reference { source: paths[1].clone(), function: function.to_owned() }),
-        tolerance: task.optional("tolerance", tolerance)?.unwrap_or_default(),
+        tolerance: task.optional("tolerance", argument::tolerance)?.unwrap_or_default(),
         timeouts: timeouts(task, if cuda::uses_nvcc(task) { NVCC_TIMEOUTS } else { KERNEL_TIMEOUTS })?,
         no_macros: task
             .list("no_macros")?
             .into_iter()
             .map(|item| known_name(item, scope, space))
             .collect::<Read<_>>()?,
-        reference_values: has_c_reference_in_source.then(|| reference_values(task, scope, space)).transpose()?,
+        reference_values: has_c_reference_in_source.then(|| space::reference_values(task, scope, space)).transpose()?,
     })
 }
 
@@ -82,27 +80,11 @@ fn function_key(table: Table<'_>) -> Read<Option<Item<'_>>> {
 }
 
 fn known_name(item: Item<'_>, scope: &Scope<'_>, space: &SpaceSpec) -> Read<String> {
-    let (name, names) = (item.text()?, names(scope, space));
+    let (name, names) = (item.text()?, space::names(scope, space));
     if names.contains(&name) {
         return Ok(name.to_owned());
     }
     Err(item.problem(format!("`{name}` is not a parameter or a size")).with_advice(suggest::advice(name, &names)))
-}
-
-/// The names of a task's parameters and sizes.
-pub(super) fn names<'a>(scope: &'a Scope<'_>, space: &'a SpaceSpec) -> Vec<&'a str> {
-    let parameters = space.parameters.iter().map(|parameter| &parameter.name);
-    parameters.chain(scope.sizes.keys()).map(String::as_str).collect()
-}
-
-/// The configuration that a reference is compiled under: the default, or else the first of the space. A space that
-/// has neither is refused later.
-pub(super) fn reference_values(task: Table<'_>, scope: &Scope<'_>, spec: &Arc<SpaceSpec>) -> Read<Values> {
-    let config = match task.optional("default", |item| space::default(item, &spec.parameters))? {
-        Some(default) => Some(default),
-        None => Space::build(spec, &scope.sizes).ok().and_then(|space| space.iter().next()),
-    };
-    Ok(config.map(|config| config.values(&spec.parameters)).unwrap_or_default())
 }
 
 /// The reference's source and function, either of which may be the kernel's.
@@ -127,16 +109,6 @@ fn reference<'a>(
     Ok((own_source, own_function))
 }
 
-pub(super) fn tolerance(item: Item<'_>) -> Read<Tolerance> {
-    if !item.is_table() {
-        return item.number().map(|bound| Tolerance { relative: Some(bound), absolute: Some(bound) });
-    }
-    let table = item.table(Section::Tolerance)?;
-    Ok(Tolerance {
-        relative: table.optional("relative", Item::number)?,
-        absolute: table.optional("absolute", Item::number)?,
-    })
-}
 
 fn timeouts(task: Table<'_>, default: Timeouts) -> Read<Timeouts> {
     Ok(Timeouts {
@@ -169,7 +141,7 @@ pub(super) fn command(
         }
         listed.push(written);
     }
-    let names = names(scope, space);
+    let names = space::names(scope, space);
     let persistent = task.optional("persistent", Item::boolean)?.unwrap_or(false);
     if let Some(item) = task.get("compile_timeout").filter(|_| !persistent) {
         let problem = item.key_problem("only a command with `persistent = true` has a `compile_timeout`");

@@ -1,13 +1,16 @@
 //! Reads a task's parameters, constraints and default.
 
+use std::sync::Arc;
+
 use super::document::{Item, Table};
 use super::error::Read;
 use super::scope::Scope;
 use crate::expr::Expr;
 use crate::limits;
+use crate::space::Space;
 use crate::spec::SpaceSpec;
 use crate::suggest;
-use crate::value::{Config, Parameter, Value};
+use crate::value::{Config, Parameter, Value, Values};
 
 pub(super) fn read(task: Table<'_>, scope: &Scope<'_>) -> Read<SpaceSpec> {
     let entries = task.entries("parameters")?;
@@ -67,3 +70,20 @@ fn position_of(entry: Item<'_>, parameter: &Parameter) -> Read<u32> {
 fn as_toml(value: &Value) -> String {
     if let Value::Text(text) = value { format!("{text:?}") } else { value.to_string() }
 }
+
+/// The names of a task's parameters and sizes.
+pub(super) fn names<'a>(scope: &'a Scope<'_>, space: &'a SpaceSpec) -> Vec<&'a str> {
+    let parameters = space.parameters.iter().map(|parameter| &parameter.name);
+    parameters.chain(scope.sizes.keys()).map(String::as_str).collect()
+}
+
+/// The configuration that a reference is compiled under: the default, or else the first of the space. A space that
+/// has neither is refused later.
+pub(super) fn reference_values(task: Table<'_>, scope: &Scope<'_>, spec: &Arc<SpaceSpec>) -> Read<Values> {
+    let config = match task.optional("default", |item| default(item, &spec.parameters))? {
+        Some(default) => Some(default),
+        None => Space::build(spec, &scope.sizes).ok().and_then(|space| space.iter().next()),
+    };
+    Ok(config.map(|config| config.values(&spec.parameters)).unwrap_or_default())
+}
+

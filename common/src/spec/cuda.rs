@@ -54,9 +54,9 @@ impl CudaCompiler {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub block: [String; 3],
-    /// In blocks.
+    /// The grid's size in blocks, along x, y and z.
     pub grid: [String; 3],
-    /// Dynamic shared memory.
+    /// The bytes of dynamic shared memory for each block.
     pub shared_bytes: String,
 }
 

@@ -105,7 +105,7 @@ pub type FileSet = BTreeMap<String, FileHash>;
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Timeouts {
     pub compile_seconds: f64,
-    /// For one call of a kernel, or one run of a command.
+    /// The limit on one call of a kernel, or one run of a command.
     pub run_seconds: f64,
 }
 

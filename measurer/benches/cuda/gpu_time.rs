@@ -1,10 +1,13 @@
 //! Replays recorded launches under the product's own rules for repeats and batches, and under seven launches each.
 
+use std::time::Duration;
+
+use tunefleet_common::outcome::WIDEST_TIE;
 use tunefleet_common::recording::Entry;
 use tunefleet_common::spec::L2;
-use tunefleet_measurer::{Repeats, SamplePlan, summarise};
+use tunefleet_measurer::{Depth, Repeats, SamplePlan, summarise};
 
-use crate::spot_checks::SpotChecks;
+use crate::spot_checks::SpotCheckSchedule;
 
 const PLAIN_LAUNCHES: usize = 7;
 /// The scheduler remeasures at most this many of the fastest, and the default, which here is the first trial.
@@ -37,8 +40,22 @@ impl<'a> Launches<'a> {
         (0..PLAIN_LAUNCHES).map(|_| self.launch()).sum::<f64>() / PLAIN_LAUNCHES as f64
     }
 
+    /// A trial that beats `best_ms` is audited too.
     pub(crate) fn trial(&mut self, best_ms: Option<f64>) -> f64 {
-        self.until(|samples_ms| Repeats::KERNEL.settles_trial(samples_ms, best_ms))
+        let time_ms = self.until(|samples_ms| Repeats::KERNEL.settles_trial(samples_ms, best_ms));
+        if best_ms.is_none_or(|best_ms| time_ms < best_ms) {
+            self.audit(Depth::Contender, time_ms);
+        }
+        time_ms
+    }
+
+    /// Charges one more sample, the repeated calls, and a call on each probe. No time of theirs counts, so they leave
+    /// the recorded samples to the finals as they were.
+    fn audit(&mut self, depth: Depth, time_ms: f64) {
+        let elapsed = |calls: u32| Duration::from_secs_f64(f64::from(calls) * time_ms / 1e3);
+        let repeated = (0..).find(|&calls| !depth.wants_call(calls, elapsed(calls))).unwrap_or_default();
+        let launches = SamplePlan::sample(time_ms, L2::Warm, false).launches() + repeated + probes(depth);
+        self.spent_ms += f64::from(launches) * time_ms;
     }
 
     /// The checked launch, the warm-ups and the samples are all charged.
@@ -55,17 +72,22 @@ impl<'a> Launches<'a> {
     }
 }
 
-pub(crate) struct Comparison {
+/// Fresh seeds, and both signs. The recorded kernels read only floats.
+fn probes(depth: Depth) -> u32 {
+    1 + u32::from(depth.signed_probes())
+}
+
+pub(crate) struct GpuTimeComparison {
     /// The plain method's GPU time over ours.
     pub(crate) saving: f64,
     /// How much slower our winner is than the plain method's, by the recording's own times.
     pub(crate) regret: f64,
 }
 
-pub(crate) fn compare(order: &[&Entry]) -> Comparison {
+pub(crate) fn compare(order: &[&Entry]) -> GpuTimeComparison {
     let (mut plain_spent_ms, mut plain_winner) = (0.0, (f64::INFINITY, f64::NAN));
     let (mut best_ms, mut trials) = (None::<f64>, Vec::new());
-    let (mut spot_checks, mut checks_spent_ms) = (SpotChecks::default(), 0.0);
+    let (mut spot_checks, mut checks_spent_ms) = (SpotCheckSchedule::default(), 0.0);
     for entry in order {
         let (Ok(true_ms), Some(mut plain), Some(mut ours)) = (&entry.result, Launches::of(entry), Launches::of(entry))
         else {
@@ -91,9 +113,16 @@ pub(crate) fn compare(order: &[&Entry]) -> Comparison {
     ranking.truncate(FINALISTS);
     let finals =
         trials.iter_mut().enumerate().filter(|(at, _)| *at == 0 || ranking.contains(at)).map(|(_, trial)| trial);
-    let finals =
-        finals.map(|(_, true_ms, ours)| (ours.until(|samples| Repeats::KERNEL.settles_final(samples)), *true_ms));
-    let winner_ms = finals.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(f64::NAN, |(_, true_ms)| true_ms);
-    let spent_ms = checks_spent_ms + trials.iter().map(|(.., ours)| ours.spent_ms).sum::<f64>();
-    Comparison { saving: plain_spent_ms / spent_ms, regret: winner_ms / plain_winner.1 - 1.0 }
+    let mut finals: Vec<_> = finals
+        .map(|(_, true_ms, ours)| (ours.until(|samples| Repeats::KERNEL.settles_final(samples)), *true_ms, ours))
+        .collect();
+    finals.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (fastest_ms, winner_ms) = finals.first().map_or((f64::NAN, f64::NAN), |winner| (winner.0, winner.1));
+    for (time_ms, _, ours) in finals.iter_mut().take_while(|(time_ms, ..)| time_ms * (1.0 - WIDEST_TIE) <= fastest_ms) {
+        ours.audit(Depth::Finalist, *time_ms);
+    }
+    // The default is the reference, and runs once on each probe.
+    let reference_ms = trials.first().map_or(0.0, |default| default.1) * f64::from(probes(Depth::Finalist));
+    let spent_ms = checks_spent_ms + reference_ms + trials.iter().map(|(.., ours)| ours.spent_ms).sum::<f64>();
+    GpuTimeComparison { saving: plain_spent_ms / spent_ms, regret: winner_ms / plain_winner.1 - 1.0 }
 }

@@ -6,12 +6,12 @@ const ENOUGH: usize = 5;
 const RECENT: usize = 64;
 
 #[derive(Default)]
-pub(crate) struct SpotChecks {
+pub(crate) struct SpotCheckSchedule {
     checked: Vec<usize>,
     last_at: usize,
 }
 
-impl SpotChecks {
+impl SpotCheckSchedule {
     /// The position among `times_ms` of the fastest recent one that has had none, where one is due.
     pub(crate) fn take(&mut self, times_ms: impl ExactSizeIterator<Item = f64>) -> Option<usize> {
         let is_doubtful = (1..ENOUGH).contains(&self.checked.len());

@@ -10,7 +10,7 @@ use tunefleet_common::recording::Entry;
 use tunefleet_measurer::worker::GPU_ROUNDS_AT_ONCE;
 
 use crate::gpu_time::Launches;
-use crate::spot_checks::SpotChecks;
+use crate::spot_checks::SpotCheckSchedule;
 
 const CORES: usize = 16;
 /// The smallest rounds that the scheduler makes, which idle the cores most.
@@ -33,7 +33,7 @@ pub(crate) fn gain(order: &[&Entry]) -> f64 {
     order.iter().map(in_turn_ms).sum::<f64>() / (pipelined_us(order) as f64 / 1e3)
 }
 
-struct Round<'a> {
+struct ModelledRound<'a> {
     entries: Vec<&'a Entry>,
     is_spot_check: bool,
     unmeasured: usize,
@@ -43,8 +43,8 @@ fn pipelined_us(order: &[&Entry]) -> u64 {
     let microseconds = |ms: f64| (1e3 * ms) as u64;
     // The first round holds only the default, and no other starts until it has run.
     let mut waiting = std::iter::once(&order[..1]).chain(order[1..].chunks(ROUND_TRIALS)).peekable();
-    let (mut rounds, mut timed) = (Vec::<Round<'_>>::new(), Vec::<(f64, &Entry)>::new());
-    let mut spot_checks = SpotChecks::default();
+    let (mut rounds, mut timed) = (Vec::<ModelledRound<'_>>::new(), Vec::<(f64, &Entry)>::new());
+    let mut spot_checks = SpotCheckSchedule::default();
     let mut cores_free_at = BinaryHeap::from(vec![Reverse(0); CORES]);
     let mut compiled = BinaryHeap::new();
     let (mut now, mut ended, mut best_ms) = (0, 0, None::<f64>);
@@ -64,7 +64,7 @@ fn pipelined_us(order: &[&Entry]) -> u64 {
                 cores_free_at.push(Reverse(ready_at));
                 compiled.push(Reverse((ready_at, rounds.len(), position)));
             }
-            rounds.push(Round { unmeasured: entries.len(), entries, is_spot_check: checked.is_some() });
+            rounds.push(ModelledRound { unmeasured: entries.len(), entries, is_spot_check: checked.is_some() });
         }
         let Some(Reverse((ready_at, round, position))) = compiled.pop() else { return now };
         now = now.max(ready_at);

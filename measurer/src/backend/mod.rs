@@ -8,46 +8,12 @@ pub(crate) mod replay;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use tunefleet_common::round::Round;
-use tunefleet_common::spec::Job;
-use tunefleet_common::value::Values;
-
 use crate::device::Device;
 use crate::halt::Halt;
+pub use crate::kernel::audit::Depth;
 use crate::repeats::Repeats;
 use crate::stop::Stop;
-
-/// One configuration, with all that it takes to measure it.
-#[derive(Clone, Copy)]
-pub(crate) struct Subject<'a> {
-    pub(crate) job: &'a Job,
-    pub(crate) sizes: &'a Values,
-    pub(crate) baseline: Option<&'a Values>,
-    pub(crate) values: &'a Values,
-}
-
-impl<'a> Subject<'a> {
-    pub(crate) fn of(round: &'a Round, values: &'a Values) -> Self {
-        Self { job: &round.job, sizes: &round.sizes, baseline: round.baseline.as_ref(), values }
-    }
-
-    /// The sizes and the parameters, which a kernel or a command sees alike.
-    pub(crate) fn definitions(&self) -> Values {
-        self.sizes.iter().chain(self.values).map(|(name, value)| (name.clone(), value.clone())).collect()
-    }
-
-    pub(crate) fn wrong_backend(&self) -> Halt {
-        Halt::Unfit(format!("a {} job was sent to another backend", self.job.backend()))
-    }
-}
-
-/// Whether a cached binary may be used.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Build {
-    Cached,
-    /// To learn whether the compiler still works.
-    Fresh,
-}
+pub(crate) use crate::subject::{Build, Subject};
 
 /// A backend on one device.
 pub(crate) trait Backend: Send + Sync {
@@ -101,14 +67,4 @@ pub(crate) trait Sampler {
     fn audit(&mut self, _: Depth, _: &Stop) -> Result<Vec<String>, Halt> {
         Ok(Vec::new())
     }
-}
-
-/// How much an audit may cost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Depth {
-    /// For a trial that is about to become its task's best.
-    Contender,
-    /// For a finalist that may win.
-    Finalist,
 }

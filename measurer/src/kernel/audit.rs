@@ -10,7 +10,6 @@ use tunefleet_common::outcome::{Failure, MAX_WARNINGS, Outcome};
 
 use super::verifier::ProbeStatus;
 use super::{CheckSpec, Configuration, Probe, Step};
-use crate::backend::Depth;
 use crate::halt::Halt;
 use crate::lock;
 use crate::stop::{Stop, duration};
@@ -23,6 +22,16 @@ const PERTURBATIONS: u8 = 3;
 /// [`MIN_PROBE_LIMIT`], rather than the task's whole timeout.
 const PROBE_LIMIT_FACTOR: u32 = 20;
 const MIN_PROBE_LIMIT: Duration = Duration::from_secs(2);
+
+/// How much an audit may cost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Depth {
+    /// For a trial that is about to become its task's best.
+    Contender,
+    /// For a finalist that may win.
+    Finalist,
+}
 
 impl Depth {
     /// Whether another call is to be checked, after `calls` of them have taken `elapsed`.

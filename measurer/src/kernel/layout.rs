@@ -6,11 +6,12 @@ use tunefleet_common::spec::{Access, Argument, Content};
 
 use crate::halt::Halt;
 
-/// Suits any vector load.
+/// Every buffer starts at a multiple of this, which suits any vector load.
 const ALIGN_BYTES: usize = 256;
 /// Not a multiple of the page size, so that buffers of equal length do not compete for the same cache sets.
 const GUARD_BYTES: usize = 2048 + 2 * ALIGN_BYTES;
-/// The arguments are held as inputs, where the kernel runs, and as outputs or a saved copy.
+/// A task needs memory for its arguments this many times: the inputs, the block that the kernel runs in, the right
+/// outputs, and the saved copy of what is updated in place.
 const ARGUMENT_COPIES: u64 = 4;
 
 #[derive(Clone)]

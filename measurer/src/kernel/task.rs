@@ -11,7 +11,7 @@ use tunefleet_common::value::Values;
 
 use super::audit::ReferenceNotes;
 use super::{Role, Unit};
-use crate::backend::{Build, Subject};
+use crate::subject::{Build, Subject};
 use crate::cache::Cache;
 use crate::files::{self, Scratch};
 use crate::halt::Halt;
@@ -127,7 +127,7 @@ impl<A, S> KernelTask<A, S> {
         match (stated, &self.kernel.reference) {
             (Some(values), _) => values.clone(),
             (None, Some(reference)) if reference.source != self.kernel.source => Values::new(),
-            // A campaign that format version 1 stored states none for a `c` reference, so any that compiles must do.
+            // Format version 1 stored no configuration for a `c` reference, so the first candidate's is used and kept.
             (None, Some(_)) => lock(&self.reference).as_ref().map_or(subject.values, |(held, _)| held).clone(),
             (None, None) => subject.baseline.unwrap_or(subject.values).clone(),
         }
@@ -174,7 +174,8 @@ impl<A: AsRef<std::path::Path>, S> KernelTask<A, S> {
         }
         let binary = match &self.kernel.reference {
             Some(reference) => match self.compile(Role::Reference, &values, compile) {
-                // In the kernel's own source it fails with a default that does not compile, and this candidate does.
+                // A reference in the kernel's own source fails if the default does not compile. This candidate has
+                // compiled, so its values are used instead.
                 Err(Halt::Failed(_)) if reference.source == self.kernel.source && *subject.values != values => {
                     self.compile(Role::Reference, subject.values, compile)?
                 }

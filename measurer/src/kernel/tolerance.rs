@@ -14,7 +14,7 @@ const SENTINEL_FACTOR: f64 = 8.0;
 /// An output may hold several, as where two masks add up.
 const MAX_SENTINELS: usize = 4;
 
-/// Room for a long sum in another order, but not for a term that was left out.
+/// The default relative tolerance. It leaves room for a long sum in another order, but not for a term that was left out.
 pub(super) fn default_relative(element: ElementType) -> f64 {
     match element {
         ElementType::F64 => 1e-10,

@@ -1,6 +1,7 @@
 //! Whole rounds, with the real compiler and real child processes.
 
 mod amd;
+mod audits;
 mod checking;
 mod commands;
 mod compiling;
@@ -33,12 +34,12 @@ use crate::{FileSource, Machine, Settings, Stop};
 const PATIENT: Timeouts = Timeouts { compile_seconds: 120.0, run_seconds: 120.0 };
 
 #[derive(Default)]
-struct Store {
+struct TestFiles {
     files: Mutex<HashMap<FileHash, Vec<u8>>>,
     fetches: AtomicUsize,
 }
 
-impl FileSource for Store {
+impl FileSource for TestFiles {
     fn fetch(&self, hash: FileHash) -> io::Result<Vec<u8>> {
         self.fetches.fetch_add(1, Ordering::Relaxed);
         self.files.lock().unwrap().get(&hash).cloned().ok_or_else(|| io::ErrorKind::NotFound.into())
@@ -48,7 +49,7 @@ impl FileSource for Store {
 /// A machine with locks of its own, and a folder in which kernels can leave traces.
 struct Harness {
     machine: Arc<Machine>,
-    store: Arc<Store>,
+    store: Arc<TestFiles>,
     folder: TempDir,
 }
 
@@ -58,7 +59,7 @@ impl Harness {
     }
 
     fn with(adjust: impl FnOnce(&mut HostEnvironment)) -> Self {
-        let (folder, store) = (tempfile::tempdir().unwrap(), Arc::<Store>::default());
+        let (folder, store) = (tempfile::tempdir().unwrap(), Arc::<TestFiles>::default());
         let no_amd = System { root: folder.path().to_owned(), variables: HashMap::new() };
         let mut host = HostEnvironment {
             lock_folder: folder.path().to_owned(),

@@ -102,3 +102,20 @@ fn few_processes_live_at_once_and_none_outlives_the_machine() {
     drop(harness);
     eventually("the processes end", || pids.iter().all(|pid| !std::path::Path::new("/proc").join(pid).exists()));
 }
+
+#[test]
+fn a_program_that_offers_audits_gets_them_for_contenders_alone() {
+    let harness = Harness::new();
+    let body = format!(
+        r#"case $action$v in
+            prepare*) reply '"can_audit": true';;
+            audit2) reply '"outcome": "wrong_result", "error": "off on the second input"';;
+            audit*) reply '"warnings": ["zeros would pass"]';;
+            *) {TIME_IS_V};;
+        esac"#
+    );
+    let ran = harness.run(&round(Job::Command(process(&harness, &body)), [2, 3, 4]));
+    ran.expect(&[(Outcome::WrongResult, "off on the second input"), OK, OK]);
+    assert_eq!([ran.measurements[1].warnings.len(), ran.measurements[2].warnings.len()], [1, 0]);
+    assert!(!harness.lines("requests").contains(&"audit 4".to_owned()));
+}

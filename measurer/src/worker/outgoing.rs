@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::Uplink;
 
-pub(super) struct Outgoing<'a> {
+pub(super) struct PresenceReporter<'a> {
     uplink: &'a dyn Uplink,
     id: MeasurerId,
     serial: u64,
@@ -20,7 +20,7 @@ pub(super) struct Outgoing<'a> {
     busy: Duration,
 }
 
-impl<'a> Outgoing<'a> {
+impl<'a> PresenceReporter<'a> {
     pub(super) fn new(uplink: &'a dyn Uplink, presence: Presence) -> Self {
         Self {
             uplink,
@@ -36,7 +36,7 @@ impl<'a> Outgoing<'a> {
         let is_busy = !self.presence.holding.is_empty();
         let found_empty = std::mem::take(&mut self.presence.found_empty);
         if !self.uplink.is_connected() {
-            // Time without a broker says nothing about its queues.
+            // The scheduler reads a long idle time as an empty queue, so time without a broker must not count as idle.
             if !is_busy {
                 self.since = Instant::now();
             }

@@ -13,7 +13,7 @@ use tunefleet_common::spec::BackendKind;
 use tunefleet_common::wire::{Assignment, Health, News, Presence, Report};
 
 use super::Uplink;
-use super::outgoing::Outgoing;
+use super::outgoing::PresenceReporter;
 use crate::{Measurer, Stop, lock};
 
 /// While one round waits for its slowest compilations, the next keeps the other cores busy.
@@ -28,14 +28,15 @@ const UNFIT_TASKS: usize = 3;
 const UNFIT_REST: Duration = Duration::from_secs(60);
 const FIRST_RECHECK: Duration = Duration::from_secs(1);
 const MAX_RECHECK_INTERVAL: Duration = Duration::from_secs(30);
-/// The check itself may have gone bad, as when a task's licence expires, so no measurer stays aside for ever.
+/// A sick measurer takes work again after this long, even if its recheck still fails. The recheck runs a user's task,
+/// which may itself have broken, as when a licence expires.
 const MAX_TIME_ASIDE: Duration = Duration::from_secs(600);
 
 pub(super) struct Slot<'a> {
     measurer: Measurer,
     offers: Vec<Offer>,
     uplink: &'a dyn Uplink,
-    outgoing: Mutex<Outgoing<'a>>,
+    outgoing: Mutex<PresenceReporter<'a>>,
     /// The tasks that could not run here since the last good round, each with its campaign. A campaign's tasks that
     /// have never run anywhere count as one (`None`), since one typo can break them all.
     unfit_for: Mutex<BTreeSet<(String, Option<TaskId>)>>,
@@ -64,7 +65,7 @@ impl<'a> Slot<'a> {
             found_empty: Default::default(),
             busy_seconds: 0.0,
         };
-        let outgoing = Mutex::new(Outgoing::new(uplink, presence));
+        let outgoing = Mutex::new(PresenceReporter::new(uplink, presence));
         Self { measurer, offers, uplink, outgoing, unfit_for: Mutex::default() }
     }
 

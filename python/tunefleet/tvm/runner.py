@@ -4,34 +4,47 @@ One process serves all of a model's tasks. A request's folder holds the candidat
 for the CPU, and the arguments' types and shapes.
 """
 
+import contextlib
 import functools
-import importlib
 import json
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tvm
 
 from tunefleet.resident import CompileError, Request, WrongResult, serve
+from tunefleet.tvm.comparison import Array as Array
+from tunefleet.tvm.comparison import compare as compare
+from tunefleet.tvm.reference import Case, Reference
 
 CANDIDATE, REFERENCE, ARGUMENTS, RECORD, ERROR = "candidate", "reference", "arguments.json", "record.json", "error.txt"
 
 _SAMPLE_MS = 20
 _KEPT_CANDIDATES = 16
 _KEPT_BYTES = 2 << 30
-# By the bytes of the coarsest float. A schedule reorders long sums, and so moves the last digits.
-_TOLERANCES = {1: 0.25, 2: 0.05, 4: 1e-3, 8: 1e-9}
-# The part of an integer output that may differ where it was rounded from floats.
-_ROUNDED_PART = 1e-3
+# A reference that is slower than this gets no probes, since they would not fit the five minutes that an audit has.
+_MAX_PROBED_SECONDS = 30
 
-Array = np.ndarray[Any, Any]
+
+@dataclass(frozen=True)
+class _Depth:
+    """How much an audit may cost. The measurer's own, for `c` and `cuda`, has the same numbers of calls."""
+
+    min_calls: int
+    max_calls: int
+    enough_seconds: float
+    probes: int
+
+
+_DEPTHS = {"contender": _Depth(1, 8, 0.005, probes=1), "finalist": _Depth(32, 56, 1.0, probes=2)}
 
 
 @dataclass
 class Problem:
-    """A kernel's arguments before a call, and those that the reference changed."""
+    """A kernel's arguments before a call, and those that the reference changed. Only released programs use it."""
 
     before: list[Array]
     outputs: dict[int, Array]
@@ -43,7 +56,7 @@ class Problem:
 
 class Runner:
     def __init__(self) -> None:
-        self._problems: dict[str, Problem] = {}
+        self._references: dict[str, Reference] = {}
         # Only one task's arguments are on the device at a time.
         self._loaded: tuple[str, list[Any]] = ("", [])
 
@@ -51,40 +64,106 @@ class Runner:
         folder = Path(request["folder"])
         if (folder / ERROR).exists():
             raise CompileError((folder / ERROR).read_text(errors="replace"))
-        device, problem = _device(request), self._problem(request)
-        tensors = self._tensors(request)
-        # Noise in the outputs shows up missing writes.
-        for position in problem.outputs:
-            tensors[position].copyfrom(problem.before[position])
-        _load(folder, CANDIDATE)["main"](*tensors)
-        device.sync()
-        try:
-            for position, wanted in problem.outputs.items():
-                compare(tensors[position].numpy(), wanted, problem.before, request["sizes"].get("tolerance"))
-        except WrongResult:
-            # It may have written to its inputs too.
-            self._loaded = ("", [])
-            raise
+        with self._explained(""):
+            self._check_one_call(request)
 
     def measure(self, request: Request) -> float:
         library = _load(Path(request["folder"]), CANDIDATE)
         timer = library.time_evaluator("main", _device(request), number=1, repeat=1, min_repeat_ms=_SAMPLE_MS)
         return 1e3 * float(timer(*self._tensors(request)).mean)
 
+    def audit(self, request: Request) -> list[str]:
+        """Checks what a contender's timed calls do, many more calls, and further inputs. Gives warnings."""
+        depth, reference = _DEPTHS[request["depth"]], self._reference(request)
+        with self._explained("; its first call was right, but not those that were timed"):
+            self._check_timed_calls(request)
+        with self._explained("; its first call was right, but not a later one; it has a race, or keeps state"):
+            enough = time.monotonic() + depth.enough_seconds
+            for call in range(depth.max_calls):
+                if call < depth.min_calls or time.monotonic() < enough:
+                    self._check_one_call(request)
+        if reference.call_seconds > _MAX_PROBED_SECONDS:
+            return [*reference.warnings(), "the unscheduled kernel is too slow to check more than one input against"]
+        for number in range(1, depth.probes + 1):
+            probe = reference.probe(number)
+            with self._explained(f"; the input was {probe.description}"):
+                self._check_probe(request, probe)
+        return reference.warnings()
+
+    @contextlib.contextmanager
+    def _explained(self, note: str) -> Iterator[None]:
+        try:
+            yield
+        except WrongResult as error:
+            # It may have written to its inputs too.
+            self._loaded = ("", [])
+            raise WrongResult(f"{error}{note}") from None
+
+    def _check_one_call(self, request: Request) -> None:
+        tensors = self._reset_outputs(request)
+        _call(request, tensors)
+        _check(tensors, self._reference(request).own)
+
+    def _check_timed_calls(self, request: Request) -> None:
+        reference, tensors = self._reference(request), self._reset_outputs(request)
+        self.measure(request)
+        for position, before in enumerate(reference.own.before):
+            if position not in reference.own.outputs and tensors[position].numpy().tobytes() != before.tobytes():
+                raise WrongResult(f"argument {position}, an input, has changed")
+        try:
+            _check(tensors, reference.own)
+        except WrongResult:
+            if reference.is_idempotent():
+                raise
+
+    def _check_probe(self, request: Request, probe: Case) -> None:
+        """It runs in the task's own tensors, so that a kernel that remembers their addresses gains nothing."""
+        reference, tensors = self._reference(request), self._tensors(request)
+        _fill(tensors, probe)
+        _call(request, tensors)
+        is_right = all(output.accepts(tensors[position].numpy()) for position, output in probe.outputs.items())
+        if not is_right:
+            if not probe.is_widened:
+                reference.widen(probe)
+            _check(tensors, probe)
+        _fill(tensors, reference.own)
+
+    def _reset_outputs(self, request: Request) -> list[Any]:
+        """Noise in the outputs shows up missing writes."""
+        own, tensors = self._reference(request).own, self._tensors(request)
+        for position in own.outputs:
+            tensors[position].copyfrom(own.before[position])
+        return tensors
+
     def _tensors(self, request: Request) -> list[Any]:
         key = json.dumps(request["sizes"])
         if self._loaded[0] != key:
-            self._loaded = ("", [])
-            self._loaded = (key, [tvm.runtime.tensor(a, _device(request)) for a in self._problem(request).before])
+            self._loaded, device = ("", []), _device(request)
+            self._loaded = (key, [tvm.runtime.tensor(array, device) for array in self._reference(request).own.before])
         return self._loaded[1]
 
-    def _problem(self, request: Request) -> Problem:
-        key = request["sizes"]["workload"]
-        problem = self._problems.pop(key, None) or _solve(Path(request["folder"]))
-        while sum(kept.size_bytes for kept in self._problems.values()) > _KEPT_BYTES:
-            del self._problems[next(iter(self._problems))]
-        self._problems[key] = problem
-        return problem
+    def _reference(self, request: Request) -> Reference:
+        key = json.dumps(request["sizes"])
+        reference = self._references.pop(key, None) or _open_reference(request)
+        while sum(kept.size_bytes for kept in self._references.values()) > _KEPT_BYTES:
+            del self._references[next(iter(self._references))]
+        self._references[key] = reference
+        return reference
+
+
+def _call(request: Request, tensors: list[Any]) -> None:
+    _load(Path(request["folder"]), CANDIDATE)["main"](*tensors)
+    _device(request).sync()
+
+
+def _fill(tensors: list[Any], case: Case) -> None:
+    for tensor, array in zip(tensors, case.before, strict=True):
+        tensor.copyfrom(array)
+
+
+def _check(tensors: list[Any], case: Case) -> None:
+    for position, output in case.outputs.items():
+        output.check(tensors[position].numpy())
 
 
 def _device(request: Request) -> Any:
@@ -100,50 +179,18 @@ def _load(folder: Path, stem: str) -> Any:
     return tvm.runtime.load_module(str(library if library.exists() else folder / f"{stem}.tar"))
 
 
-def _solve(folder: Path) -> Problem:
-    """Runs the reference. Where inputs of both signs leave its domain, as for a root, positive ones are used."""
-    arguments = json.loads((folder / ARGUMENTS).read_text())
-    for least in (-1.0, 0.1):
-        random = np.random.default_rng(0)
-        before = [_noise(random, dtype, shape, least) for dtype, shape in arguments]
-        tensors = [tvm.runtime.tensor(array) for array in before]
-        _load(folder, REFERENCE)["main"](*tensors)
-        after = {position: tensor.numpy() for position, tensor in enumerate(tensors)}
-        last = len(before) - 1
-        outputs = {at: array for at, array in after.items() if at == last or array.tobytes() != before[at].tobytes()}
-        if all(np.isfinite(array.astype(np.float64)).all() for array in outputs.values()):
-            break
-    return Problem(before, outputs)
+def _open_reference(request: Request) -> Reference:
+    folder = Path(request["folder"])
+    library = _load(folder, REFERENCE)
 
+    def call(arrays: list[Array]) -> list[Array]:
+        tensors = [tvm.runtime.tensor(array) for array in arrays]
+        library["main"](*tensors)
+        return [tensor.numpy() for tensor in tensors]
 
-def _noise(random: np.random.Generator, dtype: str, shape: list[int], least: float) -> Array:
-    if "float" in dtype:
-        kind = dtype if hasattr(np, dtype) else getattr(importlib.import_module("ml_dtypes"), dtype)
-        return np.asarray(random.uniform(least, 1.0, shape)).astype(kind)
-    # Bytes are data. Wider integers are often indices, which must stay in bounds.
-    low, high = {"int8": (-8, 8), "uint8": (0, 16)}.get(dtype, (0, 2))
-    return np.asarray(random.integers(low, high, shape)).astype(dtype)
-
-
-def compare(got: Array, wanted: Array, arguments: list[Array], tolerance: float | None) -> None:
-    """Raises `WrongResult` unless `got` is `wanted`, as far as the arguments' precision allows."""
-    float_bytes = [array.dtype.itemsize for array in arguments if "float" in array.dtype.name]
-    if "float" in wanted.dtype.name:
-        got, wanted = got.astype(np.float64), wanted.astype(np.float64)
-        finite = wanted[np.isfinite(wanted)]
-        typical = float(np.abs(finite).mean()) if finite.size else 0.0
-        bound = _TOLERANCES[min(float_bytes)] if tolerance is None else tolerance
-        wrong, allowed = ~np.isclose(got, wanted, rtol=bound, atol=bound * typical, equal_nan=True), 0
-    else:
-        wrong, allowed = got != wanted, int(_ROUNDED_PART * wanted.size) if float_bytes else 0
-    if np.count_nonzero(wrong) > allowed:
-        first = int(np.argmax(wrong))
-        raise WrongResult(
-            f"{np.count_nonzero(wrong)} of {wanted.size} elements differ from the unscheduled kernel's; "
-            f"element {first} is {got.flat[first]}, not {wanted.flat[first]}"
-        )
+    return Reference(call, json.loads((folder / ARGUMENTS).read_text()), request["sizes"].get("tolerance"))
 
 
 if __name__ == "__main__":
     runner = Runner()
-    serve(runner.prepare, runner.measure)
+    serve(runner.prepare, runner.measure, runner.audit)

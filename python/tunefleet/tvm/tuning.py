@@ -22,7 +22,7 @@ from ..errors import TunefleetError
 from ..search import Search
 from ..transport import log
 from ..views import Status
-from . import database, runner, targets
+from . import comparison, database, reference, runner, targets
 from .builders import Builders
 from .failed_searches import FailedSearches
 from .searcher import Searcher
@@ -33,6 +33,9 @@ _RUNNER_FILES: dict[str, Content] = {
     "runner.py": Path(runner.__file__),
     "tunefleet/__init__.py": b"",
     "tunefleet/resident.py": Path(resident.__file__),
+    "tunefleet/tvm/__init__.py": b"",
+    "tunefleet/tvm/comparison.py": Path(comparison.__file__),
+    "tunefleet/tvm/reference.py": Path(reference.__file__),
 }
 
 

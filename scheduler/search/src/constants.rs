@@ -88,8 +88,8 @@ pub(crate) const FASTEST_KEPT: usize = 96;
 pub(crate) const LATEST_KEPT: usize = 64;
 /// Cost bound. Only this many of the latest open trials join the model.
 pub(crate) const MAX_OPEN: usize = 128;
-/// Judgement. Over `n²`, it is added to the variance of `n` scores, so that a few equal times do not make the model
-/// certain.
+/// Judgement. The variance of `n` scores is increased by this divided by `n²`, so that a few equal times do not make the
+/// model certain.
 pub(crate) const PADDING_VARIANCE: f32 = 0.02;
 
 // The prior mean, and the hyperprior.
@@ -128,7 +128,8 @@ pub(crate) const JOINT_SOURCE_SLOPE_VARIANCE: f32 = 0.07;
 pub(crate) const SINGLE_SOURCE_SLOPE_VARIANCE: f32 = 0.3;
 /// Judgement. The share of the scores' variance that the sources are expected to leave unexplained.
 pub(crate) const UNEXPLAINED_SHARE: f32 = 0.45;
-/// Judgement. In estimating the scores' variance, the sources' counts as this many of the task's own trials.
+/// Judgement. The scores' variance is estimated as a weighted mean of the task's own and the sources'. The sources'
+/// variance has the weight of this many of the task's own trials.
 pub(crate) const SOURCE_VARIANCE_TRIALS: f32 = 10.0;
 /// Judgement. In the prior median of an ARD weight, the default counts as this many fully trusted sources.
 pub(crate) const DEFAULT_WEIGHT_VOTES: f32 = 1.0;
@@ -141,7 +142,7 @@ pub(crate) const RENEWAL_GROWTH: f32 = 1.1;
 pub(crate) const FIRST_FIT_STEPS: usize = 12;
 /// Cost bound. The steps of each later fit, which starts where the last one ended.
 pub(crate) const REFIT_STEPS: usize = 5;
-/// Cost bound. A task's kernel is fitted again once its history has grown by this factor.
+/// Cost bound. A task's hyperparameters are fitted again once its history has grown by this factor.
 pub(crate) const REFIT_GROWTH: f32 = 1.04;
 /// Cost bound. The steps of a source model's first fit.
 pub(crate) const SOURCE_FIRST_FIT_STEPS: usize = 16;
@@ -191,6 +192,7 @@ pub(crate) const MAX_NEIGHBOURS: usize = 96;
 /// short.
 pub(crate) const LONG_VALUE_LIST: u32 = 16;
 /// Cost bound. This many of the best candidates are carried over to the next pool.
-pub(crate) const SHORTLIST_LEN: usize = 64;
-/// Judgement. A longer batch is chosen in parts of at most this size, each from a new pool.
+pub(crate) const MAX_CARRIED_OVER: usize = 64;
+/// Judgement. A batch is chosen in parts, each from a new pool. A part has at most this many candidates, and at most
+/// half of the batch.
 pub(crate) const PICKS_PER_POOL: usize = 8;

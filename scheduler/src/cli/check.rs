@@ -43,7 +43,7 @@ pub(super) struct Check {
 }
 
 #[derive(Serialize)]
-struct Checked {
+struct CheckReport {
     tasks: Vec<CheckedTask>,
 }
 
@@ -92,7 +92,7 @@ impl Check {
     pub(super) fn run(self) -> Result<(), Error> {
         if self.space_only {
             let tasks = campaign::load_spaces(&self.file)?.into_iter().map(|(name, size)| CheckedTask::new(name, size));
-            return self.format.print(&Checked { tasks: tasks.collect() }, table);
+            return self.format.print(&CheckReport { tasks: tasks.collect() }, table);
         }
         let Loaded { spec, files, sizes, .. } = load(&self.file)?;
         let record =
@@ -130,7 +130,7 @@ impl Check {
                 ));
             }
         }
-        self.format.print(&Checked { tasks }, table)?;
+        self.format.print(&CheckReport { tasks }, table)?;
         if failures.is_empty() {
             record.as_deref().map_or(Ok(()), require_current)
         } else {
@@ -173,7 +173,7 @@ fn compile(machine: &Machine, task: &TaskSpec, arch: Option<&str>) -> Result<(),
     first_failure.map_or(Ok(()), Err)
 }
 
-fn table(checked: &Checked) -> String {
+fn table(checked: &CheckReport) -> String {
     let rows = checked.tasks.iter().map(|task| {
         let configurations = match task.configurations {
             Count::Exact(count) => count.to_string(),

@@ -1,6 +1,7 @@
 //! The `cuda` backend from end to end: the real binary and the real compilers, on the test driver and runtime in `fake/`.
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod audits;
 mod example;
 mod failures;
 mod kernels;

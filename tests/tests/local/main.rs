@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 mod amending;
+mod checks;
 mod examples;
 mod interface;
 mod interruptions;

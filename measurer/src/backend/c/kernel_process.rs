@@ -17,13 +17,14 @@ use crate::kernel::{Layout, Memory, Region};
 use crate::process::{self, Child, ChildEvent};
 use crate::stop::Stop;
 
-/// Shorter kernels are called in batches of at min_time this long, far above the clock's resolution.
+/// Shorter kernels are called in batches of at least this long, far above the clock's resolution.
 const MIN_SAMPLE: Duration = Duration::from_micros(500);
 const START_LIMIT: Duration = Duration::from_secs(30);
 /// A kernel below this is warmed up before each sample, and sampled again if another process interrupted it.
 /// A longer one hardly feels a cold cache or an interruption, and repeating it is dear.
 const SHORT_KERNEL_MS: f64 = 20.0;
-/// Our check of the output has just emptied the caches, and one slow sample can condemn a configuration.
+/// The warm-up before the first sample. It is longer than the later ones, because our check of the output has just
+/// emptied the caches, and one slow sample can make a configuration a loser.
 const FIRST_WARM_UP: Duration = Duration::from_millis(3);
 const RETAKES: usize = 3;
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use tunefleet_common::spec::Job;
 use tunefleet_common::value::Values;
 
-use self::program::TaskState;
+use self::program::CTaskMemory;
 pub(crate) use self::toolchain::CompilerNames;
 use self::toolchain::{Executable, Toolchain};
 use super::{Backend, Build, Compiled, Program, Subject};
@@ -25,18 +25,18 @@ const CACHED_ARGUMENT_BYTES: u64 = 1 << 30;
 /// Cores idle while the last compilers of a batch finish, so each job gets a few kernels for each turn of timing.
 const BATCH_PER_JOB: usize = 4;
 
-type CTask = Arc<KernelTask<Executable, TaskState>>;
+type CTask = Arc<KernelTask<Executable, CTaskMemory>>;
 
 pub(crate) struct CBackend {
     toolchain: Toolchain,
     cpu: Arc<Cpu>,
-    tasks: KernelTasks<Executable, TaskState>,
+    tasks: KernelTasks<Executable, CTaskMemory>,
 }
 
 impl CBackend {
     pub(crate) fn open(compilers: &CompilerNames, scratch: Arc<Scratch>, cpu: Arc<Cpu>) -> Result<Self, String> {
         let toolchain = Toolchain::find(compilers, Arc::clone(&scratch), Arc::clone(&cpu))?;
-        Ok(Self { toolchain, cpu, tasks: KernelTasks::new(scratch, CACHED_ARGUMENT_BYTES, TaskState::new) })
+        Ok(Self { toolchain, cpu, tasks: KernelTasks::new(scratch, CACHED_ARGUMENT_BYTES, CTaskMemory::new) })
     }
 
     fn compile_in(&self, task: Result<CTask, Halt>, subject: Subject<'_>, build: Build, stop: &Stop) -> Compiled {

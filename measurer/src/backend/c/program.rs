@@ -15,10 +15,10 @@ use crate::kernel::{Binary, CheckSpec, Configuration, Layout, Memory, Probe, Pro
 use crate::lock;
 use crate::stop::{Stop, duration};
 
-type CConfiguration = Configuration<Executable, TaskState>;
+type CConfiguration = Configuration<Executable, CTaskMemory>;
 
 /// What a task keeps in memory, from its first run on.
-pub(super) struct TaskState {
+pub(super) struct CTaskMemory {
     scratch: Arc<Scratch>,
     arguments: Mutex<Option<Arc<Arguments>>>,
 }
@@ -28,7 +28,7 @@ struct Arguments {
     verifier: Mutex<Verifier>,
 }
 
-impl TaskState {
+impl CTaskMemory {
     pub(super) fn new(kernel: &Kernel, scratch: &Arc<Scratch>) -> Result<(Self, u64), Halt> {
         // The probes take about as much again as the task's own inputs and outputs.
         let bytes = Layout::of(&kernel.arguments).map_or(u64::MAX, |layout| layout.memory_bytes().saturating_mul(2));

@@ -18,7 +18,7 @@ use crate::halt::Halt;
 use crate::lock;
 use crate::stop::{Stop, duration};
 
-/// Each may hold a framework in memory, and buffers on the GPU.
+/// The most processes that are kept alive. Each may hold a framework in memory, and buffers on the GPU.
 const MAX_PROCESSES: usize = 4;
 const IDLE_LIMIT: Duration = Duration::from_secs(600);
 /// A process that reports this many failures in a row is replaced, in case the fault is its own.
@@ -75,13 +75,13 @@ impl ProcessPool {
 #[derive(Clone)]
 pub(super) struct PersistentProgram {
     invocation: Invocation,
-    /// The sizes that tell its process from others of the same command.
+    /// Two configurations of one command share a process only if these sizes are equal.
     process_sizes: Values,
-    /// What every request for it holds.
+    /// The keys that every request for this configuration has, such as `config`.
     request: Json,
-    /// Tells it from the others that a process has prepared.
+    /// This configuration's entry in a process's set of prepared ones.
     key: String,
-    /// Holds the files that came with it.
+    /// Keeps the files that a client sent with this configuration.
     _folder: Option<Arc<TempDir>>,
     pool: Arc<ProcessPool>,
 }
@@ -141,7 +141,6 @@ impl PersistentProgram {
         result
     }
 
-    /// Gives the reply.
     fn prepare(&self, entry: &mut PoolEntry, stop: &Stop) -> Result<Json, Halt> {
         let reply = self.ask(
             &mut entry.process,

@@ -97,7 +97,7 @@ pub(super) struct Compilation<'a> {
     pub(super) name: &'a str,
     pub(super) text: &'a str,
     pub(super) flags: &'a Flags,
-    /// Such as `sm_90`.
+    /// The architecture to compile for, such as `sm_90`.
     pub(super) architecture: &'a str,
     /// C++ expressions for the kernel and its variables, whose symbols are wanted.
     pub(super) names: &'a [String],
@@ -109,7 +109,7 @@ pub(super) struct Builder {
     /// Each compiler, or what to do to get it.
     nvrtc: Result<Nvrtc, String>,
     nvcc: Result<Nvcc, String>,
-    /// Such as `sm_90`.
+    /// The architecture to compile for, such as `sm_90`.
     architecture: String,
     scratch: Arc<Scratch>,
     pub(super) cpu: Arc<Cpu>,
@@ -155,7 +155,7 @@ impl Builder {
         })
     }
 
-    /// Our own kernels.
+    /// The cubin of our own kernels: the gate, the clock and the comparison.
     pub(super) fn support(&self, stop: &Stop) -> Result<Arc<BuiltFile>, Halt> {
         let mut slot = lock(&self.support);
         if let Some((cubin, _)) = slot.as_ref().filter(|(cubin, _)| cubin.path.exists()) {

@@ -60,8 +60,8 @@ pub(super) fn advice_on_toolkit(major: u32) -> String {
     )
 }
 
-/// A header of NVIDIA's that this machine lacks is no configuration's fault. A misspelt one still is: it shows by the
-/// rest of its package being in `folders`.
+/// Turns a compile error into `Unfit` if this machine lacks one of NVIDIA's headers. If the rest of that header's
+/// package is in `folders`, its name is misspelt, and the error stays the configuration's.
 pub(super) fn blame(halt: Halt, folders: &[PathBuf], major: u32) -> Halt {
     let Halt::Failed(failure) = &halt else { return halt };
     let Some(header) = missing_in(&failure.error) else { return halt };

@@ -37,7 +37,7 @@ const LIBRARY_OPTIONS: [&str; 6] = [
 #[derive(Clone, Debug, Serialize)]
 pub struct Nvcc {
     pub program: PathBuf,
-    /// Major and minor.
+    /// Its major and minor release, such as `(13, 0)`.
     pub version: (u32, u32),
     /// Whether it has compiled anything. Until it has, an error may be that of a broken installation.
     #[serde(skip)]

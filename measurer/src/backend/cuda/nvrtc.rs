@@ -26,7 +26,7 @@ const FIRST_WITH_CACHE: (u32, u32) = (12, 9);
 #[derive(Clone, Debug, Serialize)]
 pub struct Nvrtc {
     pub library: PathBuf,
-    /// Major and minor.
+    /// Its major and minor release, such as `(13, 0)`.
     pub version: (u32, u32),
     pub header_folders: Vec<PathBuf>,
 }

@@ -57,7 +57,7 @@ pub(super) enum GpuRequest {
 pub struct CudaDriver {
     /// The newest CUDA that it serves, as major and minor.
     pub cuda: (u32, u32),
-    /// Such as 580.65.06.
+    /// The driver's release, such as 580.65.06.
     pub release: Option<String>,
     pub gpus: Vec<Gpu>,
 }
@@ -66,7 +66,7 @@ pub struct CudaDriver {
 pub struct Gpu {
     pub name: String,
     pub uuid: String,
-    /// 90 for sm_90.
+    /// Its compute capability, such as 90 for sm_90.
     pub capability: u32,
     pub memory_bytes: u64,
     pub rated_khz: u32,
@@ -92,7 +92,7 @@ impl Gpu {
     }
 }
 
-/// For one block, or one grid.
+/// The most that one launch may ask of the GPU. All but `grid` are for one block.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct LaunchLimits {
     pub(super) threads: u32,
@@ -166,7 +166,7 @@ pub(super) struct KernelEntry {
 /// What one run found.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Sample {
-    /// For one launch.
+    /// The mean time of one launch.
     pub(super) time_ms: f64,
     /// The mean clock over the timed spans, unless it could not be read.
     pub(super) clock_khz: Option<u32>,

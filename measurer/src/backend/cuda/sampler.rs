@@ -92,7 +92,8 @@ struct GpuSampler {
     /// The checked launch, while it can still serve as a sample.
     first: Option<Sample>,
     fastest_ms: f64,
-    /// Taking samples again did not help, as when a profiler waits in each launch.
+    /// Whether a sample was still delayed after its retakes, as when a profiler waits in each launch. No later sample is
+    /// then taken again.
     is_always_delayed: bool,
     /// The clock of the last sample.
     clock_khz: Option<u32>,

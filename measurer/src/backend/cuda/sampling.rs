@@ -7,10 +7,10 @@ use tunefleet_common::spec::L2;
 const LONG_KERNEL_MS: f64 = 1.0;
 /// A pair of events costs a few microseconds, so launches are batched up to this.
 const BATCH_MS: f64 = 0.25;
-/// NVBench advises at most about 32 launches behind its blocking kernel, since the driver's queue has no stated depth.
-/// Two of ours read the clock.
+/// The most launches behind the gate. NVBench advises at most about 32 behind its blocking kernel, since the driver's
+/// queue has no stated depth, and we add two launches of our own that read the clock.
 const MAX_LAUNCHES: u32 = 30;
-/// Each of these also costs a round trip to the host, and perhaps a flush or a copy.
+/// The most pairs of events in one sample. Each pair costs a round trip to the host, and perhaps a flush or a copy.
 const MAX_SPANS: u32 = 8;
 
 /// The launches of one sample.
@@ -19,7 +19,7 @@ pub struct SamplePlan {
     /// Whether every argument is restored first and outputs are poisoned, for a check.
     pub(super) is_checked: bool,
     pub(super) l2: L2,
-    /// Untimed launches.
+    /// The untimed launches that come first.
     pub warm_ups: u32,
     /// Pairs of events. Before each, buffers that are updated in place are restored, and a cold cache is flushed.
     pub(super) spans: u32,

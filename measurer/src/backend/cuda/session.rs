@@ -24,7 +24,7 @@ use crate::stop::{Stop, duration};
 const WARM_UP_SLICE_MS: u64 = 25;
 /// The first warm-up ends at the rated clock, or after this many slices (1 s) in which the clock did not rise.
 const FLAT_SLICES: u32 = 40;
-/// It never lasts more than this many (5 s).
+/// The first warm-up never lasts more than this many slices (5 s).
 const MAX_SLICES: u32 = 200;
 /// After a dip, an idle GPU gets this many slices to come back.
 const RECOVERY_SLICES: usize = 8;
@@ -35,7 +35,8 @@ const MAX_PAUSE: Duration = Duration::from_secs(3);
 const MPS_TRIES: usize = 10;
 /// A launcher's library is never unloaded, and may keep memory, so a child is replaced once it holds this many.
 const MAX_LAUNCHERS: usize = 128;
-/// A task that finds the GPU sick this often, with no success between, would set it aside for ever.
+/// A task whose start finds the GPU sick this many times in a row is called unfit instead. Otherwise one such task
+/// would keep a healthy GPU out of work for ever.
 const MAX_SICK_STARTS: u32 = 3;
 /// A kernel can be this many times slower under compute-sanitizer.
 const WRAPPED_SLOWDOWN: u32 = 30;

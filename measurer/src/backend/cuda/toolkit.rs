@@ -64,7 +64,7 @@ const PYTHON_LIMIT: Duration = Duration::from_secs(10);
 pub(super) struct Requirements {
     /// A driver loads no code from a later major release.
     pub(super) newest_major: Option<u32>,
-    /// 90 for sm_90.
+    /// The compute capabilities of the visible GPUs, such as 90 for sm_90.
     pub(super) capabilities: BTreeSet<u32>,
 }
 

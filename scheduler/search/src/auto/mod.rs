@@ -32,7 +32,7 @@ use self::pool::CandidatePool;
 use self::transfer::SourceSet;
 use crate::constants::{
     CLIMBING_DRAWS, INITIAL_DRAWS, INITIAL_NON_POWER_COST, INITIAL_TRIALS, MAX_OPEN, MUTANT_DRAWS, MUTATED_CENTRES,
-    PICKS_PER_POOL, RANDOM_DRAWS, SCANNED_CENTRES, SHORTLIST_LEN, TOP_FOCUSED_ONLY_TRIALS,
+    PICKS_PER_POOL, RANDOM_DRAWS, SCANNED_CENTRES, MAX_CARRIED_OVER, TOP_FOCUSED_ONLY_TRIALS,
 };
 use crate::observation::Observation;
 use crate::relative::Relative;
@@ -60,7 +60,7 @@ pub(crate) struct BayesianSearch {
     states: [TransformState; 2],
     forecast: Forecast,
     /// The best candidates of the last pool. They join the next, so that the pool improves over many requests.
-    shortlist: Vec<Config>,
+    carried_over: Vec<Config>,
 }
 
 impl BayesianSearch {
@@ -75,7 +75,7 @@ impl BayesianSearch {
             states: [TargetTransform::TopFocused, TargetTransform::NearLog]
                 .map(|transform| TransformState { transform, fit: None }),
             forecast: Forecast::default(),
-            shortlist: Vec::new(),
+            carried_over: Vec::new(),
         }
     }
 
@@ -105,10 +105,10 @@ impl BayesianSearch {
         let mut pool = CandidatePool::new(&self.space, &self.walk.taken, &mut self.rng);
         let fastest = training.fastest(MUTATED_CENTRES);
         // Fills in the parameters that a source lacks, when its fastest configurations become candidates.
-        let base = fastest.first().copied().or(self.shortlist.first()).cloned();
+        let base = fastest.first().copied().or(self.carried_over.first()).cloned();
         let base = base.unwrap_or_else(|| self.space.parameters().iter().map(|_| 0).collect());
         sources.iter().flat_map(|source| source.fastest(&base)).for_each(|config| pool.add(&config));
-        self.shortlist.iter().for_each(|config| pool.add(config));
+        self.carried_over.iter().for_each(|config| pool.add(config));
         pool.add_random(RANDOM_DRAWS);
         add_local_moves(&mut pool, fastest, MUTANT_DRAWS);
         let ranked = rank(&model, Vec::new(), pool.drain());
@@ -116,7 +116,7 @@ impl BayesianSearch {
         let leaders: Vec<&Config> = ranked.iter().take(MUTATED_CENTRES).map(|(_, config)| config).collect();
         add_local_moves(&mut pool, &leaders, CLIMBING_DRAWS);
         let mut acquisitions: Vec<f32>;
-        (acquisitions, self.shortlist) = rank(&model, ranked, pool.drain()).into_iter().unzip();
+        (acquisitions, self.carried_over) = rank(&model, ranked, pool.drain()).into_iter().unzip();
 
         let expected_gain = acquisitions
             .first()
@@ -125,7 +125,7 @@ impl BayesianSearch {
         let mut picks: Vec<usize> = (0..acquisitions.len().min(count).min(1)).collect();
         // Kriging believer: each pick joins the model before the next is chosen.
         if count > 1 {
-            let encoded = model.encode(&self.shortlist);
+            let encoded = model.encode(&self.carried_over);
             while picks.len() < count.min(acquisitions.len()) {
                 model.add_believed(&encoded, picks[picks.len() - 1]);
                 acquisitions = model.acquisitions(&encoded);
@@ -133,7 +133,7 @@ impl BayesianSearch {
                 picks.extend(left.max_by(|&a, &b| acquisitions[a].total_cmp(&acquisitions[b])));
             }
         }
-        let configs = picks.into_iter().map(|index| self.shortlist[index].clone()).collect();
+        let configs = picks.into_iter().map(|index| self.carried_over[index].clone()).collect();
         // The transforms take turns, except early in a search with related tasks.
         if sources.is_empty() || self.history.len() >= TOP_FOCUSED_ONLY_TRIALS {
             self.states.swap(0, 1);
@@ -155,7 +155,7 @@ fn add_local_moves(pool: &mut CandidatePool<'_>, centres: &[&Config], draws: usi
 fn rank(model: &Surrogate<'_>, mut ranked: Vec<(f32, Config)>, fresh: Vec<Config>) -> Vec<(f32, Config)> {
     ranked.extend(model.acquisitions(&model.encode(&fresh)).into_iter().zip(fresh));
     ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
-    ranked.truncate(SHORTLIST_LEN);
+    ranked.truncate(MAX_CARRIED_OVER);
     ranked
 }
 

@@ -10,8 +10,8 @@ use crate::constants::HALF_TRUST_TRIALS;
 use crate::relative::Relative;
 use crate::surrogate::{Feature, PriorSource, SourceModel, TargetTransform};
 
-/// A task's sources, in a stable order, since the task's kernel has a slope variance for each. It holds none of their
-/// models, so a task that waits for trials keeps no outdated model in memory.
+/// A task's sources, in a stable order, since the task's Gaussian process has a slope variance for each. It holds none
+/// of their models, so a task that waits for trials keeps no outdated model in memory.
 #[derive(Default)]
 pub(super) struct SourceSet(Vec<SourceLink>);
 

@@ -8,6 +8,9 @@
 //!         J(x) = Σᵢ τᵢ · (gᵢ(x) − centreᵢ) / S
 //! ```
 //!
+//! `gᵢ` is source i's predicted score, `τᵢ` its trust, and `centreᵢ` the mean of `gᵢ` over this task's trials. `level` is
+//! the constant that makes the residuals of those trials sum to 0, and `variance` is the variance of their scores.
+//!
 //! The constant 1, `q`, `J` and each `gᵢ − centreᵢ` are also trends in the kernel. So the Gaussian process corrects
 //! each slope from the task's own results, and a source that predicts badly loses its influence.
 

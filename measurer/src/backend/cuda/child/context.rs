@@ -21,7 +21,7 @@ use crate::halt::Halt;
 use crate::kernel::{CheckSpec, Layout, Region, Step};
 
 const CACHED_TASKS: usize = 32;
-/// The host holds about half as much again, for each GPU.
+/// The most GPU memory that the arguments of recent tasks may keep. The host holds copies of them too, for each GPU.
 const MAX_CACHED_BYTES: u64 = 4 << 30;
 
 enum Callable {
@@ -46,22 +46,22 @@ impl ConstantVariable {
     }
 }
 
-struct Loaded {
+struct LoadedImage {
     callable: Callable,
     variables: Vec<ConstantVariable>,
-    /// What it is called on.
+    /// The arguments that the image is called on.
     arguments: Rc<DeviceArguments>,
 }
 
 pub(super) struct GpuContext {
     pub(super) timer: Timer,
     pub(super) comparer: Comparer,
-    /// Holds the kernels of those two.
+    /// Keeps the timer's and the comparer's kernels loaded.
     _support: Module,
     /// The arguments of recent tasks, under their ids.
     cached: Cache<u64, Rc<DeviceArguments>>,
     current: Option<Rc<DeviceArguments>>,
-    loaded: HashMap<u64, Loaded>,
+    loaded: HashMap<u64, LoadedImage>,
 }
 
 impl GpuContext {
@@ -128,7 +128,7 @@ impl GpuContext {
                 Callable::Kernel { function, _module: module, shape, parameters }
             }
         };
-        let loaded = Loaded { callable, variables, arguments };
+        let loaded = LoadedImage { callable, variables, arguments };
         loaded.fill_variables(loaded.arguments.verifier.borrow().image())?;
         self.loaded.insert(image.id, loaded);
         Ok(())
@@ -184,7 +184,7 @@ impl GpuContext {
     }
 }
 
-impl Loaded {
+impl LoadedImage {
     fn fill_variables(&self, block: &[u8]) -> Result<(), Halt> {
         self.variables.iter().try_for_each(|variable| driver::upload(variable.address, &block[variable.bytes.clone()]))
     }

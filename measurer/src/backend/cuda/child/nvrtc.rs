@@ -62,7 +62,7 @@ pub(super) fn compile(request: &CompileRequest) -> Result<Translation, Halt> {
 }
 
 fn compile_with(request: &CompileRequest, options: &[String]) -> Result<Translation, Halt> {
-    let program = Program::new(fs::read(&request.unit).map_err(Halt::cannot("read a source"))?, &request.name)?;
+    let program = NvrtcProgram::new(fs::read(&request.unit).map_err(Halt::cannot("read a source"))?, &request.name)?;
     let expressions = c_strings(&request.expressions)?;
     expressions.iter().try_for_each(|expression| program.add_expression(expression))?;
     let result = program.compile(&c_strings(options)?);
@@ -111,9 +111,9 @@ fn text(bytes: Vec<u8>) -> String {
 }
 
 /// A valid handle. The process compiles one program and is killed, so it is never destroyed.
-struct Program(nvrtcProgram);
+struct NvrtcProgram(nvrtcProgram);
 
-impl Program {
+impl NvrtcProgram {
     fn new(source: Vec<u8>, name: &str) -> Result<Self, Halt> {
         let (source, name) = (c_string(source)?, c_string(name)?);
         // A task's own header of such a name comes first.

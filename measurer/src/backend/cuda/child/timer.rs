@@ -9,9 +9,11 @@ use super::survey;
 use crate::halt::Halt;
 
 const ONE_THREAD: Shape = Shape { block: [1; 3], grid: [1; 3], shared_bytes: 0 };
-/// Queueing a kernel's span takes under a millisecond, unless the driver or the host stalls.
+/// How long the gate waits for the host to queue a kernel's launches. That takes under a millisecond, unless the driver
+/// or the host stalls.
 const KERNEL_GATE_NS: u64 = 50_000_000;
-/// Shorter, because a launcher that waits for the GPU costs this much twice before it is known as one.
+/// The same for a launcher. It is shorter, because a launcher that synchronises stalls for this long twice before we
+/// stop gating it.
 const LAUNCHER_GATE_NS: u64 = 10_000_000;
 /// Eight warps on each multiprocessor keep its arithmetic units busy.
 const LOAD_THREADS: u32 = 256;

@@ -1,0 +1,40 @@
+//! What a backend is asked to compile.
+
+use tunefleet_common::round::Round;
+use tunefleet_common::spec::Job;
+use tunefleet_common::value::Values;
+
+use crate::halt::Halt;
+
+/// One configuration, with all that it takes to measure it.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub(crate) job: &'a Job,
+    pub(crate) sizes: &'a Values,
+    pub(crate) baseline: Option<&'a Values>,
+    pub(crate) values: &'a Values,
+}
+
+impl<'a> Subject<'a> {
+    pub(crate) fn of(round: &'a Round, values: &'a Values) -> Self {
+        Self { job: &round.job, sizes: &round.sizes, baseline: round.baseline.as_ref(), values }
+    }
+
+    /// The sizes and the parameters, which a kernel or a command sees alike.
+    pub(crate) fn definitions(&self) -> Values {
+        self.sizes.iter().chain(self.values).map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    pub(crate) fn wrong_backend(&self) -> Halt {
+        Halt::Unfit(format!("a {} job was sent to another backend", self.job.backend()))
+    }
+}
+
+/// Whether a cached binary may be used.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Build {
+    Cached,
+    /// To learn whether the compiler still works.
+    Fresh,
+}
+

@@ -1,0 +1,100 @@
+"""Compares a candidate's output with the reference's. It is sent to measurers, so it needs only NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+from tunefleet.resident import WrongResult
+
+Array = np.ndarray[Any, Any]
+
+# By the bytes of the coarsest float. A schedule reorders long sums, and so moves the last digits.
+_TOLERANCES = {1: 0.25, 2: 0.05, 4: 1e-3, 8: 1e-9}
+# The part of an integer output that may differ where it was rounded from floats.
+_ROUNDED_PART = 1e-3
+# Values this close to each other, as a fraction, may be one sentinel. `score - 1e4` is not always the same number.
+_SENTINEL_WIDTH = 0.005
+# A sentinel is at least this many times the size of the real values.
+_SENTINEL_FACTOR = 8
+# An output may hold several, as where two masks add up.
+_MAX_SENTINELS = 4
+
+
+def is_float(array: Array) -> bool:
+    return "float" in array.dtype.name
+
+
+def relative_tolerance(arguments: list[Array], tolerance: float | None) -> float:
+    """The user's `tolerance`, or else what the coarsest float among the arguments allows."""
+    float_bytes = [array.dtype.itemsize for array in arguments if is_float(array)]
+    return _TOLERANCES[min(float_bytes, default=8)] if tolerance is None else tolerance
+
+
+def compare(got: Array, wanted: Array, arguments: list[Array], tolerance: float | None) -> None:
+    """Raises `WrongResult` unless `got` is `wanted`, as far as the arguments' precision allows."""
+    RightOutput(wanted, arguments, tolerance).check(got)
+
+
+class RightOutput:
+    """One output of the reference's. On a probe, an element that is not finite is outside the domain, and is skipped."""
+
+    def __init__(self, wanted: Array, arguments: list[Array], tolerance: float | None, is_probe: bool = False) -> None:
+        self.wanted, self._is_probe = wanted, is_probe
+        self._relative = relative_tolerance(arguments, tolerance)
+        self._absolute = self._relative * _typical_magnitude(wanted) if is_float(wanted) else 0.0
+        is_rounded = not is_float(wanted) and any(map(is_float, arguments))
+        self._allowed = int(_ROUNDED_PART * wanted.size) if is_rounded else 0
+        # How much more each element may be off, because it is ill-conditioned.
+        self._slack: Array = np.zeros(())
+
+    def widen(self, perturbed: Array) -> None:
+        """Takes the reference's output for inputs that differ by a rounding error. No candidate is held to less."""
+        with np.errstate(invalid="ignore"):
+            moved = np.nan_to_num(np.abs(perturbed.astype(np.float64) - self.wanted.astype(np.float64)), nan=np.inf)
+        moving = moved[(moved > 0) & np.isfinite(moved)]
+        # An element may have been unmoved by chance, so each float gets the median's slack too.
+        common = np.median(moving) if moving.size and is_float(self.wanted) else 0.0
+        self._slack = np.maximum(self._slack, 2 * (moved + common))
+
+    def accepts(self, got: Array) -> bool:
+        return bool(np.count_nonzero(self._mismatches(got)) <= self._allowed)
+
+    def check(self, got: Array) -> None:
+        wrong = self._mismatches(got)
+        if np.count_nonzero(wrong) > self._allowed:
+            first = int(np.argmax(wrong))
+            raise WrongResult(
+                f"{np.count_nonzero(wrong)} of {wrong.size} elements differ from the unscheduled kernel's; "
+                f"element {first} is {got.flat[first]}, not {self.wanted.flat[first]}"
+            )
+
+    def _mismatches(self, got: Array) -> Array:
+        if got.tobytes() == self.wanted.tobytes():
+            return np.zeros(got.shape, dtype=bool)
+        if not is_float(self.wanted):
+            return np.asarray((got != self.wanted) & (self._slack == 0))
+        got, wanted = got.astype(np.float64), self.wanted.astype(np.float64)
+        with np.errstate(invalid="ignore"):
+            is_close = np.abs(got - wanted) <= self._absolute + self._relative * np.abs(wanted) + self._slack
+        is_same = (got == wanted) | (np.isnan(got) & np.isnan(wanted)) | self._is_probe
+        return np.asarray(~np.where(np.isfinite(wanted), is_close, is_same))
+
+
+def _typical_magnitude(output: Array) -> float:
+    """The median magnitude of the real values, which scales the absolute tolerance.
+
+    Most of an output can be a mask such as -1e9. So where the median is one of many nearly equal values, and far
+    smaller ones exist, those are used in its place.
+    """
+    magnitudes = np.abs(output.astype(np.float64))
+    magnitudes = np.sort(magnitudes[np.isfinite(magnitudes) & (magnitudes > 0)], axis=None)
+    if not magnitudes.size:
+        return 0.0
+    for _ in range(_MAX_SENTINELS):
+        middle = magnitudes[magnitudes.size // 2]
+        alike = np.count_nonzero(np.abs(magnitudes / middle - 1) <= _SENTINEL_WIDTH)
+        smaller = magnitudes[magnitudes < middle / _SENTINEL_FACTOR]
+        if alike < 2 or 4 * alike < magnitudes.size or not smaller.size:
+            break
+        magnitudes = smaller
+    return float(magnitudes[magnitudes.size // 2])
