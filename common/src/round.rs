@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{DeviceClass, RoundId, TaskId};
+use crate::ids::{DeviceClass, MeasurerId, RoundId, TaskId};
 use crate::outcome::Measurement;
 use crate::spec::{BackendKind, Job};
 use crate::value::{Config, Values};
@@ -34,6 +34,29 @@ pub struct Offer {
     pub toolchain: String,
 }
 
+/// Says which measurer gave a result.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MeasurerName {
+    pub id: MeasurerId,
+    /// The machine or pod.
+    pub host: String,
+    /// Its number among the measurers of one process, which is one for each GPU.
+    pub slot: u32,
+}
+
+impl MeasurerName {
+    /// Whether `host` is its host, or the node of a host that is named `NODE/POD`, as the Helm chart's are.
+    pub fn is_on(&self, host: &str) -> bool {
+        self.host.strip_prefix(host).is_some_and(|pod| pod.is_empty() || pod.starts_with('/'))
+    }
+}
+
+impl fmt::Display for MeasurerName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` (slot {})", self.host, self.slot)
+    }
+}
+
 /// A configuration in both forms, so that a measurer needs no search space.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
@@ -50,6 +73,8 @@ pub enum Purpose {
     Finals,
     /// The remeasurement of one fast configuration, sampled as a contender's trial is. It shows the drift between trials.
     SpotCheck,
+    /// Remeasurements of results that came from another measurer or an earlier campaign, sampled as trials are.
+    CrossCheck,
 }
 
 /// Everything that a measurer needs, except the files, which it fetches by hash.
@@ -76,6 +101,9 @@ pub struct Round {
     /// For finals under a time budget: the device time that they may take. Every finalist still gets one sample.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_device_seconds: Option<f64>,
+    /// Measurers that must hand the round back for another to take, such as the one whose result it checks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_for: Vec<MeasurerId>,
 }
 
 /// The measurement of one of a round's candidates.

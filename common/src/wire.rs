@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::ids::{MeasurerId, RoundId, TaskId};
-use crate::round::{Lane, Measured, Offer, Round, RoundEnd};
+use crate::round::{Lane, Measured, MeasurerName, Offer, Round, RoundEnd};
 
 /// Raised when an older release could misread a message. Adding a field that it may ignore does not raise it.
 pub const VERSION: u32 = 2;
@@ -81,6 +81,9 @@ pub struct Report {
     pub task: TaskId,
     pub lane: Lane,
     pub toolchain: String,
+    /// Each report names its sender, since it may reach a new scheduler before any heartbeat does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measurer: Option<MeasurerName>,
     /// First measurements. They are sent as they come.
     pub trials: Vec<Measured>,
     /// Remeasurements. They are sent together, with `end`.

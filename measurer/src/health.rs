@@ -50,7 +50,13 @@ impl HealthChecks {
     }
 
     /// `Ok` if the failures in `round` can be believed. `good` is one of its task's configurations that ran well.
-    pub(crate) fn check_machine(&self, round: &Round, good: Option<&Values>, build: Build, stop: &Stop) -> Result<(), Halt> {
+    pub(crate) fn check_machine(
+        &self,
+        round: &Round,
+        good: Option<&Values>,
+        build: Build,
+        stop: &Stop,
+    ) -> Result<(), Halt> {
         let Some(good) = good else {
             // With nothing to compare against, the task's own failures are all that we know.
             return self.run_known_good(Some(round.task), stop).unwrap_or(Ok(()));

@@ -48,7 +48,7 @@ pub(crate) fn run(
         reported: 0,
     };
     let measured = Pipeline::run(backend, round, stop, |pipeline| match round.purpose {
-        Purpose::Trials | Purpose::SpotCheck => run.trials(pipeline),
+        Purpose::Trials | Purpose::SpotCheck | Purpose::CrossCheck => run.trials(pipeline),
         Purpose::Finals => run.finals(pipeline),
     });
     match measured.and_then(|()| run.clear_held()) {

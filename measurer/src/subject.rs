@@ -37,4 +37,3 @@ pub(crate) enum Build {
     /// To learn whether the compiler still works.
     Fresh,
 }
-

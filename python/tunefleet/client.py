@@ -71,6 +71,10 @@ class Client:
             status = self.status(campaign)
             if notice.is_due(status["trials"]):
                 notice.say(status)
+            if has_ended(status["state"]):
+                # A scheduler of the release before this one sends no warnings.
+                for warning in status.get("warnings", []):
+                    log.warning("campaign `%s`: %s", campaign, warning)
             yield status
             if has_ended(status["state"]):
                 return
@@ -123,6 +127,10 @@ class Client:
 
     def revive(self, campaign: str, task: str) -> None:
         self.request("POST", "campaigns", campaign, "tasks", task, "revive")
+
+    def void(self, host: str) -> None:
+        """Withdraws every result that a machine has given, in all campaigns, and reopens the tasks that rested on them."""
+        self.request("POST", "hosts", host, "void")
 
     def revive_failed(self, campaign: str) -> None:
         """Gives new tries to the tasks that never ran well. The fault may have been a measurer's, and mended since."""

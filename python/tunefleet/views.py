@@ -23,6 +23,8 @@ class TaskStatus(TypedDict):
     best_config: Config | None
     confirmed: bool
     default_ms: float | None
+    speedup_uncertainty: float | None
+    voided: int
     trials_since_gain: int
     gpu_seconds: float
     waits_for_client: bool
@@ -47,6 +49,7 @@ class Status(TypedDict):
     complete: bool
     open_rounds: int
     obstacles: list[str]
+    warnings: list[str]
     models: list[ModelStatus]
     tasks: list[TaskStatus]
 
@@ -60,7 +63,12 @@ class _Error(TypedDict, total=False):
     error: str
 
 
-class Trial(_Files, _Error):
+class _Voided(TypedDict, total=False):
+    voided: bool
+    """Present when the result no longer counts. Its configuration may be measured again."""
+
+
+class Trial(_Files, _Error, _Voided):
     """An entry of a task's cost history."""
 
     index: int

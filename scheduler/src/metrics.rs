@@ -84,6 +84,16 @@ impl MetricsSnapshot {
                 "1 while it takes no work because it fails its checks.",
                 measurer.error.is_some(),
             );
+            labels.flag(
+                "tunefleet_measurer_off",
+                "1 when its times or failures differ from those of its class's other measurers.",
+                measurer.off.is_some(),
+            );
+            labels.set_known(
+                "tunefleet_measurer_time_ratio",
+                "Its times as a multiple of theirs.",
+                measurer.time_ratio,
+            );
         }
     }
 }
@@ -148,7 +158,7 @@ fn record_campaign(status: &Status) {
 
 fn record_task(labels: &Labels, task: &TaskStatus) {
     for outcome in Outcome::ALL {
-        let trials = task.outcomes.get(&outcome).copied().unwrap_or(0);
+        let trials = task.settled_outcomes.as_ref().unwrap_or(&task.outcomes).get(&outcome).copied().unwrap_or(0);
         labels.with("outcome", outcome.as_str()).count("tunefleet_task_trials_total", "First measurements.", trials);
     }
     for reason in RetireReason::ALL {

@@ -66,6 +66,12 @@ CASES = [
         "A measurer on node-1 fails its checks, and takes no work.",
     ),
     ("SickDevice", {'measurer_set_aside{host="node-1", device_class="a100"}': "0x57 1x2"}, None),
+    (
+        "MeasurerOff",
+        {'measurer_off{host="node-1", device_class="a100"}': "0x40 1x19"},
+        "A measurer on node-1 disagrees with the others of its class.",
+    ),
+    ("MeasurerOff", {'measurer_off{host="node-1", device_class="a100"}': "0x57 1x2"}, None),
     ("SlowCommits", commits(quick=90), "Commits to Redis take over half a second, and measurers wait for them."),
     ("SlowCommits", commits(quick=100), None),
 ]
@@ -75,6 +81,7 @@ LABELS = {
     "NoProgress": {"campaign": "bert"},
     "ManyFailures": {"campaign": "bert", "task": "gemm"},
     "SickDevice": {"host": "node-1", "device_class": "a100"},
+    "MeasurerOff": {"host": "node-1", "device_class": "a100"},
 }
 
 

@@ -61,6 +61,14 @@ groups:
           summary: A measurer on {{ $labels.host }} fails its checks, and takes no work.
           runbook: Its log has the failed check. Look at nvidia-smi and the scratch disk on that node, and drain the node if the device is at fault. If nvidia-smi works on the node but not in the pod, delete the pod.
 
+      - alert: TunefleetMeasurerOff
+        expr: max by (job, host, device_class) (tunefleet_measurer_off{job="tunefleet"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A measurer on {{ $labels.host }} disagrees with the others of its class.
+          runbook: "`tunefleet measurers` says how. Its times are corrected and its lone failures voided, so winners are safe for now. Compare its clocks, cooling, driver and neighbours with another node's. If its results cannot be trusted at all, stop it and run `tunefleet void --host` with its name."
+
       - alert: TunefleetSlowCommits
         expr: histogram_quantile(0.99, sum by (job, le) (rate(tunefleet_commit_seconds_bucket{job="tunefleet"}[5m]))) > 0.5
         for: 10m

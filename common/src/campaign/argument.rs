@@ -1,15 +1,16 @@
 //! Reads one argument of a kernel.
 
+use super::data;
 use super::document::{Item, Table};
 use super::error::Read;
 use super::keys::Section;
 use super::scope::Scope;
 use super::store::{Kind, Store};
-use super::data;
 use crate::expr::Expr;
 use crate::ids::FileHash;
 use crate::spec::{
-    Access, Argument, ArgumentChecks, BackendKind, Content, ElementType, ExpectedFile, Fill, InputRange, SpaceSpec, Tolerance,
+    Access, Argument, ArgumentChecks, BackendKind, Content, ElementType, ExpectedFile, Fill, InputRange, SpaceSpec,
+    Tolerance,
 };
 use crate::suggest;
 use crate::value::Value;

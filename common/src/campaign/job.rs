@@ -109,7 +109,6 @@ fn reference<'a>(
     Ok((own_source, own_function))
 }
 
-
 fn timeouts(task: Table<'_>, default: Timeouts) -> Read<Timeouts> {
     Ok(Timeouts {
         compile_seconds: task.optional("compile_timeout", Item::seconds)?.unwrap_or(default.compile_seconds),

@@ -86,4 +86,3 @@ pub(super) fn reference_values(task: Table<'_>, scope: &Scope<'_>, spec: &Arc<Sp
     };
     Ok(config.map(|config| config.values(&spec.parameters)).unwrap_or_default())
 }
-

@@ -60,7 +60,9 @@ fn measure(entry: &Entry, purpose: Purpose, best_ms: Option<f64>) -> Measurement
         Ok(time_ms) => {
             let recorded = if entry.samples_ms.is_empty() { std::slice::from_ref(time_ms) } else { &entry.samples_ms };
             let settles = |samples: &&[f64]| match purpose {
-                Purpose::Trials | Purpose::SpotCheck => Repeats::KERNEL.settles_trial(samples, best_ms),
+                Purpose::Trials | Purpose::SpotCheck | Purpose::CrossCheck => {
+                    Repeats::KERNEL.settles_trial(samples, best_ms)
+                }
                 Purpose::Finals => Repeats::KERNEL.settles_final(samples),
             };
             let taken = (1..recorded.len()).map(|count| &recorded[..count]).find(settles).unwrap_or(recorded);

@@ -11,11 +11,11 @@ use tunefleet_common::value::Values;
 
 use super::audit::ReferenceNotes;
 use super::{Role, Unit};
-use crate::subject::{Build, Subject};
 use crate::cache::Cache;
 use crate::files::{self, Scratch};
 use crate::halt::Halt;
 use crate::lock;
+use crate::subject::{Build, Subject};
 
 const CACHED_TASKS: usize = 64;
 /// Enough that finalists and known-good configurations are seldom compiled twice.

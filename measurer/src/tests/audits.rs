@@ -6,7 +6,8 @@ use super::*;
 
 /// A kernel over 64 floats for which the user gave no range. `V = 0` is its reference.
 fn kernel(harness: &Harness, body: &str) -> Kernel {
-    let source = format!("#include <math.h>\n#include <stdio.h>\nvoid f(int n, const float *x, float *y) {{\n{body}\n}}");
+    let source =
+        format!("#include <math.h>\n#include <stdio.h>\nvoid f(int n, const float *x, float *y) {{\n{body}\n}}");
     let mut kernel = harness.kernel("k.c", &source);
     kernel.arguments[1] = open_input("x", 64);
     kernel
@@ -71,7 +72,8 @@ fn a_kernel_that_saves_its_work_for_later_calls_fails() {
 #[test]
 fn a_finalist_that_is_wrong_in_one_call_of_eight_fails() {
     let harness = Harness::new();
-    let body = "static unsigned calls; int lost = V && ++calls % 8 == 0; while (n--) y[n] = lost && n == 9 ? 0 : x[n] + 1;";
+    let body =
+        "static unsigned calls; int lost = V && ++calls % 8 == 0; while (n--) y[n] = lost && n == 9 ? 0 : x[n] + 1;";
     audit(&harness, kernel(&harness, body), Purpose::Finals).expect(&[(WrongResult, "y[9] is 0.0")]);
 }
 

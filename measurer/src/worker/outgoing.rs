@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use tunefleet_common::ids::{MeasurerId, RoundId};
-use tunefleet_common::round::Lane;
+use tunefleet_common::round::{Lane, MeasurerName};
 use tunefleet_common::wire::{FromMeasurer, Health, News, Presence, Report};
 use uuid::Uuid;
 
@@ -30,6 +30,10 @@ impl<'a> PresenceReporter<'a> {
             since: Instant::now(),
             busy: Duration::ZERO,
         }
+    }
+
+    pub(super) fn name(&self) -> MeasurerName {
+        MeasurerName { id: self.id, host: self.presence.host.clone(), slot: self.presence.slot }
     }
 
     pub(super) fn announce(&mut self) {

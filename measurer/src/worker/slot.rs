@@ -8,7 +8,7 @@ use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use tunefleet_common::ids::TaskId;
-use tunefleet_common::round::{Lane, Measured, Offer, Purpose, Round, RoundEnd};
+use tunefleet_common::round::{Lane, Measured, MeasurerName, Offer, Purpose, Round, RoundEnd};
 use tunefleet_common::spec::BackendKind;
 use tunefleet_common::wire::{Assignment, Health, News, Presence, Report};
 
@@ -31,8 +31,12 @@ const MAX_RECHECK_INTERVAL: Duration = Duration::from_secs(30);
 /// A sick measurer takes work again after this long, even if its recheck still fails. The recheck runs a user's task,
 /// which may itself have broken, as when a licence expires.
 const MAX_TIME_ASIDE: Duration = Duration::from_secs(600);
+/// After handing back several rounds in a row that are meant for others, a measurer pauses so that they can take them.
+const FIRST_YIELD: Duration = Duration::from_millis(10);
+const MAX_YIELD: Duration = Duration::from_secs(2);
 
 pub(super) struct Slot<'a> {
+    name: MeasurerName,
     measurer: Measurer,
     offers: Vec<Offer>,
     uplink: &'a dyn Uplink,
@@ -65,8 +69,15 @@ impl<'a> Slot<'a> {
             found_empty: Default::default(),
             busy_seconds: 0.0,
         };
-        let outgoing = Mutex::new(PresenceReporter::new(uplink, presence));
-        Self { measurer, offers, uplink, outgoing, unfit_for: Mutex::default() }
+        let outgoing = PresenceReporter::new(uplink, presence);
+        Self {
+            name: outgoing.name(),
+            measurer,
+            offers,
+            uplink,
+            outgoing: Mutex::new(outgoing),
+            unfit_for: Mutex::default(),
+        }
     }
 
     pub(super) fn announce(&self) {
@@ -100,15 +111,40 @@ impl<'a> Slot<'a> {
 
     /// Runs rounds until `working` is told to stop, or the measurer must step aside. Gives why, and for how long.
     fn take_rounds(&self, mut lanes: Vec<Lane>, working: &Stop) -> Option<(String, Duration)> {
-        let mut setback = None;
+        let (mut setback, mut pause) = (None, Duration::ZERO);
         while setback.is_none() && !working.requested() {
             let Some(assignment) = self.uplink.next_round(&lanes, working) else { break };
             lock(&self.outgoing).note_empty(lanes.iter().take_while(|lane| **lane != assignment.round.lane));
             // The lane that was served goes last, so that none starves.
             lanes.sort_by_key(|lane| *lane == assignment.round.lane);
-            setback = self.run(&assignment, working);
+            if assignment.round.not_for.contains(&self.name.id) {
+                lock(&self.outgoing).claim(assignment.round.id);
+                self.report(&assignment.round, Vec::new(), Some(RoundEnd::HandedBack));
+                if working.sleep(pause).is_ok() {
+                    pause = (2 * pause).clamp(FIRST_YIELD, MAX_YIELD);
+                }
+            } else {
+                (setback, pause) = (self.run(&assignment, working), Duration::ZERO);
+            }
         }
         setback
+    }
+
+    fn report(&self, round: &Round, results: Vec<Measured>, end: Option<RoundEnd>) {
+        let offer = self.offers.iter().find(|offer| offer.lane == round.lane);
+        let (trials, finals) =
+            if round.purpose == Purpose::Trials { (results, Vec::new()) } else { (Vec::new(), results) };
+        lock(&self.outgoing).report(Report {
+            round: round.id,
+            campaign: round.campaign.clone(),
+            task: round.task,
+            lane: round.lane.clone(),
+            toolchain: offer.map(|offer| offer.toolchain.clone()).unwrap_or_default(),
+            measurer: Some(self.name.clone()),
+            trials,
+            finals,
+            end,
+        });
     }
 
     /// Runs and reports a round. Returns why, and for how long at least, the measurer must step aside.
@@ -120,22 +156,6 @@ impl<'a> Slot<'a> {
             // Should a configuration kill this machine, the scheduler must know who held it.
             self.uplink.flush(CLAIM_WAIT);
         }
-        let offer = self.offers.iter().find(|offer| offer.lane == round.lane);
-        let send = |results: Vec<Measured>, end: Option<RoundEnd>| {
-            let (trials, finals) =
-                if round.purpose == Purpose::Trials { (results, Vec::new()) } else { (Vec::new(), results) };
-            lock(&self.outgoing).report(Report {
-                round: round.id,
-                campaign: round.campaign.clone(),
-                task: round.task,
-                lane: round.lane.clone(),
-                toolchain: offer.map(|offer| offer.toolchain.clone()).unwrap_or_default(),
-                trials,
-                finals,
-                end,
-            });
-        };
-
         let (round_stop, started) = (stop.inner(), Instant::now());
         let (mut unsent, mut sent_at, mut device_seconds) = (Vec::new(), started, 0.0);
         let mut take = |measured: Measured| {
@@ -148,7 +168,7 @@ impl<'a> Slot<'a> {
             }
             let is_batch_full = unsent.len() >= MAX_UNSENT || sent_at.elapsed() >= REPLAY_BATCH;
             if round.purpose == Purpose::Trials && (!is_replay || is_batch_full) {
-                send(mem::take(&mut unsent), None);
+                self.report(round, mem::take(&mut unsent), None);
                 sent_at = Instant::now();
             }
         };
@@ -158,7 +178,7 @@ impl<'a> Slot<'a> {
             // Before the report, so that the work handed back is not planned for this measurer.
             lock(&self.outgoing).set_health(Health::SetAside { error: error.clone() });
         }
-        send(unsent, Some(end));
+        self.report(round, unsent, Some(end));
         setback
     }
 

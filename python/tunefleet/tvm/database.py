@@ -65,7 +65,7 @@ class Records:
                     is_winner = trial["config"] == winner["config"]
                     time_ms = winner["time_ms"] if is_winner else trial["time_ms"]
                     # TVM takes the least time. A first measurement that was lucky must not beat the finals' winner.
-                    if time_ms is not None and (is_winner or time_ms > winner["time_ms"]):
+                    if time_ms is not None and not trial.get("voided") and (is_winner or time_ms > winner["time_ms"]):
                         database.commit_tuning_record(self.load(trial, time_ms, workload, database))
             for name in _FILES:
                 Path(draft, name).replace(folder / name)

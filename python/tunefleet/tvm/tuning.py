@@ -138,6 +138,8 @@ def tune(
             raise
         status, written = client.status(name), records.write(folder, workloads)
 
+    for warning in status["warnings"]:
+        log.warning("%s", warning)
     missing = {
         task["name"]: failed_searches.causes.get(task["name"]) or task["error"] or "no schedule of it was measured"
         for task in status["tasks"]

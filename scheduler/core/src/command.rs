@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::spec::{CampaignSpec, ClientAnswer};
 
-/// A change to one campaign. Repeating one is harmless. A `task` is a name, an alias or an id.
+/// A change to one campaign or, for `Void`, to all of them. Repeating one is harmless. A `task` is a name, an alias or an id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Command {
@@ -38,11 +38,17 @@ pub enum Command {
         task: String,
         answer: ClientAnswer,
     },
+    /// Voids every result that this machine has given so far.
+    Void {
+        host: String,
+    },
 }
 
 impl Command {
+    /// Empty for a command to all campaigns.
     pub fn campaign(&self) -> &str {
         match self {
+            Self::Void { .. } => "",
             Self::Submit(spec) => &spec.name,
             Self::Pause { campaign }
             | Self::Resume { campaign }

@@ -28,7 +28,8 @@ impl Task {
     }
 
     pub fn toolchain(&self, trial: usize) -> Option<&str> {
-        self.toolchain_of(TrialIndex::new(trial))
+        let known = self.toolchains.partition_point(|(from, _)| *from <= trial);
+        Some(&self.toolchains[known.checked_sub(1)?].1)
     }
 
     pub fn ranking(&self) -> Vec<(usize, Timing)> {

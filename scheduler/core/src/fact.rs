@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tunefleet_common::ids::{DeviceClass, RoundId, TaskId};
-use tunefleet_common::outcome::{Measurement, Verdict};
-use tunefleet_common::round::Purpose;
+use tunefleet_common::ids::{DeviceClass, MeasurerId, RoundId, TaskId};
+use tunefleet_common::outcome::{Failure, Measurement, Verdict};
+use tunefleet_common::round::{Lane, MeasurerName, Purpose};
 use tunefleet_common::spec::{CampaignSpec, ClientCandidate};
 use tunefleet_common::value::Config;
 
@@ -26,6 +26,8 @@ pub enum Fact {
     Bound { task: TaskId, device: DeviceClass },
     /// The compiler and driver behind the task's next results.
     Toolchain { task: TaskId, toolchain: String },
+    /// The measurer behind the task's next results. `None` for a result that no measurer gave.
+    Measurer { task: TaskId, measurer: Option<MeasurerName> },
     /// Results copied from an identical task of the campaign `from`. They start this task's history, and count against
     /// no budget.
     Reused { task: TaskId, from: String, results: Vec<ReusedResult> },
@@ -55,8 +57,39 @@ pub enum Fact {
     SpotChecked { task: TaskId, trial: usize, measurement: Measurement },
     /// The task became active, draining or retired.
     Task { task: TaskId, state: TaskState },
-    /// An operator gave the task its whole patience again.
+    /// The task has its whole patience again: an operator revived it, or results that it rested on have changed.
     Revived { task: TaskId },
+    /// The task's latest finals were held at this [check level](tunefleet_common::spec::Job::check_level).
+    Audited { task: TaskId, level: u8 },
+    /// The trial at this place in the task's history failed when it was measured again, so it counts as that failure.
+    Withdrawn { task: TaskId, trial: usize, failure: Failure },
+    /// The result at this place in the task's history was measured again, to compare two measurers or to test a reused
+    /// result. Its first time still stands.
+    CrossChecked { task: TaskId, trial: usize, measurement: Measurement },
+    /// A sample of the task's reused results was measured again, and had not moved.
+    ReuseChecked { task: TaskId },
+    /// The measurer reads `factor` times what the lane's others do, so its times are divided by that. It holds from the
+    /// measurer's result number `from` in this campaign.
+    Corrected { lane: Lane, measurer: MeasurerId, from: u32, factor: f64 },
+    /// The measurer fails configurations that pass elsewhere, so this campaign's rounds go to others.
+    SetAside { lane: Lane, measurer: MeasurerId },
+    /// Some of the task's results no longer count, and their trials go back to the budget. They stay in its history.
+    /// `retry` has the places of those that go into its next rounds; the search may propose the rest again.
+    Voided { task: TaskId, scope: VoidScope, retry: Vec<usize> },
+}
+
+/// Which results are void.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum VoidScope {
+    /// All that this machine measured, remeasurements and reused copies too.
+    Host(String),
+    /// The failures of a measurer that is set aside.
+    FailuresOf(MeasurerId),
+    /// The failure at this place in the history, which another measurer could not repeat.
+    Failure(usize),
+    /// All that were reused, and why they cannot be trusted.
+    Reused(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +97,9 @@ pub struct ReusedResult {
     pub config: Config,
     pub verdict: Verdict,
     pub gain: bool,
+    /// Who measured it, so that voiding that machine reaches this copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measurer: Option<MeasurerName>,
 }
 
 /// Where a campaign stands.

@@ -153,6 +153,7 @@ fn route(command: &Command) -> (Method, String, Vec<u8>) {
             return (Method::POST, format!("{path}/tasks/{}/candidates", encode(task)), body);
         }
         Command::Delete { .. } => return (Method::DELETE, path, Vec::new()),
+        Command::Void { host } => return (Method::POST, format!("/v1/hosts/{}/void", encode(host)), Vec::new()),
         Command::Pause { .. } => "pause".to_owned(),
         Command::Resume { .. } => "resume".to_owned(),
         Command::Cancel { .. } => "cancel".to_owned(),

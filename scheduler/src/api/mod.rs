@@ -6,7 +6,7 @@ mod query;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tunefleet_core::CommandOutcome;
+use tunefleet_core::{Command, CommandOutcome};
 
 pub(crate) use error::ApiError;
 pub(crate) use query::{CampaignList, MeasurerList, Page, Paged, Query};
@@ -19,6 +19,19 @@ pub(crate) const VALIDATION_TIMEOUT: Duration = Duration::from_secs(60);
 /// The answer to a command, which the manual calls a receipt.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CommandResponse {
-    pub(crate) campaign: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    campaign: String,
+    /// In place of the campaign, for `void`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    host: Option<String>,
     pub(crate) result: CommandOutcome,
+}
+
+impl CommandResponse {
+    /// Makes the answer to `command`, once its outcome is known.
+    pub(crate) fn to(command: &Command) -> impl FnOnce(CommandOutcome) -> Self + use<> {
+        let campaign = command.campaign().to_owned();
+        let host = if let Command::Void { host } = command { Some(host.clone()) } else { None };
+        |result| Self { campaign, host, result }
+    }
 }

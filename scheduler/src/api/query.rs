@@ -59,12 +59,16 @@ pub(crate) struct CampaignSummary {
     pub(crate) gpu_seconds: f64,
     pub(crate) latency_ms: f64,
     pub(crate) complete: bool,
+    /// Results that no longer count.
+    #[serde(default)]
+    pub(crate) voided: u64,
 }
 
 impl From<Status> for CampaignSummary {
     fn from(status: Status) -> Self {
         let Status { campaign, state, stop_reason, trials, gpu_seconds, latency_ms, complete, tasks, .. } = status;
-        Self { campaign, state, stop_reason, tasks: tasks.len(), trials, gpu_seconds, latency_ms, complete }
+        let voided = tasks.iter().map(|task| task.voided).sum();
+        Self { campaign, state, stop_reason, tasks: tasks.len(), trials, gpu_seconds, latency_ms, complete, voided }
     }
 }
 

@@ -1,6 +1,8 @@
 //! `status`, `explain` and `list`.
 
-use tunefleet_core::view::format::{count, time};
+use std::collections::BTreeSet;
+
+use tunefleet_core::view::format::{count, settings, time};
 use tunefleet_core::view::{Explanation, Status};
 
 use super::location::CampaignLocation;
@@ -33,7 +35,9 @@ impl ShowStatus {
         }
         let why = access.ask::<Explanation>(&Query::Explain { campaign, task: None })?.why;
         let summary = if access.is_live() { tables::summary } else { tables::summary_when_idle };
-        self.format.print(&status, |status| summary(status, &why))
+        self.format.print(&status, |status| summary(status, &why))?;
+        tables::warn(&status.warnings);
+        Ok(())
     }
 }
 
@@ -71,8 +75,19 @@ impl Explain {
 
 fn explanation(explanation: &Explanation) -> String {
     let mut text = format!("`{}` is {}. {}", explanation.campaign, explanation.state.as_str(), explanation.why);
+    // The tasks' own warnings are shown with them.
+    for warning in explanation.warnings.iter().filter(|warning| !warning.starts_with("task")) {
+        text += &format!("\n  warning: {warning}");
+    }
     for task in &explanation.tasks {
         text += &format!("\n\n{} ({}) is {}. {}", task.name, task.id, task.state.as_str(), task.why);
+        for warning in &task.warnings {
+            text += &format!("\n  warning: {warning}");
+        }
+        for withdrawn in &task.withdrawn {
+            text += &format!("\n  withdrawn at {}: {}", time(withdrawn.time_ms), settings(&withdrawn.config));
+            withdrawn.error.lines().take(ERROR_LINES).for_each(|line| text += &format!("\n    {line}"));
+        }
         for failure in &task.failures {
             text += &format!("\n  {} × {}:", failure.count, failure.outcome);
             failure.error.lines().take(ERROR_LINES).for_each(|line| text += &format!("\n    {line}"));
@@ -134,10 +149,15 @@ impl Measurers {
                     measurer.device_class().to_owned(),
                     backends.join(","),
                     time(1e3 * measurer.busy_seconds),
-                    measurer.state.clone() + &error,
+                    measurer.state.clone()
+                        + &error
+                        + &measurer.off.as_ref().map_or(String::new(), |off| format!("; off: {off}")),
                 ]
             });
-            tables::columns(&["host", ">slot", "device class", "backends", ">busy", "state"], rows)
+            let mut text = tables::columns(&["host", ">slot", "device class", "backends", ">busy", "state"], rows);
+            let warnings: BTreeSet<&String> = list.measurers.iter().flat_map(|measurer| &measurer.warnings).collect();
+            warnings.into_iter().for_each(|warning| text += &format!("\nwarning: {warning}"));
+            text
         })
     }
 }

@@ -20,6 +20,7 @@ mod signals;
 mod submit;
 mod tables;
 mod tune;
+mod void;
 mod what_if;
 
 use std::process::ExitCode;
@@ -81,6 +82,8 @@ enum Action {
     Retire(operate::OnTask),
     /// Give a retired task trials again, with its whole patience
     Revive(operate::OnTask),
+    /// Withdraw every result that a machine gave, and reopen the tasks that rested on them
+    Void(void::Void),
     /// Remove a campaign and its cost histories for good
     Delete(operate::Delete),
     /// Replay a finished TVM run, and show what a stall policy would have saved
@@ -129,6 +132,7 @@ impl Action {
             Self::Cancel(on) => on.run("cancelled", |campaign| Command::Cancel { campaign }),
             Self::Retire(on) => on.run("retired", |campaign, task| Command::Retire { campaign, task }),
             Self::Revive(on) => on.run("revived", |campaign, task| Command::Revive { campaign, task }),
+            Self::Void(void) => void.run(),
             Self::Delete(delete) => delete.run(),
             Self::WhatIf(what_if) => what_if.run(),
             Self::Completions { shell } => completions(shell),

@@ -112,7 +112,7 @@ fn send_and_report(
     verb: &str,
     format: Format,
 ) -> Result<(), Error> {
-    let receipt = CommandResponse { campaign: command.campaign().to_owned(), result: access.command(command)? };
+    let receipt = CommandResponse::to(&command)(access.command(command)?);
     format.print(&receipt, |receipt| match receipt.result {
         CommandOutcome::Unchanged => format!("{subject} did not need to be {verb}; nothing changed."),
         CommandOutcome::Created | CommandOutcome::Changed => format!("{subject} is {verb}."),

@@ -1,6 +1,6 @@
 //! A campaign's progress on standard error: a live table on a terminal, plain lines anywhere else.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -15,6 +15,7 @@ use super::tables;
 
 const REDRAW: Duration = Duration::from_millis(250);
 const TOTAL_LINE: Duration = Duration::from_secs(10);
+const EARLY_WARNINGS: usize = 5;
 const BAR_CELLS: usize = 20;
 /// The table's heading and the lines below it.
 const FRAME_ROWS: usize = 5;
@@ -39,6 +40,9 @@ pub(super) struct Progress {
     total_at: Instant,
     phases: HashMap<TaskId, TaskPhase>,
     obstacles: Vec<String>,
+    started: Instant,
+    /// The tasks' warnings that were shown.
+    warned: HashSet<String>,
 }
 
 impl Progress {
@@ -50,6 +54,8 @@ impl Progress {
             total_at: Instant::now(),
             phases: HashMap::new(),
             obstacles: Vec::new(),
+            started: Instant::now(),
+            warned: HashSet::new(),
         }
     }
 
@@ -59,6 +65,7 @@ impl Progress {
 
     pub(super) fn show(&mut self, status: &Status) {
         self.shown_at = Instant::now();
+        self.warn_early(status);
         let Some(terminal) = &self.terminal else { return self.print_changes(status) };
         let (rows, columns) = terminal.size();
         let lines = frame(status, usize::from(rows).saturating_sub(1), usize::from(columns).saturating_sub(1));
@@ -67,6 +74,17 @@ impl Progress {
         IS_TABLE_SHOWN.store(true, Ordering::Relaxed);
         // A terminal that has gone away must not end the campaign.
         drop(stderr.write_all(format!("\r{text}{ERASE_BELOW}\x1b[{}A", lines.len()).as_bytes()));
+    }
+
+    /// All warnings come at the end. A long run shows the first few sooner, so that a bad check can be mended.
+    fn warn_early(&mut self, status: &Status) {
+        for task in status.tasks.iter().filter(|_| self.started.elapsed() >= TOTAL_LINE) {
+            for warning in &task.warnings {
+                if self.warned.len() < EARLY_WARNINGS && self.warned.insert(warning.clone()) {
+                    tables::warn(&[format!("task `{}`: {warning}", task.name)]);
+                }
+            }
+        }
     }
 
     fn print_changes(&mut self, status: &Status) {

@@ -60,6 +60,7 @@ impl Submit {
         self.format.print(&status, |status| {
             tables::summary(status, &why.map(|explanation| explanation.why).unwrap_or_default())
         })?;
+        tables::warn(&status.warnings);
         tune::require_a_result(&status)
     }
 }

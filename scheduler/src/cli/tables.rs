@@ -1,8 +1,10 @@
 //! A campaign's status, laid out for people.
 
 use comfy_table::{CellAlignment, Table, presets};
-use tunefleet_core::view::format::{count, number, settings, time};
+use tunefleet_core::view::format::{count, number, settings, speedup, time};
 use tunefleet_core::view::{CampaignState, Status, TaskStatus};
+
+use super::output::note;
 
 const MAX_NAME: usize = 40;
 const NOTHING: &str = "-";
@@ -55,7 +57,7 @@ fn row(task: &TaskStatus, longest_name: usize) -> Vec<String> {
         shortened(&task.name, longest_name),
         if task.weight.fract() == 0.0 { task.weight.to_string() } else { number(task.weight) },
         known(task.best_ms.map(time)),
-        known(task.speedup().map(|speedup| format!("{speedup:.2}×"))),
+        known(task.speedup().map(|ratio| speedup(ratio, task.speedup_uncertainty))),
         known(task.gflops.map(number)),
         task.trials.to_string(),
         task.trials_since_gain.to_string(),
@@ -95,7 +97,11 @@ pub(super) fn latency(status: &Status) -> String {
         text += &format!(" (partial: without {})", count(missing as u64, "task"));
     }
     if let Some(default_ms) = status.default_latency_ms {
-        text += &format!(", {:.2}× faster than the defaults' {}", default_ms / status.latency_ms, time(default_ms));
+        text += &format!(
+            ", {} faster than the defaults' {}",
+            speedup(default_ms / status.latency_ms, status.speedup_uncertainty),
+            time(default_ms)
+        );
     }
     text
 }
@@ -151,6 +157,10 @@ fn summary_in_state(status: &Status, state: &str, why: &str) -> String {
             count(reused, "earlier result")
         ));
     }
+    let voided: u64 = status.tasks.iter().map(|task| task.voided).sum();
+    if voided > 0 {
+        totals.push(format!("It leaves out {}; `tunefleet explain` says why.", count(voided, "void result")));
+    }
     let seeded = status.tasks.iter().filter(|task| !task.seeded_from.is_empty()).count() as u64;
     if seeded > 0 {
         totals.push(format!("It has {} seeded from a `history`, whose times are not shown.", count(seeded, "task")));
@@ -158,6 +168,11 @@ fn summary_in_state(status: &Status, state: &str, why: &str) -> String {
     totals.extend((!why.is_empty()).then(|| why.to_owned()));
     sections.push(totals.join("\n"));
     sections.join("\n\n")
+}
+
+/// Writes the warnings to standard error, where they show with `--json` too.
+pub(super) fn warn(warnings: &[String]) {
+    warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
 }
 
 fn winner(task: &TaskStatus) -> String {

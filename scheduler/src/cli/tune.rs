@@ -72,6 +72,7 @@ impl Tune {
         let (ending, (mut status, why)) = (watched?, last?);
         status.obstacles.clear();
         self.format.print(&status, |status| tables::summary_when_idle(status, &why))?;
+        tables::warn(&status.warnings);
         if status.state.has_ended() { require_a_result(&status) } else { ending }
     }
 

@@ -5,7 +5,7 @@ use tunefleet_common::outcome::Outcome;
 use tunefleet_core::view::HistoryEntry;
 
 pub(crate) fn document(history: &[HistoryEntry]) -> Value {
-    let results: Vec<Value> = history.iter().map(result).collect();
+    let results: Vec<Value> = history.iter().filter(|entry| !entry.voided).map(result).collect();
     json!({"schema_version": "1.0.0", "metadata": {"timeunit": "milliseconds"}, "results": results})
 }
 

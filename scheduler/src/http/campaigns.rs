@@ -86,6 +86,10 @@ pub(super) async fn delete(State(api): State<ApiState>, Path(campaign): Path<Str
     api.command(Command::Delete { campaign }).await
 }
 
+pub(super) async fn void(State(api): State<ApiState>, Path(host): Path<String>) -> ApiResult {
+    api.command(Command::Void { host }).await
+}
+
 pub(super) async fn submit(State(api): State<ApiState>, Path(campaign): Path<String>, request: Request) -> ApiResult {
     let body = read_body(request, MAX_SPEC_BYTES).await?;
     let started = Instant::now();

@@ -23,12 +23,9 @@ impl ApiState {
     }
 
     pub(super) async fn command(self, command: Command) -> ApiResult {
-        let campaign = command.campaign().to_owned();
+        let receipt = CommandResponse::to(&command);
         let result = blocking(move || Ok(self.scheduler.command(command)?)).await?;
         let status = if result == CommandOutcome::Created { StatusCode::CREATED } else { StatusCode::OK };
-        Ok(json(
-            status,
-            serde_json::to_string(&CommandResponse { campaign, result }).expect("a receipt has only text keys"),
-        ))
+        Ok(json(status, serde_json::to_string(&receipt(result)).expect("a receipt has only text keys")))
     }
 }

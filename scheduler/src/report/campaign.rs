@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use tunefleet_common::outcome::Outcome;
-use tunefleet_core::view::format::{count, percent, time};
+use tunefleet_core::view::format::{count, percent, speedup, time};
 use tunefleet_core::view::{CampaignReport, FailureCause, LatencyPoint, Status};
 
 use super::chart::{self, Line};
@@ -18,13 +18,19 @@ pub(crate) fn campaign(report: &CampaignReport, mode: PageMode) -> String {
     let content = html! {
         @if mode == PageMode::Live { nav { a href="../" { "All campaigns" } } }
         h1 { (status.campaign) " " span .badge.(status.state.as_str()) { (status.state.as_str()) } }
-        p .why { @for (index, part) in report.explanation.why.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+        p .why { (with_code(&report.explanation.why)) }
+        @for warning in &status.warnings { p .warning { b { "Warning: " } (with_code(warning)) } }
         (totals(status))
         (latency(report))
         (tasks::sections(report))
         (failures(report))
     };
     page(&status.campaign, mode, &content)
+}
+
+/// Text whose parts between backticks are code.
+fn with_code(text: &str) -> Markup {
+    html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 
 fn totals(status: &Status) -> Markup {
@@ -39,7 +45,7 @@ fn totals(status: &Status) -> Markup {
                 (figure(time(status.latency_ms), format!("latency, without {}", count(missing as u64, "task"))))
             }
             @if let Some(default_ms) = status.default_latency_ms {
-                (figure(format!("{:.2}×", default_ms / status.latency_ms), format!("against the defaults’ {}", time(default_ms))))
+                (figure(speedup(default_ms / status.latency_ms, status.speedup_uncertainty), format!("against the defaults’ {}", time(default_ms))))
             }
             (figure(status.trials.to_string(), status.budget.trials.map_or("trials".to_owned(), |limit| format!("of {limit} trials"))))
             (figure(time(1e3 * status.gpu_seconds), format!("device time, in {} of running", time(1e3 * status.wall_seconds))))

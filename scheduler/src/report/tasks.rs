@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use tunefleet_common::spec::BackendKind;
-use tunefleet_core::view::format::{count, number, percent, settings, time};
+use tunefleet_core::view::format::{count, number, percent, settings, speedup, time};
 use tunefleet_core::view::{CampaignReport, TaskPhase, TaskStatus};
 
 use super::{chart, headings};
@@ -59,9 +59,9 @@ fn task_row(row: &TaskRow<'_>, widest: f64) -> Markup {
         tr data-task=(searchable(task)) {
             td .name { (task.name) @if task.weight != 1.0 { small { " ×" (if task.weight.fract() == 0.0 { task.weight.to_string() } else { number(task.weight) }) } } }
             td .shares { (bar("line0", row.latency_share)) (bar("line1", row.trial_share)) }
-            td { (chart::sparkline(row.curve, task.trials + task.reused, task.state == TaskPhase::Retired)) }
+            td { (chart::sparkline(row.curve, task.trials + task.reused + task.voided, task.state == TaskPhase::Retired)) }
             td .number { (task.best_ms.map_or("none".to_owned(), time)) }
-            td .number { @if let Some(speedup) = task.speedup() { (format!("{speedup:.2}×")) } }
+            td .number { @if let Some(ratio) = task.speedup() { (speedup(ratio, task.speedup_uncertainty)) } }
             td .number { (task.trials) @if task.reused > 0 { br; small { "+ " (count(task.reused, "reused result")) } } }
             td .number { (task.trials_since_gain) }
             td title=(row.why) { span .badge.(task.state.as_str()) { (task.state.as_str()) } @if let Some(reason) = task.reason { " " (reason.as_str()) } }

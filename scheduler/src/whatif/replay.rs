@@ -132,6 +132,7 @@ impl<'a> Replayer<'a> {
             Measured::new(candidate.config, Measurement::new(verdict, 0.0, 0.0))
         });
         Report {
+            measurer: None,
             round: round.id,
             campaign: round.campaign,
             task: round.task,

@@ -54,6 +54,7 @@ fn step_scheduler(scheduler: &mut Scheduler, queue: &mut VecDeque<Round>) {
 fn report(round: Round, kernel: &SimKernel, rng: &mut ChaCha8Rng) -> News {
     let measure = |candidate: &Candidate| result_of(kernel, &candidate.config, round.purpose, rng);
     News::Report(Report {
+        measurer: None,
         trials: round.candidates.iter().filter_map(measure).collect(),
         round: round.id,
         campaign: round.campaign,

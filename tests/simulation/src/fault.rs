@@ -27,6 +27,11 @@ pub enum Fault {
         measurer: usize,
         seconds: f64,
     },
+    /// From now on its times are this multiple of the true ones, and it does not notice.
+    Skew {
+        measurer: usize,
+        reads: f64,
+    },
     /// The leading scheduler dies, and is started again this much later.
     KillLeader {
         seconds: f64,
@@ -59,6 +64,7 @@ impl World {
             Fault::Kill { measurer } => self.kill(measurer),
             Fault::Freeze { measurer, seconds } => self.measurers[measurer].frozen_until = self.events.later(seconds),
             Fault::Sicken { measurer, seconds } => self.measurers[measurer].sick_until = self.events.later(seconds),
+            Fault::Skew { measurer, reads } => self.measurers[measurer].machine.reads = reads,
             Fault::KillLeader { seconds } => {
                 self.end_term(leader);
                 self.drivers[leader].frozen_until = self.events.later(seconds);

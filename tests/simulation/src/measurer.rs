@@ -6,7 +6,7 @@ use std::time::Duration;
 use rand::Rng;
 use tunefleet_common::ids::{DeviceClass, MeasurerId};
 use tunefleet_common::outcome::{Failure, Measurement, Outcome, Timing, Verdict};
-use tunefleet_common::round::{Lane, Measured, Offer, Purpose, RoundEnd};
+use tunefleet_common::round::{Lane, Measured, MeasurerName, Offer, Purpose, RoundEnd};
 use tunefleet_common::spec::{BackendKind, Job};
 use tunefleet_common::value::Config;
 use tunefleet_common::wire::{Assignment, FromMeasurer, Health, News, PRESENCE_INTERVAL, Presence, Report};
@@ -19,6 +19,8 @@ use crate::{Behaviour, SimKernel, World, index_of};
 const REBOOT_SECONDS: f64 = 5.0;
 const INSTANT_SECONDS: f64 = 1e-4;
 const REPLAY_BATCH: Duration = Duration::from_secs(1);
+const FIRST_YIELD_SECONDS: f64 = 0.01;
+const MAX_YIELD_SECONDS: f64 = 2.0;
 const TRIAL_SAMPLES: u32 = 4;
 const FINAL_SAMPLES: u32 = 32;
 
@@ -29,11 +31,15 @@ pub struct SimMachine {
     pub parallelism: u32,
     /// Every configuration fails on it, and it has no self-test to show why.
     pub is_broken: bool,
+    /// Its times as a multiple of the true ones.
+    pub reads: f64,
+    /// It alone fails the configurations whose numbers are multiples of this.
+    pub fails_every: Option<u32>,
 }
 
 impl SimMachine {
     pub fn of_class(class: &str) -> Self {
-        Self { class: DeviceClass::new(class), parallelism: 1, is_broken: false }
+        Self { class: DeviceClass::new(class), parallelism: 1, is_broken: false, reads: 1.0, fails_every: None }
     }
 
     fn lanes(&self) -> Vec<Lane> {
@@ -64,6 +70,8 @@ pub(crate) enum MeasurerEvent {
     Start(Box<Assignment>),
     /// The candidate at hand is measured.
     Step,
+    /// Its pause after handing back a round is over.
+    Fetch,
     Terminate,
 }
 
@@ -78,6 +86,7 @@ pub(crate) struct SimMeasurer {
     /// When it last became busy or idle.
     since: Duration,
     busy: Duration,
+    yield_seconds: f64,
     pub(crate) is_alive: bool,
     pub(crate) frozen_until: Duration,
     pub(crate) sick_until: Duration,
@@ -134,6 +143,7 @@ impl World {
             work: None,
             since: self.events.now,
             busy: Duration::ZERO,
+            yield_seconds: 0.0,
             is_alive: true,
             frozen_until: Duration::ZERO,
             sick_until: Duration::ZERO,
@@ -159,6 +169,7 @@ impl World {
             MeasurerEvent::Heartbeat => self.heartbeat(index),
             MeasurerEvent::Start(assignment) => self.start(index, *assignment),
             MeasurerEvent::Step => self.step(index),
+            MeasurerEvent::Fetch => self.fetch(index),
             MeasurerEvent::Terminate => {
                 self.report(index, Some(RoundEnd::HandedBack));
                 self.send(index, News::Goodbye);
@@ -202,10 +213,19 @@ impl World {
         measurer.presence.found_empty.extend(passed_over.cloned());
         measurer.lanes.sort_by_key(|lane| *lane == assignment.round.lane);
         measurer.since = now;
+        let is_for_others = assignment.round.not_for.contains(&measurer.id);
+        let pause_seconds = measurer.yield_seconds;
+        measurer.yield_seconds =
+            if is_for_others { (2.0 * pause_seconds).clamp(FIRST_YIELD_SECONDS, MAX_YIELD_SECONDS) } else { 0.0 };
         measurer.work =
             Some(RoundInProgress { assignment, done: 0, device_seconds: 0.0, unsent: Vec::new(), sent_at: now });
         self.send(index, News::Claim(id));
-        self.plan_step(index);
+        if is_for_others {
+            self.report(index, Some(RoundEnd::HandedBack));
+            self.events.after(pause_seconds, SimEvent::Measurer(index, MeasurerEvent::Fetch));
+        } else {
+            self.plan_step(index);
+        }
     }
 
     fn plan_step(&mut self, index: usize) {
@@ -235,8 +255,15 @@ impl World {
             self.events.after(REBOOT_SECONDS, SimEvent::Join(measurer.machine.clone()));
             return self.kill(index);
         };
-        if measurer.machine.is_broken {
-            measured.measurement.verdict = Verdict::Failed(Failure::new(Outcome::LaunchError, "no device"));
+        let (machine, verdict) = (&measurer.machine, &mut measured.measurement.verdict);
+        match verdict {
+            _ if machine.is_broken => *verdict = Verdict::Failed(Failure::new(Outcome::LaunchError, "no device")),
+            _ if is_replay => {}
+            _ if machine.fails_every.is_some_and(|every| index_of(config).is_multiple_of(every)) => {
+                *verdict = Verdict::Failed(Failure::new(Outcome::WrongResult, "a bit flipped"));
+            }
+            Verdict::Timed(timing) => timing.time_ms *= machine.reads,
+            Verdict::Failed(_) => {}
         }
         let class = if is_replay { DeviceClass::any() } else { measurer.machine.class.clone() };
         self.checker.measured(round, &measured, class);
@@ -269,6 +296,7 @@ impl World {
             task: round.task,
             lane: round.lane.clone(),
             toolchain: "model".into(),
+            measurer: Some(MeasurerName { id: measurer.id, host: measurer.presence.host.clone(), slot: 0 }),
             trials,
             finals,
             end,

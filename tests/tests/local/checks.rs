@@ -23,7 +23,8 @@ fn kernel(folder: &Folder, default: u32, [x, coarse, fine]: [&str; 3]) -> String
 }
 
 fn write_npy(folder: &Folder, name: &str, values: &[f32]) {
-    let header = format!("{:117}\n", format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({},), }}", values.len()));
+    let header =
+        format!("{:117}\n", format!("{{'descr': '<f4', 'fortran_order': False, 'shape': ({},), }}", values.len()));
     let data: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
     folder.write(name, [b"\x93NUMPY\x01\x00\x76\x00", header.as_bytes(), &data].concat());
 }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tunefleet_common::ids::{DeviceClass, MeasurerId};
-use tunefleet_common::round::Lane;
+use tunefleet_common::round::{Lane, MeasurerName};
 use tunefleet_common::spec::BackendKind;
 use tunefleet_common::wire::{Health, Presence};
 
@@ -49,7 +49,15 @@ pub(crate) struct LaneCapacity {
     /// The most compilers that any of them runs at once.
     pub(crate) parallelism: u32,
     pub(crate) toolchains: BTreeSet<String>,
+    /// In the order of their ids.
+    pub(crate) members: Vec<MeasurerName>,
     hosts: BTreeSet<String>,
+}
+
+impl LaneCapacity {
+    pub(crate) fn is_live(&self, measurer: MeasurerId) -> bool {
+        self.members.binary_search_by_key(&measurer, |member| member.id).is_ok()
+    }
 }
 
 #[derive(Default)]
@@ -118,8 +126,8 @@ impl Fleet {
         }
         self.capacity.clear();
         self.class_depth.clear();
-        for LiveMeasurer { presence, .. } in
-            self.members.values().filter(|member| member.presence.health == Health::Ready)
+        for (&id, LiveMeasurer { presence, .. }) in
+            self.members.iter().filter(|(_, member)| member.presence.health == Health::Ready)
         {
             let depth = presence.rounds_at_once.clamp(1, MAX_ROUNDS_AT_ONCE) as usize + 1;
             for offer in &presence.offers {
@@ -128,6 +136,7 @@ impl Fleet {
                 capacity.depth += depth;
                 capacity.parallelism = capacity.parallelism.max(offer.parallelism.clamp(1, MAX_PARALLELISM));
                 capacity.toolchains.insert(offer.toolchain.clone());
+                capacity.members.push(MeasurerName { id, host: presence.host.clone(), slot: presence.slot });
                 capacity.hosts.insert(presence.host.clone());
             }
             for class in presence.offers.iter().map(|offer| &offer.lane.device).collect::<BTreeSet<_>>() {

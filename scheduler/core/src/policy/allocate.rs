@@ -10,8 +10,9 @@
 //! With no budget it is running time. Counting the `k` open trials as fruitless lowers a task's score with each round
 //! that it is granted, which spreads a fleet's rounds over the tasks without waiting for results.
 //!
-//! A task with no valid result has no share, so it cannot be scored. It goes first, because the model's latency is
-//! unknown without it. Once it has failed the campaign's mean number of trials, it goes last.
+//! A task with no valid result has no share, so it cannot be scored. It goes first, one round at a time, because
+//! the model's latency is unknown without it. It goes last while that round is open, and for good once it has failed 8
+//! trials or the campaign's mean number for a task, whichever is more.
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -100,7 +101,7 @@ impl<'a> Allocator<'a> {
 
     pub(crate) fn priority(&self, input: &AllocationInput<'_>) -> Priority {
         let task = input.task;
-        let tries = task.history.len() as u64 + input.pending_trials;
+        let tries = task.results() + input.pending_trials;
         match (self.kind, task.best_ms()) {
             _ if tries == 0 => Priority::NoResultYet(0.0),
             (AllocatorKind::RoundRobin, _) => Priority::Score(-((task.round_ends.len() + input.pending_rounds) as f64)),

@@ -32,7 +32,7 @@ pub(super) fn group_rates(campaign: &Campaign) -> HashMap<&str, f64> {
 
 /// The expected cut in the task's best time from one trial, as a fraction of it.
 pub(super) fn gain(task: &Task, best_ms: f64, pending: u64, rates: &HashMap<&str, f64>) -> f64 {
-    let trials = task.history.len() as f64;
+    let trials = task.results() as f64;
     let rounds = task.round_ends.len();
     let backward = match task.round_totals(BACKWARD_ROUNDS) {
         Some(RoundTotals { trials: trials_then, best_ms: Some(best_then) }) => {

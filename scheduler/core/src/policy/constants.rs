@@ -13,15 +13,15 @@
 
 /// The gain scale of a task that shows no other sign of more to gain. Chosen on recordings.
 pub(super) const BASE_SCALE: f64 = 0.04;
-/// The base scale is halved after this many trials without a real gain. Chosen on recordings.
-pub(super) const BASE_HALF_LIFE: f64 = 256.0;
-/// The base scale is at most this fraction of the range of the task's times, so a flat task expects little. Chosen on
-/// recordings.
-pub(super) const BASE_PER_RANGE: f64 = 0.1;
+/// After `t` trials without a real gain, the base scale is divided by `1 + t / this`. Chosen on recordings.
+pub(super) const BASE_FADE_TRIALS: f64 = 256.0;
+/// The base scale is at most this fraction of the gap between the task's best time and the geometric mean of its times,
+/// so a flat task expects little. Chosen on recordings.
+pub(super) const BASE_PER_GAP: f64 = 0.1;
 /// The base scale of the flattest task, which may still hide one fast configuration. Chosen on recordings.
 pub(super) const MIN_BASE_SCALE: f64 = 0.002;
 /// Fewer valid results than this cannot show that a task is flat. Chosen on recordings.
-pub(super) const MIN_RESULTS_FOR_RANGE: u64 = 8;
+pub(super) const MIN_RESULTS_FOR_GAP: u64 = 8;
 /// The fraction of the gain over the later half of the history that is expected again. Chosen on recordings.
 pub(super) const PROGRESS_WEIGHT: f64 = 0.25;
 /// The cap on the progress and the spacing, and the value of either while there are too few results to compute it.
@@ -50,8 +50,8 @@ pub(super) const SIMILARITY_SLACK: f64 = 2.0;
 
 // Retiring a task, in `patience`.
 
-/// A trial is worth making if this many like it, for each of the campaign's tasks, would cut the objective by
-/// `min_gain`. Chosen on recordings; 200 and 300 have also been in use. More tunes longer.
+/// The 250 in `θ = ε / (250 · T)`: a trial is worth making if, at its expected gain, 250 trials for each task would cut
+/// the objective by `min_gain`. Chosen on recordings; 200 and 300 have also been in use. A greater number tunes longer.
 pub(super) const PAYBACK_TRIALS: f64 = 250.0;
 /// Stands in for a smaller `min_gain`, since with 0 `auto` patience would never run out. A judgement.
 pub(super) const MIN_GAIN_FLOOR: f64 = 0.001;
@@ -59,8 +59,8 @@ pub(super) const MIN_GAIN_FLOOR: f64 = 0.001;
 pub(super) const MIN_TASK_PATIENCE: u64 = 4;
 /// Hysteresis: a stalled task becomes active again only at this multiple of the threshold that retired it, since each
 /// return costs another round of finals. A judgement.
-pub(super) const REVIVAL_FACTOR: f64 = 1.5;
-/// A task whose mean time is within this many `min_gain`s of its best is a dead end. A judgement.
+pub(super) const REACTIVATION_FACTOR: f64 = 1.5;
+/// A task whose geometric mean time is within this many `min_gain`s of its best is a dead end. A judgement.
 pub(super) const DEAD_END_GAINS: f64 = 5.0;
 /// The patience of a dead end, however much it weighs. A judgement.
 pub(super) const DEAD_END_PATIENCE: u64 = 32;
@@ -85,6 +85,8 @@ pub(super) const MIN_CAMPAIGN_PATIENCE: u64 = 200;
 pub(super) const GUESSED_TRIAL_SECONDS: f64 = 0.1;
 /// The greatest fraction of a time budget that is kept back for finals. A judgement.
 pub(super) const MAX_FINALS_FRACTION: f64 = 0.2;
+/// The same, where even the shortest finals need more than that. A judgement.
+pub(super) const MAX_SHORTEST_FINALS_FRACTION: f64 = 0.5;
 /// How long a round should take: short enough for fair shares, pause and cancel to act soon, and long enough to hide a
 /// message's round trip. A judgement.
 pub(super) const ROUND_SECONDS: f64 = 5.0;
@@ -102,8 +104,9 @@ pub(super) const BLIND_SEARCH_DIVISOR: u64 = 4;
 /// Two times differ if they lie this many standard errors apart. The usual convention, about 95% for normal errors; not
 /// fitted.
 pub(super) const STANDARD_ERRORS: f64 = 2.0;
-/// A gain above this fraction is real, however widely the samples scatter. A judgement.
-pub(super) const MAX_NOISE: f64 = 0.25;
+/// A gain above this fraction is real, however widely the samples scatter. Measurers audit the finalists that far
+/// behind the fastest, so that any winner of a tie has been audited. A judgement.
+pub(super) const MAX_NOISE: f64 = tunefleet_common::outcome::WIDEST_TIE;
 /// The first spot check comes after this many results. A judgement.
 pub(super) const FIRST_SPOT_CHECK_AFTER: usize = 16;
 /// While drift is suspected, spot checks come this many trials apart. A judgement.
@@ -119,3 +122,40 @@ pub(super) const MAX_FASTEST_FINALISTS: usize = 4;
 pub(super) const FINALS_MARGIN: f64 = 0.1;
 /// At most this many configurations enter the finals because they ran at a lower clock than the best. A judgement.
 pub(super) const MAX_HANDICAPPED_FINALISTS: usize = 8;
+/// The samples that a finalist gets from a measurer, for a kernel and for a command. Only the estimate of the finals'
+/// cost uses them.
+pub(super) const FINAL_KERNEL_SAMPLES: f64 = 31.0;
+pub(super) const FINAL_COMMAND_SAMPLES: f64 = 7.0;
+/// A slow kernel gets only as many as add up to this time, and at least [`MIN_FINAL_SAMPLES`]. The measurer's rule too.
+pub(super) const ENOUGH_KERNEL_MS: f64 = 2000.0;
+pub(super) const MIN_FINAL_SAMPLES: f64 = 5.0;
+/// When time is short, finalists are dropped until each can have this many samples. The fewest whose median survives
+/// one disturbance.
+pub(super) const SAMPLES_WORTH_A_PLACE: f64 = 3.0;
+
+// Comparing measurers, in `agreement`. The simulation's `measurers` scenarios show the effect of these.
+
+/// Two measurers agree if their times are within this fraction. The finals sort out smaller differences. A judgement.
+pub(super) const MIN_BIAS: f64 = 0.05;
+/// On a noisy fleet they agree within this multiple of the lower quartile of the other measurers' gaps. For normal
+/// errors that is about two standard deviations. Chosen in the simulation, for few false alarms.
+pub(super) const BIAS_PER_QUARTILE: f64 = 6.0;
+/// A measurer is off when this many of its latest [`COMPARISON_WINDOW`] comparisons disagree alike. A judgement.
+pub(super) const COMPARISONS_FOR_A_VERDICT: usize = 4;
+pub(super) const COMPARISON_WINDOW: usize = 5;
+/// A new measurer is compared this often, so that one peer with the same fault does not clear it. A judgement.
+pub(super) const FIRST_COMPARISONS: usize = 2;
+/// After that it is compared each time that its results double, within these intervals. A judgement.
+pub(super) const MIN_COMPARISON_INTERVAL: u32 = 16;
+pub(super) const MAX_COMPARISON_INTERVAL: u32 = 128;
+/// The cross-checks that doubts about one measurer may cost, before more of its results earn it more. A judgement.
+pub(super) const SPARE_CROSS_CHECKS: u32 = 6;
+/// A measurer is set aside when this many of its failures have passed elsewhere. A judgement.
+pub(super) const LONE_FAILURES_FOR_A_VERDICT: usize = 3;
+
+// Checking reused results, in `reuse`.
+
+/// How many reused times are measured again. A judgement.
+pub(super) const REUSE_SAMPLE: usize = 6;
+/// A reused time has moved if it is off by this fraction, plus the noise. A judgement.
+pub(super) const MIN_MOVE: f64 = 0.1;

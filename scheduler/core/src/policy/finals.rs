@@ -6,21 +6,47 @@
 use tunefleet_common::outcome::{Timing, clock_handicap};
 use tunefleet_common::spec::BackendKind;
 
-use super::constants::{FINALS_MARGIN, MAX_FASTEST_FINALISTS, MAX_HANDICAPPED_FINALISTS};
+use super::constants::{
+    ENOUGH_KERNEL_MS, FINAL_COMMAND_SAMPLES, FINAL_KERNEL_SAMPLES, FINALS_MARGIN, MAX_FASTEST_FINALISTS,
+    MAX_HANDICAPPED_FINALISTS, MIN_FINAL_SAMPLES, SAMPLES_WORTH_A_PLACE,
+};
 use super::cost::Cost;
 use super::noise;
 use crate::state::{Task, TimedTrial, TrialIndex};
 
 /// False for a replay, since a recording would give the same time again.
-pub(super) fn is_remeasurable(task: &Task) -> bool {
+pub(crate) fn is_remeasurable(task: &Task) -> bool {
     task.spec.job.backend() != BackendKind::Replay
 }
 
-/// Whether the task has a best configuration that has not been through finals, or a new rival for it that ran at a
-/// lower clock.
+/// Whether the task has a best configuration that has not been through finals with today's checks, or a new rival for it
+/// that ran at a lower clock or was faster on another measurer.
 pub(crate) fn are_due(task: &Task) -> bool {
-    let has_new_rival = || handicapped(task).iter().any(|trial| trial.get() >= task.length_at_finals);
-    is_remeasurable(task) && task.best.is_some_and(|best| !best.after_finals || has_new_rival())
+    let has_new_rival = || {
+        handicapped(task).iter().any(|trial| trial.get() >= task.length_at_finals)
+            || (task.is_confirmed() && faster_elsewhere(task).is_some())
+    };
+    is_remeasurable(task) && task.best.is_some_and(|best| !best.after_finals || lacks_checks(task) || has_new_rival())
+}
+
+/// Whether the task's latest finals checked outputs less deeply than finals do now.
+pub(crate) fn lacks_checks(task: &Task) -> bool {
+    task.check_level < task.spec.job.check_level()
+}
+
+/// A trial that was never a finalist, and whose cross-check beat the best time. Its own measurer may read high, and
+/// have too few results to be corrected.
+pub(crate) fn faster_elsewhere(task: &Task) -> Option<TrialIndex> {
+    let best = task.best?.timing;
+    let is_rival = |trial: TrialIndex, again: Timing| {
+        let is_own = task.history[trial].timing().is_some() && trial.get() >= task.reused;
+        is_own && !task.finals.contains_key(&trial) && noise::beats(again, best, noise::between(task, again, best))
+    };
+    let timed = task.cross_checks.iter().filter_map(|(&trial, result)| Some((trial, result.corrected_timing()?)));
+    timed
+        .filter(|&(trial, again)| is_rival(trial, again))
+        .min_by(|a, b| a.1.time_ms.total_cmp(&b.1.time_ms))
+        .map(|rival| rival.0)
 }
 
 /// The trials that ran at a lower clock than the best did, and could match it at its clock; the likeliest first. A
@@ -37,28 +63,72 @@ fn handicapped(task: &Task) -> Vec<TrialIndex> {
     rivals.into_iter().take(MAX_HANDICAPPED_FINALISTS).map(|(_, trial)| trial).collect()
 }
 
-/// Roughly what the task's finals take, where it has any.
-pub(crate) fn cost(task: &Task) -> Option<Cost> {
-    let best = &task.history[task.best.filter(|_| is_remeasurable(task))?.trial_index()];
-    let finalists = (MAX_FASTEST_FINALISTS + 1).min(task.history.len()) as f64;
-    Some(Cost { device_seconds: finalists * best.device_seconds, compile_seconds: finalists * best.compile_seconds })
+/// Roughly what a task's finals take.
+pub(crate) struct FinalsCost {
+    pub(crate) whole: Cost,
+    /// With one sample each for two finalists.
+    pub(crate) shortest: Cost,
 }
 
-/// The finalists: first the best so far, then its close rivals, those that a lower clock held back, the last finals'
-/// winner and the default.
+/// What one sample of the best configuration cost, with its part of the start. For a command that is slow to start,
+/// this is far more than the time that it reports.
+fn sample_seconds(task: &Task) -> Option<f64> {
+    let best = &task.history[task.best.filter(|_| is_remeasurable(task))?.trial_index()];
+    Some(best.device_seconds / f64::from(best.timing()?.samples.max(1)))
+}
+
+/// `None` where the task has no finals.
+pub(crate) fn cost(task: &Task) -> Option<FinalsCost> {
+    let (best, sample_seconds) = (task.best?, sample_seconds(task)?);
+    let samples = match task.spec.job.backend() {
+        BackendKind::Command => FINAL_COMMAND_SAMPLES,
+        _ => (ENOUGH_KERNEL_MS / best.timing.time_ms).clamp(MIN_FINAL_SAMPLES, FINAL_KERNEL_SAMPLES),
+    };
+    let of = |finalists: usize, samples: f64| {
+        let finalists = task.results().min(finalists as u64) as f64;
+        let compile_seconds = finalists * task.history[best.trial_index()].compile_seconds;
+        Cost { device_seconds: finalists * samples * sample_seconds, compile_seconds }
+    };
+    Some(FinalsCost { whole: of(MAX_FASTEST_FINALISTS + 1, samples), shortest: of(2, 1.0) })
+}
+
+/// The finalists: first the best so far, then its close rivals, those that a lower clock or their measurer may have
+/// held back, the last finals' winner and the default.
 pub(crate) fn finalists(task: &Task) -> Vec<TrialIndex> {
     let Some(best) = task.best else { return Vec::new() };
     let is_close = |timing: Timing| {
         timing.time_ms <= best.timing.time_ms * (1.0 + FINALS_MARGIN + noise::between(task, timing, best.timing))
     };
+    let ranking = task.ranked_trials();
     // The runner-up is always there, in case the best's first time was a fluke.
-    let fastest = task.ranked_trials().into_iter().take(MAX_FASTEST_FINALISTS).enumerate();
+    let fastest = ranking.iter().take(MAX_FASTEST_FINALISTS).enumerate();
     let rivals = fastest.filter(|(place, rival)| *place < 2 || is_close(rival.timing)).map(|(_, rival)| rival.trial);
+    // So is the fastest from any other measurer, in case the best's measurer reads low.
+    let measurer_of = |trial: TrialIndex| task.latest_origin_of(trial).measurer_id();
+    let from_another = ranking.iter().map(|rival| rival.trial).find(|&trial| {
+        measurer_of(trial).zip(measurer_of(best.trial_index())).is_some_and(|(its, leaders)| its != leaders)
+    });
+    let held_back = handicapped(task).into_iter().chain(from_another);
     let mut finalists = vec![best.trial_index()];
-    for trial in rivals.chain(handicapped(task)).chain(task.last_winner_index()).chain(task.default_index()) {
+    let others = rivals.chain(held_back).chain(task.last_winner_index()).chain(task.default_index());
+    for trial in faster_elsewhere(task).into_iter().chain(others) {
         if !finalists.contains(&trial) && task.latest_timing_of(trial).is_some() {
             finalists.push(trial);
         }
+    }
+    finalists
+}
+
+/// The finalists that can be sampled in `device_seconds`, and at least two. The default is kept before the rivals, since
+/// the speed-up needs it.
+pub(crate) fn finalists_within(task: &Task, device_seconds: Option<f64>) -> Vec<TrialIndex> {
+    let mut finalists = finalists(task);
+    let places = device_seconds.zip(sample_seconds(task)).map(|(limit, each)| limit / (SAMPLES_WORTH_A_PLACE * each));
+    if let Some(places) = places.filter(|&places| places < finalists.len() as f64 && finalists.len() > 2) {
+        // A rival that makes finals due must be in them, or they would be due for ever.
+        let needed = faster_elsewhere(task);
+        finalists[1..].sort_by_key(|&trial| (Some(trial) != needed, Some(trial) != task.default_index()));
+        finalists.truncate((places as usize).max(2));
     }
     finalists
 }

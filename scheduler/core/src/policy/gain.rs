@@ -19,13 +19,14 @@
 //! | [`top_spacing`] | How far the eight fastest results are ahead of the ninth, beyond the noise |
 //! | `f` | The gain that the search's own model expects from one more trial |
 //!
-//! For example, with `s` = 0.1 and `n` = 100, the next trial is expected to cut the best time by 0.1%. The one after
-//! 100 fruitless trials is expected to cut it by a quarter of that.
+//! For example, with `s` = 0.1 and `n` = 100, the next trial is expected to cut the best time by 0.1%. With 100
+//! trials still open, the one after them is expected to cut it by a quarter of that. Once they are settled they count
+//! in `n` instead, and `s` is estimated again.
 
 use tunefleet_common::spec::SearchKind;
 
 use super::constants::{
-    BASE_HALF_LIFE, BASE_PER_RANGE, BASE_SCALE, MAX_SCALE_TERM, MIN_BASE_SCALE, MIN_RESULTS_FOR_RANGE, MODEL_WEIGHT,
+    BASE_FADE_TRIALS, BASE_PER_GAP, BASE_SCALE, MAX_SCALE_TERM, MIN_BASE_SCALE, MIN_RESULTS_FOR_GAP, MODEL_WEIGHT,
     PRIOR_TRIALS, PROGRESS_WEIGHT, SPACING_PER_DRIFT,
 };
 use super::noise;
@@ -34,15 +35,15 @@ use crate::state::Task;
 /// A task's expected cut in its best time, as a fraction of it, for each further trial.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct GainEstimate {
-    /// `s` in the formula.
+    /// `s`: the fraction by which the best time is expected to fall while the trials grow e-fold.
     scale: f64,
-    /// `n` in the formula.
+    /// `n`: the task's results, plus [`PRIOR_TRIALS`].
     trials: f64,
 }
 
 impl GainEstimate {
     pub(crate) fn of(task: &Task, search: SearchKind) -> Self {
-        let trials = task.history.len() as f64 + PRIOR_TRIALS;
+        let trials = task.results() as f64 + PRIOR_TRIALS;
         let by_history = base_scale(task) + PROGRESS_WEIGHT * progress(task) + top_spacing(task);
         let scale = match task.forecast.filter(|_| search == SearchKind::Auto) {
             Some(gain) => (gain * trials).powf(MODEL_WEIGHT) * by_history.powf(1.0 - MODEL_WEIGHT),
@@ -75,21 +76,21 @@ fn drift_noise(task: &Task) -> f64 {
     SPACING_PER_DRIFT * noise::drift(task)
 }
 
-/// How much slower the task's mean time is than its best, as a difference of logarithms, less the noise. `None` until
+/// How much slower the geometric mean of the task's times is than its best, as a difference of logarithms, less the noise. `None` until
 /// there are enough results to tell.
-pub(super) fn range(task: &Task) -> Option<f64> {
+pub(super) fn mean_log_gap(task: &Task) -> Option<f64> {
     let noise_floor = sample_noise(task).max(noise::drift(task));
     task.time_stats
-        .range()
-        .filter(|_| task.time_stats.count() >= MIN_RESULTS_FOR_RANGE)
-        .map(|range| range - noise_floor)
+        .mean_log_gap()
+        .filter(|_| task.time_stats.count() >= MIN_RESULTS_FOR_GAP)
+        .map(|gap| gap - noise_floor)
 }
 
-/// `clamp(0.1 · range, 0.002, 0.04) / (1 + trials since the last real gain / 256)`.
+/// `clamp(0.1 · mean_log_gap, 0.002, 0.04) / (1 + trials since the last real gain / 256)`.
 fn base_scale(task: &Task) -> f64 {
     let since_gain = (task.history.len() - task.anchored_at) as f64;
-    let uncapped = range(task).map_or(BASE_SCALE, |range| BASE_PER_RANGE * range);
-    uncapped.clamp(MIN_BASE_SCALE, BASE_SCALE) / (1.0 + since_gain / BASE_HALF_LIFE)
+    let uncapped = mean_log_gap(task).map_or(BASE_SCALE, |gap| BASE_PER_GAP * gap);
+    uncapped.clamp(MIN_BASE_SCALE, BASE_SCALE) / (1.0 + since_gain / BASE_FADE_TRIALS)
 }
 
 /// The fraction by which the best time fell over the later half of the history; 0 if none of that was a real gain.

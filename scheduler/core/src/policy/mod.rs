@@ -14,6 +14,7 @@
 //! | [`ansor`] | What gain does Ansor's rule expect? It stands in for `gᵢ(k) / cᵢ` under `allocator = "gradient"` |
 //! | [`cost`], [`budget`], [`round_size`] | What does a trial cost, what is left, and how many trials go in a round? |
 //! | [`noise`], [`spot_check`], [`finals`] | Is a faster time real, and what is measured again to find out? |
+//! | [`agreement`], [`reuse`] | Can a measurer's results be trusted, and can an earlier campaign's? |
 //!
 //! Every tuned number is in [`constants`], with how it was chosen.
 //!
@@ -24,7 +25,7 @@
 //! | `bᵢ` | The best time of task `i` |
 //! | `wₘᵢ` | Its weight: how often model `m` calls it |
 //! | `shareᵢ` | Its fraction of the objective, from 0 to 1 |
-//! | `nᵢ` | The results in its history |
+//! | `nᵢ` | The results in its history. [`gain`] adds 4 to it |
 //! | `k` | Its trials that were granted and have not come back |
 //! | `gᵢ(k)` | The expected cut in `bᵢ`, as a fraction of it, from the trial after those `k` |
 //! | `cᵢ` | The mean cost of one of its trials |
@@ -35,6 +36,7 @@
 //! A *real gain* is a time that beats the task's *anchor*, its time at the last real gain, by more than both `ε` and
 //! the noise.
 
+pub(crate) mod agreement;
 pub(crate) mod allocate;
 mod ansor;
 pub(crate) mod budget;
@@ -45,6 +47,7 @@ pub(crate) mod gain;
 pub(crate) mod noise;
 pub(crate) mod objective;
 pub(crate) mod patience;
+pub(crate) mod reuse;
 pub(crate) mod round_size;
 pub(crate) mod spot_check;
 pub(crate) mod stop;

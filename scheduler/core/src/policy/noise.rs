@@ -13,13 +13,17 @@
 use tunefleet_common::outcome::Timing;
 
 use super::constants::{MAX_NOISE, STANDARD_ERRORS};
-use crate::state::Task;
+use crate::state::{Task, TrialIndex};
 
 /// The fraction by which two times may differ by chance, if their samples were interleaved, as in the finals.
 pub(crate) fn side_by_side(task: &Task, a: Timing, b: Timing) -> f64 {
+    standard_errors(task, a, b).min(MAX_NOISE)
+}
+
+fn standard_errors(task: &Task, a: Timing, b: Timing) -> f64 {
     // A few samples can agree by luck, so no spread is taken to be less than the task's mean spread.
     let variance = |timing: Timing| timing.spread.max(task.typical_spread()).powi(2) / f64::from(timing.samples.max(1));
-    (STANDARD_ERRORS * (variance(a) + variance(b)).sqrt()).min(MAX_NOISE)
+    STANDARD_ERRORS * (variance(a) + variance(b)).sqrt()
 }
 
 /// The fraction by which times from two separate trials may differ by chance. The machine may drift between them.
@@ -41,4 +45,20 @@ pub(crate) fn beats(new: Timing, old: Timing, margin: f64) -> bool {
 /// always does.
 pub(crate) fn is_gain(task: &Task, new: Timing, min_gain: f64) -> bool {
     task.anchor.is_none_or(|anchor| beats(new, anchor, min_gain.max(between(task, new, anchor))))
+}
+
+/// The fraction by which the task's speed-up over its default may be off: two standard errors of the ratio, or the
+/// drift, or half of how far the finals moved the ratio, whichever is greatest. Unlike the noise, it has no cap.
+pub(crate) fn of_speedup(task: &Task) -> Option<f64> {
+    let (best, default) = (task.best?.trial_index(), task.default_index()?);
+    let (latest, first) = (|trial| task.latest_timing_of(trial), |trial: TrialIndex| task.history[trial].timing());
+    let (best_timing, default_timing) = (latest(best)?, latest(default)?);
+    if best == default {
+        return Some(0.0);
+    }
+    let log_ratio = |slow: Timing, fast: Timing| slow.time_ms.ln() - fast.time_ms.ln();
+    let moved = log_ratio(default_timing, best_timing) - log_ratio(first(default)?, first(best)?);
+    let uncertainty =
+        standard_errors(task, best_timing, default_timing).max(task.spot_checks.drift()).max(moved.abs() / 2.0);
+    Some(uncertainty).filter(|uncertainty| uncertainty.is_finite())
 }

@@ -11,13 +11,16 @@
 //! Shares shrink as `1 / T`, so dividing `θ` by `T` tunes a kernel as deeply in a large model as in a small one. With
 //! `ε` = 0.01, a task of average share retires when a trial is expected to gain it less than 0.004%.
 //!
-//! Patience is computed afresh at each review. So a stalled task becomes active again if its share grows, as it does
-//! when the other tasks get faster.
+//! The task retires when that `k` is 0, which is when `shareᵢ · gᵢ(0) ≤ θ`. Two limits apply: it gets at least 4 trials
+//! after a real gain, and a dead end ([`is_dead_end`]) gets at most 32.
+//!
+//! Patience is computed afresh at each review. So a stalled task becomes active again if its share grows until
+//! `shareᵢ · gᵢ(0)` exceeds `1.5 · θ`, as it may when the other tasks get faster.
 
 use tunefleet_common::spec::{CampaignSpec, Patience};
 
 use super::constants::{
-    DEAD_END_GAINS, DEAD_END_PATIENCE, MIN_GAIN_FLOOR, MIN_TASK_PATIENCE, PAYBACK_TRIALS, REVIVAL_FACTOR,
+    DEAD_END_GAINS, DEAD_END_PATIENCE, MIN_GAIN_FLOOR, MIN_TASK_PATIENCE, PAYBACK_TRIALS, REACTIVATION_FACTOR,
     ROUNDS_FOR_A_VALID_RESULT, TRIES_FOR_A_VALID_RESULT, TRIES_WITH_PATIENCE_OFF,
 };
 use super::gain::{self, GainEstimate};
@@ -40,7 +43,7 @@ pub(crate) fn of_task(task: &Task, share: f64, estimate: GainEstimate, spec: &Ca
         (Patience::Off, Some(_)) => None,
         (Patience::Auto, Some(_)) => {
             let has_stalled = task.state.reason() == Some(RetireReason::Stalled);
-            let threshold = min_useful_gain(spec) * if has_stalled { REVIVAL_FACTOR } else { 1.0 };
+            let threshold = min_useful_gain(spec) * if has_stalled { REACTIVATION_FACTOR } else { 1.0 };
             let worth_making = estimate.trials_until(threshold / share);
             let since_anchor = (task.history.len() - task.anchored_at) as u64;
             let cap = if is_dead_end(task, spec) { DEAD_END_PATIENCE.saturating_sub(since_anchor) } else { u64::MAX };
@@ -50,9 +53,9 @@ pub(crate) fn of_task(task: &Task, share: f64, estimate: GainEstimate, spec: &Ca
     }
 }
 
-/// Whether the task's configurations all take nearly the same time: by default, a mean within 5% of the best.
+/// Whether the task's configurations all take nearly the same time: by default, a geometric mean within 5% of the best.
 pub(crate) fn is_dead_end(task: &Task, spec: &CampaignSpec) -> bool {
-    gain::range(task).is_some_and(|range| range < DEAD_END_GAINS * spec.stop.min_gain)
+    gain::mean_log_gap(task).is_some_and(|gap| gap < DEAD_END_GAINS * spec.stop.min_gain)
 }
 
 /// Whether the task's default failed although it has no `reference`. Other configurations are checked against the

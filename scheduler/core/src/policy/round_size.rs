@@ -27,12 +27,12 @@ fn ideal(task: &Task, policy: &Policy, parallelism: u32) -> u64 {
     if let Some(size) = policy.round_size {
         return u64::from(size);
     }
-    if task.history.is_empty() {
+    if task.results() == 0 {
         return 1;
     }
     let seconds = Cost::of(task).round_seconds(parallelism) * pace(&task.spec.job);
     let divisor = if policy.search == SearchKind::Auto { MODEL_SEARCH_DIVISOR } else { BLIND_SEARCH_DIVISOR };
-    let size = (task.history.len() as u64 / divisor).min((ROUND_SECONDS / seconds) as u64).min(MAX_ROUND_TRIALS);
+    let size = (task.results() / divisor).min((ROUND_SECONDS / seconds) as u64).min(MAX_ROUND_TRIALS);
     // Fewer than this would leave compile cores idle, and the round would be no shorter.
     size.max(u64::from(parallelism)).max(1)
 }

@@ -33,7 +33,7 @@ pub(crate) fn all_tasks_tried(campaign: &Campaign) -> bool {
 }
 
 pub(crate) fn is_untried(task: &Task) -> bool {
-    task.state == TaskState::Active && task.history.is_empty()
+    task.state == TaskState::Active && task.results() == 0
 }
 
 /// Why the campaign should issue no more trials, if it should not.

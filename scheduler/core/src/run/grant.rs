@@ -8,13 +8,13 @@ use std::time::Duration;
 use tunefleet_common::round::Lane;
 use tunefleet_common::spec::{Patience, SearchKind};
 
-use super::Run;
+use super::{CrossCheck, Run};
 use crate::fact::TaskState;
 use crate::fleet::LaneCapacity;
 use crate::policy::allocate::{AllocationInput, Allocator, RankedTask};
 use crate::policy::budget::TimeLeft;
 use crate::policy::cost::Cost;
-use crate::policy::{finals, round_size, stop};
+use crate::policy::{finals, reuse, round_size, stop};
 use crate::state::TaskIndex;
 
 /// The most rounds that one task adds to the demand metric, which would be endless with patience `off`.
@@ -24,6 +24,8 @@ const MAX_RUNNABLE_ROUNDS: u64 = 16;
 pub(crate) enum NextRound {
     Trials { task: TaskIndex, size: u64 },
     Finals { task: TaskIndex },
+    ReuseCheck { task: TaskIndex },
+    CrossCheck(CrossCheck),
 }
 
 /// Work that was granted and has not come back.
@@ -54,10 +56,19 @@ impl Run {
         load
     }
 
-    /// Due finals come first. Otherwise the task with the highest priority gets trials.
+    /// Checks and finals that are due come first. Otherwise the task with the highest priority gets trials.
     pub(crate) fn next_round(&self, lane: &Lane, capacity: &LaneCapacity, now: Duration) -> Option<NextRound> {
-        let indices = Some(self.listed_tasks(lane)).filter(|indices| self.is_running() && !indices.is_empty())?;
+        if !self.is_running() {
+            return None;
+        }
+        if let Some(check) = self.due_cross_check(lane, capacity) {
+            return Some(NextRound::CrossCheck(check));
+        }
+        let indices = Some(self.listed_tasks(lane)).filter(|indices| !indices.is_empty())?;
         let ready = || indices.iter().copied().filter(|&index| self.runtimes[index].not_before <= now);
+        if let Some(task) = ready().find(|&index| self.wants_reuse_check(index)) {
+            return Some(NextRound::ReuseCheck { task });
+        }
         if let Some(task) = ready().find(|&index| self.wants_finals(index)) {
             return Some(NextRound::Finals { task });
         }
@@ -134,7 +145,10 @@ impl Run {
 
     /// Whether the task needs a measurer before the campaign can end.
     pub(crate) fn has_work(&self, index: TaskIndex) -> bool {
-        self.pending_rounds(index) > 0 || self.wants_trials(index) || self.wants_finals(index)
+        self.pending_rounds(index) > 0
+            || self.wants_trials(index)
+            || self.wants_finals(index)
+            || self.wants_reuse_check(index)
     }
 
     /// Roughly how many rounds each task could have open at once, given measurers enough.
@@ -152,15 +166,24 @@ impl Run {
             let allowed = if self.wants_trials(index) { self.trials_within_patience(index) } else { 0 };
             let trials = allowed.min(trials_left).min(size * MAX_RUNNABLE_ROUNDS);
             trials_left -= trials;
-            let rounds =
-                self.pending_rounds(index) as u64 + trials.div_ceil(size) + u64::from(self.wants_finals(index));
+            let rounds = self.pending_rounds(index) as u64
+                + trials.div_ceil(size)
+                + u64::from(self.wants_finals(index) || self.wants_reuse_check(index));
             RunnableRounds { task: index, rounds }
         })
     }
 
     pub(super) fn wants_finals(&self, index: TaskIndex) -> bool {
         let task = &self.campaign.tasks[index];
-        (self.stopping.is_some() || task.state != TaskState::Active) && task.open_rounds == 0 && finals::are_due(task)
+        (self.stopping.is_some() || task.state != TaskState::Active)
+            && task.open_rounds == 0
+            && finals::are_due(task)
+            && !reuse::awaits_check(task)
+    }
+
+    pub(super) fn wants_reuse_check(&self, index: TaskIndex) -> bool {
+        let task = &self.campaign.tasks[index];
+        task.open_rounds == 0 && reuse::awaits_check(task)
     }
 
     pub(crate) fn wants_trials(&self, index: TaskIndex) -> bool {
@@ -173,6 +196,7 @@ impl Run {
             && task.state == TaskState::Active
             && !self.runtimes[index].has_no_candidates_left(task)
             && !awaits_baseline()
+            && !reuse::awaits_check(task)
     }
 
     /// How many more trials the task may open, such that it would not overrun its patience even if none of its open

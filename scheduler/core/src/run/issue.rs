@@ -3,19 +3,19 @@
 use std::mem;
 use std::sync::Arc;
 
-use tunefleet_common::ids::RoundId;
+use tunefleet_common::ids::{MeasurerId, RoundId};
 use tunefleet_common::round::{Candidate, Purpose, Round};
 use tunefleet_common::value::Config;
 use tunefleet_common::wire::Assignment;
 use tunefleet_search::Relative;
 
 use super::Run;
-use super::task_runtime::{SearchSlot, observation};
+use super::task_runtime::{SearchSlot, observations};
 use crate::fact::Fact;
-use crate::policy::budget::TimeLeft;
-use crate::policy::{finals, spot_check};
+use crate::policy::budget::{self, TimeLeft};
+use crate::policy::{finals, reuse, spot_check};
 use crate::search_job::{SearchAnswer, SearchJob, SearchJobId, SearchSource};
-use crate::state::{TaskIndex, TrialIndex};
+use crate::state::{Task, TaskIndex, TrialIndex};
 
 /// Once this many measurers have vanished while holding a configuration, it gets rounds of its own. If it is what kills
 /// them, no other configuration is then blamed with it.
@@ -76,10 +76,7 @@ impl Run {
                 seed: task_seed(spec.seed, &task.spec.name),
             },
         };
-        let new_results = task.history[mem::replace(&mut runtime.results_told, task.history.len())..]
-            .iter()
-            .map(observation)
-            .collect();
+        let new_results = observations(&task.history[mem::replace(&mut runtime.results_told, task.history.len())..]);
         SearchJob {
             job_id: SearchJobId { campaign: spec.name.clone(), task: index, serial },
             source,
@@ -118,7 +115,12 @@ impl Run {
 
     pub(crate) fn finalists(&self, index: TaskIndex) -> Vec<Config> {
         let task = &self.campaign.tasks[index];
-        finals::finalists(task).into_iter().map(|trial| task.history[trial].config.clone()).collect()
+        configs_of(task, finals::finalists_within(task, budget::finals_seconds(&self.campaign, task)))
+    }
+
+    pub(crate) fn reuse_sample(&self, index: TaskIndex) -> Vec<Config> {
+        let task = &self.campaign.tasks[index];
+        configs_of(task, reuse::sample(task))
     }
 
     pub(crate) fn issue(
@@ -127,11 +129,15 @@ impl Run {
         index: TaskIndex,
         purpose: Purpose,
         configs: Vec<Config>,
+        not_for: Vec<MeasurerId>,
     ) -> Assignment {
         let task = &self.campaign.tasks[index];
         let values_of = |trial: TrialIndex| task.packed(&task.history[trial].config);
         // The first valid result, which is the default where there is one.
-        let baseline = task.improving_trials().next().filter(|_| task.spec.job.needs_baseline());
+        let baseline = task.first_valid.filter(|_| task.spec.job.needs_baseline());
+        // With no time to beat, every candidate is audited. A failure that an audit found would otherwise seem to pass.
+        let has_failed = |config| task.trial_of(config).is_some_and(|trial| task.history[trial].result.is_err());
+        let rechecks_failure = purpose == Purpose::CrossCheck && configs.iter().all(has_failed);
         let round = Round {
             id,
             campaign: self.campaign.spec.name.clone(),
@@ -144,19 +150,31 @@ impl Run {
                 .iter()
                 .map(|config| Candidate { config: config.clone(), values: task.packed(config) })
                 .collect(),
-            best_ms: task.best_ms(),
+            best_ms: task.best_ms().filter(|_| !rechecks_failure),
             best_clock_mhz: task.best.and_then(|best| best.timing.clock_mhz),
-            max_device_seconds: None,
+            max_device_seconds: (purpose == Purpose::Finals)
+                .then(|| budget::finals_seconds(&self.campaign, task))
+                .flatten(),
+            not_for,
             baseline: baseline.map(values_of),
             known_good: task
                 .best
                 .filter(|_| self.runtimes[index].trusts_known_good())
                 .map(|best| values_of(best.trial_index())),
         };
-        let left = if purpose == Purpose::Finals { TimeLeft::default() } else { TimeLeft::of(&self.campaign) };
+        // These are needed to name the winner, so they run even when the time for trials is spent.
+        let left = if matches!(purpose, Purpose::Finals | Purpose::CrossCheck) {
+            TimeLeft::default()
+        } else {
+            TimeLeft::of(&self.campaign)
+        };
         self.record(Fact::Issued { round: id, task: round.task, purpose, configs });
         Assignment { round, device_seconds_left: left.gpu_seconds, wall_seconds_left: left.wall_seconds }
     }
+}
+
+fn configs_of(task: &Task, trials: Vec<TrialIndex>) -> Vec<Config> {
+    trials.into_iter().map(|trial| task.history[trial].config.clone()).collect()
 }
 
 /// The seed of a task's search. It comes from the task's name, not its id: a replay's id is a hash of the recorded

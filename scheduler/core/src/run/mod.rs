@@ -1,11 +1,14 @@
 //! A campaign in progress: its state, what is known only while this scheduler lives, and the facts not yet stored.
 
 mod client;
+mod cross_check;
 mod grant;
 mod issue;
 mod operator;
 mod record;
+mod remeasure;
 mod review;
+mod revise;
 mod settle;
 mod shortlist;
 mod task_runtime;
@@ -16,8 +19,10 @@ use std::mem;
 use tunefleet_common::round::Lane;
 
 pub(crate) use client::ClientGrant;
+pub(crate) use cross_check::CrossCheck;
 pub(crate) use grant::{Load, NextRound, RunnableRounds};
 pub(crate) use operator::find_task;
+pub(crate) use settle::is_offered;
 pub(crate) use task_runtime::TaskRuntime;
 
 use crate::fact::{Fact, Phase, StopReason};
@@ -28,6 +33,8 @@ use crate::state::{Campaign, PerTask, TaskIndex};
 
 /// Running time is stored at least this often, so a crash leaves at most this much uncharged.
 const CHARGE_EVERY_SECONDS: f64 = 1.0;
+/// A short time budget is charged in at least this many steps, since rounds and finals are sized by what is left.
+const MIN_CHARGES: f64 = 50.0;
 
 pub(crate) struct Run {
     pub(crate) campaign: Campaign,
@@ -48,6 +55,7 @@ pub(crate) struct Run {
     pub(crate) granted: BTreeSet<TaskIndex>,
     /// The tasks worth considering for the next rounds. `None` means all of them.
     shortlist: Option<shortlist::Shortlist>,
+    cross_checks: cross_check::CrossChecks,
     /// Whether something has happened that may retire a task or end the campaign.
     needs_review: bool,
     /// Running time that no fact records yet.
@@ -69,6 +77,7 @@ impl Run {
             stopping: None,
             granted: BTreeSet::new(),
             shortlist: None,
+            cross_checks: Default::default(),
             needs_review: false,
             uncharged_seconds: 0.0,
             facts: Vec::new(),
@@ -89,7 +98,8 @@ impl Run {
         self.uncharged_seconds += seconds;
         let limit = self.campaign.spec.budget.wall_seconds;
         let is_spent = limit.is_some_and(|limit| self.campaign.wall_seconds + self.uncharged_seconds >= limit);
-        if self.uncharged_seconds >= CHARGE_EVERY_SECONDS || (is_spent && self.stopping.is_none()) {
+        let step = limit.map_or(CHARGE_EVERY_SECONDS, |limit| CHARGE_EVERY_SECONDS.min(limit / MIN_CHARGES));
+        if self.uncharged_seconds >= step || (is_spent && self.stopping.is_none()) {
             self.store_running_time();
         }
     }

@@ -1,5 +1,6 @@
 //! An operator's commands to one campaign.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tunefleet_common::ids::{RoundId, TaskId};
@@ -9,7 +10,7 @@ use tunefleet_common::spec::CampaignSpec;
 use super::Run;
 use crate::command::{CommandError, CommandOutcome};
 use crate::fact::{Fact, Phase, RetireReason, TaskState};
-use crate::policy::{budget, patience};
+use crate::policy::{budget, finals, patience};
 use crate::state::{Campaign, OpenRound, TaskIndex};
 
 impl Run {
@@ -22,6 +23,10 @@ impl Run {
     pub(crate) fn amend(&mut self, spec: Arc<CampaignSpec>) -> CommandOutcome {
         let old = Arc::clone(&self.campaign.spec);
         if old == spec {
+            // Winners from before today's checks must pass them.
+            if self.campaign.current_tasks().any(finals::are_due) {
+                self.reopen();
+            }
             return CommandOutcome::Unchanged;
         }
         let objective = self.objective.value;
@@ -31,8 +36,12 @@ impl Run {
         // If the new budget is below the settled and open trials, the open rounds must give their reservations back.
         let is_overdrawn =
             spec.budget.trials.is_some_and(|limit| self.campaign.trials + self.reserved_trials() > limit);
+        let old_levels: HashMap<TaskId, u8> = old.tasks.iter().map(|task| (task.id, task.job.check_level())).collect();
         self.close_rounds(|campaign, round| {
-            !campaign.tasks[round.task_index()].current || (is_overdrawn && round.purpose == Purpose::Trials)
+            let task = &campaign.tasks[round.task_index()];
+            let has_other_checks =
+                round.purpose == Purpose::Finals && old_levels.get(&task.spec.id) != Some(&task.spec.job.check_level());
+            !task.current || has_other_checks || (is_overdrawn && round.purpose == Purpose::Trials)
         });
         for index in self.campaign.all_indices() {
             let task = &self.campaign.tasks[index];

@@ -4,9 +4,13 @@
 //! | Derived value | Invalidated by |
 //! | --- | --- |
 //! | The lists of tasks by lane | A new spec, a task's binding to a class, reused results. These invalidate all the rest too. |
-//! | The objective's summary | A new best time, a spot check, finals |
-//! | The shortlist | A new phase, a task that becomes active. A task that stops being active ages it. |
+//! | The objective's summary | A new best time, a spot check, finals, a revised result |
+//! | The shortlist | A new phase, a task that becomes active, a cross-check, a revised result, and a review that starts or ends the campaign's stopping. A task that stops being active ages it. |
+//! | The measurers that want a cross-check | A cross-check's result, a revised result. A measurer's own trials update its entry. |
+//! | A task's search | Reused or revised results |
 //! | The last review | A closed round, a late result, a new phase, a client's candidates, an operator's `retire`, running time under a time budget |
+
+use tunefleet_common::round::Purpose;
 
 use super::Run;
 use crate::fact::{Fact, RetireReason, TaskState};
@@ -20,10 +24,15 @@ pub(super) struct Stale {
     objective: bool,
     shortlist: bool,
     review: bool,
+    cross_checks: bool,
 }
 
 impl Stale {
-    pub(super) const ALL: Self = Self { task_lists: true, objective: true, shortlist: true, review: true };
+    pub(super) const ALL: Self = Self { task_lists: true, ..Self::RESULTS };
+    pub(super) const SHORTLIST: Self =
+        Self { task_lists: false, objective: false, shortlist: true, review: false, cross_checks: false };
+    const RESULTS: Self =
+        Self { task_lists: false, objective: true, shortlist: true, review: true, cross_checks: true };
 }
 
 impl Run {
@@ -64,11 +73,29 @@ impl Run {
             Fact::Proposed { .. } | Fact::Closed { .. } => stale.review = true,
             Fact::Settled { task, config, measurement, .. } => {
                 let task = &self.campaign.tasks[index_of(*task)];
-                stale.objective |= measurement.verdict.timing().is_some_and(|timing| task.is_new_best(timing));
+                stale.objective |= measurement
+                    .verdict
+                    .timing()
+                    .is_some_and(|timing| task.is_new_best(self.campaign.correct_next(task, timing)));
                 // A result is reviewed when its round closes, but a late result's round has closed already.
                 stale.review |= task.waiting.contains_key(config);
             }
             Fact::Confirmed { .. } | Fact::SpotChecked { .. } => stale.objective = true,
+            Fact::CrossChecked { .. } | Fact::SetAside { .. } => (stale.cross_checks, stale.shortlist) = (true, true),
+            Fact::Issued { purpose: Purpose::CrossCheck, .. } | Fact::ReuseChecked { .. } => stale.shortlist = true,
+            Fact::Withdrawn { task, .. } | Fact::Voided { task, .. } => {
+                *stale = Stale { task_lists: stale.task_lists, ..Stale::RESULTS };
+                let index = index_of(*task);
+                self.runtimes[index].forget_results(matches!(fact, Fact::Voided { .. }));
+            }
+            Fact::Corrected { lane, .. } => {
+                *stale = Stale { task_lists: stale.task_lists, ..Stale::RESULTS };
+                self.lanes
+                    .get(lane)
+                    .into_iter()
+                    .flatten()
+                    .for_each(|&index| self.runtimes[index].forget_results(false));
+            }
             Fact::Task { state: TaskState::Active, .. } => stale.shortlist = true,
             Fact::Task { task, state } => {
                 let index = index_of(*task);
@@ -79,6 +106,8 @@ impl Run {
             }
             Fact::Anchored { .. }
             | Fact::Toolchain { .. }
+            | Fact::Measurer { .. }
+            | Fact::Audited { .. }
             | Fact::Forecast { .. }
             | Fact::Issued { .. }
             | Fact::Revived { .. } => {}
@@ -95,6 +124,9 @@ impl Run {
         }
         if stale.shortlist {
             self.shortlist = None;
+        }
+        if stale.cross_checks {
+            self.list_wanted_checks();
         }
         self.needs_review |= stale.review;
     }

@@ -1,12 +1,16 @@
 //! Moves tasks between active, draining and retired, and ends the campaign.
 
+use std::collections::BTreeMap;
 use std::mem;
 
+use tunefleet_common::round::Lane;
 use tunefleet_common::spec::Patience;
 
 use super::Run;
+use super::record::Stale;
 use crate::fact::{Fact, Phase, RetireReason, TaskState};
-use crate::policy::{finals, patience, stop};
+use crate::fleet::LaneCapacity;
+use crate::policy::{finals, patience, reuse, stop};
 use crate::state::TaskIndex;
 
 impl Run {
@@ -16,10 +20,20 @@ impl Run {
 
     /// Applies the patience and stop rules, if a review is due. Results make one due only when their round closes, so
     /// how a measurer batches its reports changes no decision.
-    pub(crate) fn review(&mut self) {
-        if !self.is_due_for_review() {
-            return;
+    pub(crate) fn review(&mut self, capacity: &BTreeMap<Lane, LaneCapacity>) {
+        if self.is_due_for_review() {
+            self.review_tasks();
         }
+        // This is asked without a review too, since a cross-check stops being due when its last peer leaves.
+        if let Some(reason) = self.stopping.filter(|_| self.campaign.rounds.is_empty())
+            && !self.campaign.current_tasks().any(finals::are_due)
+            && !capacity.iter().any(|(lane, capacity)| self.due_cross_check(lane, capacity).is_some())
+        {
+            self.enter(Phase::Finished(reason));
+        }
+    }
+
+    fn review_tasks(&mut self) {
         self.needs_review = false;
         if self.review_shortlist() {
             return;
@@ -29,12 +43,10 @@ impl Run {
         }
         let stopping = stop::due(&self.campaign, &self.objective, self.campaign_patience());
         if mem::replace(&mut self.stopping, stopping) != stopping {
-            self.shortlist = None;
+            self.refresh(Stale::SHORTLIST);
         }
-        let Some(reason) = self.stopping else { return };
-        self.withdraw_all_grants();
-        if self.campaign.rounds.is_empty() && !self.campaign.current_tasks().any(finals::are_due) {
-            self.enter(Phase::Finished(reason));
+        if self.stopping.is_some() {
+            self.withdraw_all_grants();
         }
     }
 
@@ -73,6 +85,8 @@ impl Run {
         let task = &self.campaign.tasks[index];
         let state = match self.reason_to_retire(index) {
             None => TaskState::Active,
+            // A cross-check of one of its results does not bring a retired task back.
+            Some(reason) if task.state == TaskState::Retired(reason) && !finals::are_due(task) => task.state,
             Some(reason) if task.open_rounds > 0 || finals::are_due(task) => TaskState::Draining(reason),
             Some(reason) => TaskState::Retired(reason),
         };
@@ -103,6 +117,7 @@ impl Run {
                 reason @ (RetireReason::Operator | RetireReason::Exhausted | RetireReason::NoValidConfig),
             )
             | TaskState::Draining(reason @ RetireReason::Operator) => Some(reason),
+            _ if reuse::awaits_check(task) => None,
             _ if task.best.is_none() => (patience::default_failed(task) || is_used_up() || is_out_of_patience())
                 .then_some(RetireReason::NoValidConfig),
             _ if self.objective.on_target[index] => Some(RetireReason::Target),

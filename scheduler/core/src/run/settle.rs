@@ -10,11 +10,11 @@ use tunefleet_common::wire::Report;
 
 use super::Run;
 use super::task_runtime::UnconfirmedFailure;
-use crate::fact::{Fact, Phase, TaskState};
-use crate::fleet::ReporterTrust;
+use crate::fact::{Fact, Phase, TaskState, VoidScope};
+use crate::fleet::{LaneCapacity, ReporterTrust};
 use crate::policy::objective::ObjectiveSummary;
-use crate::policy::{finals, noise};
-use crate::state::{TaskIndex, TimedTrial, TrialIndex};
+use crate::policy::{finals, noise, reuse};
+use crate::state::TaskIndex;
 
 /// A configuration is settled as a crash once this many measurers have vanished while holding it. The last three had it
 /// in a round of its own.
@@ -23,11 +23,19 @@ const LOSSES_BEFORE_FAILURE: u32 = 5;
 const MAX_LOST_FINALS: u32 = 3;
 /// How often an unproven host may repeat a failure before it counts without a second opinion.
 const MAX_UNCONFIRMED_REPORTS: u32 = 3;
+/// Stands between a measurer's toolchain and the one that a command states.
+const STATED_SEPARATOR: &str = "; ";
 
 impl Run {
     /// Settles the report's trials. A repeated or malformed result changes nothing, nor does one for a task that has
     /// ended.
-    pub(crate) fn settle_trials(&mut self, report: &Report, trust: ReporterTrust<'_>, now: Duration) {
+    pub(crate) fn settle_trials(
+        &mut self,
+        report: &Report,
+        trust: ReporterTrust<'_>,
+        capacity: Option<&LaneCapacity>,
+        now: Duration,
+    ) {
         let Some(index) = self.campaign.index_of(report.task) else { return };
         let task = &self.campaign.tasks[index];
         let is_live = matches!(self.campaign.phase, Phase::Running | Phase::Paused);
@@ -35,17 +43,19 @@ impl Run {
         if !is_live || !is_wanted || task.lane.as_ref() != Some(&report.lane) {
             return;
         }
-        for Measured { config, measurement, .. } in &report.trials {
+        for measured @ Measured { config, measurement, .. } in &report.trials {
             if !measurement.is_sound()
                 || !self.has_budget_for(index, config)
                 || self.needs_second_opinion(index, config, measurement, trust, now)
             {
                 continue;
             }
-            if self.campaign.tasks[index].toolchain_names().next_back().unwrap_or("") != report.toolchain {
-                self.record(Fact::Toolchain { task: report.task, toolchain: report.toolchain.clone() });
-            }
+            self.note_origin(index, report, measured);
             self.settle(index, config.clone(), measurement.clone());
+        }
+        if let Some(name) = report.measurer.as_ref().filter(|_| !report.trials.is_empty()) {
+            self.update_wanted_check(&report.lane, name.id);
+            capacity.into_iter().for_each(|capacity| self.void_failures_of(&report.lane, name.id, capacity));
         }
     }
 
@@ -92,7 +102,10 @@ impl Run {
         let task = &self.campaign.tasks[index];
         let min_gain = self.campaign.spec.stop.min_gain;
         let (id, best_before) = (task.spec.id, task.best_ms());
-        let gain = measurement.verdict.timing().is_some_and(|timing| noise::is_gain(task, timing, min_gain));
+        let gain = measurement
+            .verdict
+            .timing()
+            .is_some_and(|timing| noise::is_gain(task, self.campaign.correct_next(task, timing), min_gain));
         self.record(Fact::Settled { task: id, config, measurement, gain });
         if self.campaign.tasks[index].best_ms() == best_before {
             return;
@@ -105,81 +118,93 @@ impl Run {
         }
     }
 
-    /// Closes a round that its measurer has ended.
-    pub(crate) fn end_round(&mut self, id: RoundId, end: &RoundEnd, remeasured: &[Measured], now: Duration) {
-        let Some(round) = self.campaign.rounds.get(&id) else { return };
-        let (index, is_finals) = (round.task_index(), round.purpose == Purpose::Finals);
-        if round.purpose == Purpose::SpotCheck
-            && let Some(measured) = remeasured.iter().find(|measured| round.configs.contains(&measured.config))
-        {
-            self.note_spot_check(index, measured);
+    /// Notes the measurer and the toolchain behind the task's next results, where they differ from the last.
+    pub(super) fn note_origin(&mut self, index: TaskIndex, report: &Report, measured: &Measured) {
+        let task = &self.campaign.tasks[index];
+        let (id, latest) = (task.spec.id, task.latest_toolchain().unwrap_or(""));
+        let toolchain = match &measured.stated_toolchain {
+            Some(stated) => format!("{}{STATED_SEPARATOR}{stated}", report.toolchain),
+            // A command that fails states nothing, which does not mean that its toolchain has changed.
+            None if measured.measurement.verdict.timing().is_none() && is_offered(latest, &report.toolchain) => {
+                latest.to_owned()
+            }
+            None => report.toolchain.clone(),
+        };
+        // A replay's results are the recording's, whoever looks them up.
+        let measurer = report.measurer.as_ref().filter(|_| finals::is_remeasurable(task));
+        let is_new_measurer = task.latest_measurer.as_deref() != measurer;
+        if toolchain != latest {
+            self.record(Fact::Toolchain { task: id, toolchain });
         }
+        if is_new_measurer {
+            self.record(Fact::Measurer { task: id, measurer: measurer.cloned() });
+        }
+    }
+
+    /// Closes a round that its measurer has ended.
+    pub(crate) fn end_round(
+        &mut self,
+        report: &Report,
+        end: &RoundEnd,
+        capacity: Option<&LaneCapacity>,
+        now: Duration,
+    ) {
+        let Some(round) = self.campaign.rounds.get(&report.round) else { return };
+        let (index, purpose) = (round.task_index(), round.purpose);
+        // Finals count only when whole, since their times are compared with each other.
+        let remeasuring = (purpose != Purpose::Trials && (purpose == Purpose::SpotCheck || *end == RoundEnd::Done))
+            .then(|| round.clone());
+        let is_useless = remeasuring.is_some_and(|round| !self.note_remeasurements(&round, report, capacity));
         self.hold_turn_for_client(index, now);
         let runtime = &mut self.runtimes[index];
-        let mut failed_finals = false;
-        match end {
+        let has_failed = match end {
             RoundEnd::Done => {
                 (runtime.refusals, runtime.last_error) = (0, None);
-                failed_finals = is_finals && !self.confirm(index, remeasured);
+                is_useless
             }
             RoundEnd::Unfit { error } => {
                 runtime.back_off(now, runtime.refusals);
                 runtime.refusals += 1;
                 runtime.last_error = Some(error.clone());
-                failed_finals = is_finals;
+                true
             }
-            RoundEnd::HandedBack | RoundEnd::Sick { .. } => {}
-        }
-        self.close_round(id, failed_finals);
+            RoundEnd::HandedBack | RoundEnd::Sick { .. } => false,
+        };
+        self.close_round(report.round, has_failed && matches!(purpose, Purpose::Finals | Purpose::CrossCheck));
     }
 
-    /// `lost` says that a measurer vanished with the round, which its configurations may have caused.
+    /// `lost` says that a measurer vanished with the round, which its configurations may have caused, or that its
+    /// remeasurements gave nothing.
     pub(crate) fn close_round(&mut self, id: RoundId, lost: bool) {
         let Some(index) = self.campaign.rounds.get(&id).map(|round| round.task_index()) else { return };
         self.record(Fact::Closed { round: id, lost });
+        self.note_cross_check_closed(id, lost);
 
         let task = &self.campaign.tasks[index];
-        if task.lost_finals >= MAX_LOST_FINALS {
-            let winner = task.best.map(|best| best.trial_index().get());
-            self.record(Fact::Confirmed { task: task.spec.id, results: Vec::new(), winner });
+        if lost && reuse::awaits_check(task) {
+            self.runtimes[index].lost_reuse_checks += 1;
+            if self.runtimes[index].lost_reuse_checks >= MAX_LOST_FINALS {
+                self.void(index, VoidScope::Reused("they could not be measured again".to_owned()));
+            }
+        } else if task.lost_finals >= MAX_LOST_FINALS {
+            self.record_finals(index, Vec::new(), task.best.map(|best| best.trial_index()));
         }
         let waiting = self.campaign.tasks[index].waiting.iter();
         let killers = waiting.filter(|(_, losses)| lost && **losses >= LOSSES_BEFORE_FAILURE);
         for config in killers.map(|(config, _)| config.clone()).collect::<Vec<_>>() {
+            let task = &self.campaign.tasks[index];
+            if task.latest_measurer.is_some() {
+                self.record(Fact::Measurer { task: task.spec.id, measurer: None });
+            }
             let error =
                 format!("{LOSSES_BEFORE_FAILURE} measurers in turn vanished while they held this configuration");
             let verdict = Verdict::Failed(Failure::new(Outcome::Crash, error));
             self.settle(index, config, Measurement::new(verdict, 0.0, 0.0));
         }
     }
+}
 
-    fn note_spot_check(&mut self, index: TaskIndex, Measured { config, measurement, .. }: &Measured) {
-        let task = &self.campaign.tasks[index];
-        let trial = task.trial_indices().find(|&trial| task.history[trial].config == *config);
-        if let Some(trial) = trial.filter(|_| measurement.is_sound()) {
-            self.record(Fact::SpotChecked { task: task.spec.id, trial: trial.get(), measurement: measurement.clone() });
-        }
-    }
-
-    /// Records the finals and their winner. False when the remeasurements cannot be used.
-    fn confirm(&mut self, index: TaskIndex, remeasured: &[Measured]) -> bool {
-        let task = &self.campaign.tasks[index];
-        let result_of = |trial: TrialIndex| {
-            let measured = remeasured.iter().find(|measured| measured.config == task.history[trial].config)?;
-            measured.measurement.is_sound().then(|| (trial, measured.measurement.clone()))
-        };
-        let finalists = finals::finalists(task);
-        // The first finalist is the best so far. Without a result for it, there is nothing to compare with.
-        let Some((_, best_again)) = finalists.first().copied().and_then(result_of) else { return false };
-        let results: Vec<_> = finalists.into_iter().filter_map(result_of).collect();
-        let timed = |(trial, measurement): &(TrialIndex, Measurement)| {
-            Some(TimedTrial { trial: *trial, timing: measurement.verdict.timing()? })
-        };
-        let timings: Vec<TimedTrial> = results.iter().filter_map(timed).collect();
-        // If the best failed this time, nobody wins: new finals follow, around the next fastest configuration.
-        let winner = best_again.verdict.timing().and_then(|_| finals::winner(task, &timings)).map(TrialIndex::get);
-        let results = results.into_iter().map(|(trial, measurement)| (trial.get(), measurement)).collect();
-        self.record(Fact::Confirmed { task: task.spec.id, results, winner });
-        true
-    }
+/// Whether a stored toolchain is the one that a measurer offers, apart from what a command has added to it.
+pub(crate) fn is_offered(stored: &str, offered: &str) -> bool {
+    stored.strip_prefix(offered).is_some_and(|stated| stated.is_empty() || stated.starts_with(STATED_SEPARATOR))
 }

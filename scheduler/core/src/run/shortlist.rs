@@ -1,6 +1,6 @@
 //! An optimisation for campaigns of many tasks, which would otherwise rank them all for every round.
 //!
-//! Idle tasks get no results, so their order of priority does not change. The next 32 grants must therefore go to the
+//! Idle tasks get no results, so their order of priority seldom changes. The next 32 grants must therefore go to the
 //! top 33 of them, or to tasks with work under way. Only those are ranked, until the shortlist is rebuilt.
 
 use std::collections::BTreeMap;
@@ -30,7 +30,7 @@ pub(super) struct Shortlist {
 }
 
 /// A task that competes for a place on the shortlist.
-struct Entry {
+struct ShortlistEntry {
     priority: Priority,
     /// Where it stands in its lane's list, which is by name. The earlier place wins a tie.
     place: usize,
@@ -64,10 +64,10 @@ impl Run {
         let (mut kept, mut ranked) = (Vec::new(), Vec::new());
         for (place, &index) in indices.iter().enumerate() {
             let is_under_way = self.pending_rounds(index) > 0 || !self.campaign.tasks[index].waiting.is_empty();
-            if is_under_way || self.wants_finals(index) {
+            if is_under_way || self.wants_finals(index) || self.wants_reuse_check(index) {
                 kept.push(place);
             } else if self.wants_trials(index) && self.trials_within_patience(index) > 0 {
-                ranked.push(Entry { priority: allocator.priority(&self.allocation_input(index)), place });
+                ranked.push(ShortlistEntry { priority: allocator.priority(&self.allocation_input(index)), place });
             }
         }
         if ranked.len() > SHORTLIST_LENGTH {

@@ -54,8 +54,13 @@ pub(crate) struct TaskRuntime {
     pub(super) unconfirmed_failures: BTreeMap<Config, UnconfirmedFailure>,
     /// The task's history as other tasks' searches last saw it, with the model that was fitted to it.
     relative: Option<Relative>,
+    /// The history's length when `relative` was made. `None` if results in it have been revised since.
+    relative_length: Option<usize>,
+    /// Whether the task's finals were once given to a second measurer, because the first seemed off.
+    pub(super) has_repeated_finals: bool,
+    pub(super) lost_reuse_checks: u32,
     /// Other tuners' measurements, from the task's `history` key, with the models that were fitted to them.
-    pub(crate) seeds: Vec<Relative>,
+    pub(crate) imported_relatives: Vec<Relative>,
 }
 
 impl TaskRuntime {
@@ -68,8 +73,15 @@ impl TaskRuntime {
         self.search = SearchSlot::Closed;
         self.results_told = 0;
         self.proposed.clear();
-        self.seeds.clear();
+        self.imported_relatives.clear();
         self.exhausted = false;
+    }
+
+    /// Drops the models that were fitted to results which have since been revised.
+    pub(super) fn forget_results(&mut self, has_new_candidates: bool) {
+        let stays_exhausted = self.exhausted && self.proposed.is_empty() && !has_new_candidates;
+        self.close_search();
+        (self.exhausted, self.relative_length) = (stays_exhausted, None);
     }
 
     pub(super) fn has_no_candidates_left(&self, task: &Task) -> bool {
@@ -95,18 +107,27 @@ impl TaskRuntime {
     /// The task's history, for related tasks' searches. Renewing it costs a model fit, so that happens only when the
     /// history has grown by much or has a new best. The total cost then stays linear in the trials.
     pub(crate) fn as_relative(&mut self, key: u64, task: &Task) -> Relative {
-        let history = || task.history.iter().map(observation).collect();
-        let has_new_best =
-            |old: &Relative| task.improving_trials().next_back().is_some_and(|best| best.get() >= old.trials());
-        let relative = match self.relative.take() {
-            None => Relative::new(key, Arc::clone(&task.spec.space), history()),
-            Some(old) if old.is_outgrown_by(task.history.len()) || has_new_best(&old) => old.renewed(history()),
-            Some(old) => old,
+        let history = || observations(&task.history);
+        let has_new_best = |length| task.improving_trials().next_back().is_some_and(|best| best.get() >= length);
+        let is_current = |old: &Relative| {
+            !old.is_outgrown_by(task.results() as usize)
+                && self.relative_length.is_some_and(|length| !has_new_best(length))
         };
+        let relative = match self.relative.take() {
+            Some(old) if is_current(&old) => return self.relative.insert(old).clone(),
+            Some(old) => old.renewed(history()),
+            None => Relative::new(key, Arc::clone(&task.spec.space), history()),
+        };
+        self.relative_length = Some(task.history.len());
         self.relative.insert(relative).clone()
     }
 }
 
-pub(super) fn observation(trial: &Trial) -> Observation {
-    Observation { config: trial.config.clone(), time_ms: trial.timing().map(|timing| timing.time_ms) }
+/// The results that count, as a search is told them.
+pub(super) fn observations(trials: &[Trial]) -> Vec<Observation> {
+    let observation = |trial: &Trial| Observation {
+        config: trial.config.clone(),
+        time_ms: trial.timing().map(|timing| timing.time_ms),
+    };
+    trials.iter().filter(|trial| !trial.is_void).map(observation).collect()
 }

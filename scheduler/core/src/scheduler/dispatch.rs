@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use tunefleet_common::ids::{DeviceClass, RoundId};
+use tunefleet_common::ids::{DeviceClass, MeasurerId, RoundId};
 use tunefleet_common::round::{Lane, Purpose};
 use tunefleet_common::value::Config;
 
@@ -10,7 +10,7 @@ use super::{Scheduler, is_live};
 use crate::fact::Fact;
 use crate::fleet::{LaneCapacity, ShareCandidate};
 use crate::outbox::Effect;
-use crate::run::{Load, NextRound, Run};
+use crate::run::{CrossCheck, Load, NextRound, Run};
 use crate::state::TaskIndex;
 use crate::transfer;
 
@@ -49,7 +49,7 @@ impl Scheduler {
             for name in &names {
                 self.bind(name);
                 self.reuse(name);
-                self.run_mut(name).review();
+                self.runs.get_mut(name).expect("the name comes from the map").review(&self.fleet.capacity);
             }
             if !self.link_is_up {
                 return;
@@ -160,6 +160,20 @@ impl Scheduler {
                 let finalists = self.runs[name].finalists(task);
                 self.publish(name, task, Purpose::Finals, finalists);
             }
+            NextRound::ReuseCheck { task } => {
+                let sample = self.runs[name].reuse_sample(task);
+                self.publish(name, task, Purpose::CrossCheck, sample);
+            }
+            NextRound::CrossCheck(CrossCheck { entry, subject }) => {
+                let run = &self.runs[name];
+                let task = &run.campaign.tasks[entry.task];
+                let serving = task.lane.as_ref().and_then(|lane| self.fleet.capacity.get_key_value(lane));
+                let not_for =
+                    serving.map(|(lane, capacity)| run.unfit_to_check(lane, subject, capacity)).unwrap_or_default();
+                let configs = vec![task.history[entry.trial].config.clone()];
+                let round = self.publish_except(name, entry.task, Purpose::CrossCheck, configs, not_for);
+                self.run_mut(name).note_cross_check_issued(round, subject);
+            }
         }
     }
 
@@ -179,9 +193,24 @@ impl Scheduler {
     }
 
     fn publish(&mut self, name: &str, index: TaskIndex, purpose: Purpose, configs: Vec<Config>) {
+        let run = &self.runs[name];
+        let capacity = run.campaign.tasks[index].lane.as_ref().and_then(|lane| self.fleet.capacity.get(lane));
+        let not_for = capacity.map(|capacity| run.unfit_for(index, purpose == Purpose::Finals, capacity));
+        self.publish_except(name, index, purpose, configs, not_for.unwrap_or_default());
+    }
+
+    fn publish_except(
+        &mut self,
+        name: &str,
+        index: TaskIndex,
+        purpose: Purpose,
+        configs: Vec<Config>,
+        not_for: Vec<MeasurerId>,
+    ) -> RoundId {
         let id = RoundId::new(self.incarnation, self.next_serial());
-        let assignment = self.run_mut(name).issue(id, index, purpose, configs);
+        let assignment = self.run_mut(name).issue(id, index, purpose, configs, not_for);
         self.leases.queue(self.now, id, name, &assignment.round.lane);
         self.outbox.push(Effect::Publish(assignment));
+        id
     }
 }

@@ -1,5 +1,6 @@
 //! Messages, commands and search results.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tunefleet_common::ids::MeasurerId;
@@ -63,7 +64,8 @@ impl Scheduler {
         }
         let Some(run) = self.runs.get_mut(&report.campaign) else { return };
         let spent_before = run.campaign.gpu_seconds;
-        run.settle_trials(report, self.fleet.trust_in(measurer, &report.lane), self.now);
+        let capacity = self.fleet.capacity.get(&report.lane);
+        run.settle_trials(report, self.fleet.trust_in(measurer, &report.lane), capacity, self.now);
         // If the broker delivered a round twice, either measurer can finish it, but only the lease's holder can hand it
         // back.
         if let Some(end) = &report.end
@@ -71,7 +73,7 @@ impl Scheduler {
             && (*end == RoundEnd::Done || self.leases.held_by(measurer).contains(&report.round))
         {
             self.leases.release(report.round, false);
-            run.end_round(report.round, end, &report.finals, self.now);
+            run.end_round(report, end, capacity, self.now);
         }
         if let Some(shares) = self.shares.get_mut(&report.lane.device) {
             shares.charge(&report.campaign, run.campaign.gpu_seconds - spent_before, run.campaign.spec.share);
@@ -86,7 +88,23 @@ impl Scheduler {
         }
     }
 
+    fn void_host(&mut self, host: &str) -> Result<CommandOutcome, CommandError> {
+        if self.runs.values_mut().map(|run| run.void_host(host)).fold(false, |any, changed| any | changed) {
+            return Ok(CommandOutcome::Changed);
+        }
+        let live = self.fleet.members.values().map(|member| member.presence.host.as_str());
+        let known: BTreeSet<&str> = self.runs.values().flat_map(Run::hosts).chain(live).collect();
+        if known.iter().any(|name| name.split('/').next() == Some(host) || *name == host) {
+            Ok(CommandOutcome::Unchanged)
+        } else {
+            Err(CommandError::unknown("host", host, known.into_iter()))
+        }
+    }
+
     fn apply_command(&mut self, command: Command) -> Result<CommandOutcome, CommandError> {
+        if let Command::Void { host } = &command {
+            return self.void_host(host);
+        }
         let name = command.campaign().to_owned();
         let Some(run) = self.runs.get_mut(&name) else {
             let Command::Submit(spec) = command else { return self.run(&name).map(|_| CommandOutcome::Unchanged) };
@@ -102,6 +120,7 @@ impl Scheduler {
             Command::Retire { task, .. } => run.retire(&task),
             Command::Revive { task, .. } => run.revive(&task),
             Command::Answer { task, answer, .. } => run.accept_candidates(&task, answer, self.now),
+            Command::Void { host } => self.void_host(&host),
             Command::Delete { .. } if run.is_running() => {
                 Err(CommandError::Refused(format!("campaign `{name}` is running; cancel it first")))
             }

@@ -1,5 +1,6 @@
 //! How each fact changes a campaign.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use tunefleet_common::ids::{RoundId, TaskId};
@@ -8,7 +9,7 @@ use tunefleet_common::round::{Lane, Purpose};
 use tunefleet_common::spec::CampaignSpec;
 use tunefleet_common::value::Config;
 
-use super::{Best, Campaign, OpenRound, RoundTotals, Task, TaskIndex, TimedTrial, TrialIndex};
+use super::{Campaign, LogEntry, OpenRound, Origin, RoundTotals, Task, TaskIndex, TrialIndex};
 use crate::fact::{Fact, ReusedResult};
 
 /// A fact that cannot follow from those before it, so the journal is damaged.
@@ -34,6 +35,7 @@ impl Campaign {
                 let task = self.task_mut(task)?;
                 task.toolchains.push((task.history.len(), toolchain));
             }
+            Fact::Measurer { task, measurer } => self.task_mut(task)?.latest_measurer = measurer.map(Arc::new),
             Fact::Reused { task, from, results } => self.reuse(task, from, results)?,
             Fact::Forecast { task, gain } => self.task_mut(task)?.forecast = Some(gain),
             Fact::Proposed { task, candidates, points, finished } => {
@@ -49,11 +51,21 @@ impl Campaign {
                 let task = self.task_mut(task)?;
                 task.anchored_at = task.history.len();
             }
+            Fact::Audited { task, level } => self.task_mut(task)?.check_level = level,
+            Fact::Withdrawn { task, trial, failure } => self.withdraw(task, trial, failure)?,
+            Fact::CrossChecked { task, trial, measurement } => self.cross_check(task, trial, &measurement)?,
+            Fact::ReuseChecked { task } => self.task_mut(task)?.was_reuse_checked = true,
+            Fact::Corrected { lane, measurer, from, factor } => self.correct(&lane, measurer, from, factor)?,
+            Fact::SetAside { lane, measurer } => {
+                self.record_mut(&lane, measurer)?.is_set_aside = true;
+                self.measurers.entry(lane).or_default().has_set_aside = true;
+            }
+            Fact::Voided { task, scope, retry } => self.void(task, scope, &retry)?,
         }
         Ok(())
     }
 
-    fn require_task(&self, id: TaskId) -> Result<TaskIndex, BadFact> {
+    pub(super) fn require_task(&self, id: TaskId) -> Result<TaskIndex, BadFact> {
         self.index_of(id).ok_or(BadFact("it names an unknown task"))
     }
 
@@ -82,9 +94,13 @@ impl Campaign {
         if !task.history.is_empty() || !results.iter().all(|result| task.has_config(&result.config)) {
             return Err(BadFact("it reuses results that are not the task's"));
         }
-        for ReusedResult { config, verdict, gain } in results {
+        let toolchain = (task.toolchains.len() as u32).checked_sub(1);
+        let mut names = HashMap::new();
+        for ReusedResult { config, verdict, gain, measurer } in results {
             task.waiting.remove(&config);
-            task.append(config, Measurement::new(verdict, 0.0, 0.0), gain);
+            let measurer = measurer.map(|name| Arc::clone(names.entry(name.id).or_insert_with(|| Arc::new(name))));
+            let origin = Origin { measurer, serial: None, toolchain };
+            task.append(config, Measurement::new(verdict, 0.0, 0.0), gain, origin, 1.0);
         }
         task.reused = task.history.len();
         task.reused_from = Some(from);
@@ -128,7 +144,20 @@ impl Campaign {
         task.device_seconds += measurement.device_seconds;
         task.compile_seconds += measurement.compile_seconds;
         task.outcomes[measurement.verdict.outcome() as usize] += 1;
-        task.append(config, measurement, gain);
+        task.settled_outcomes[measurement.verdict.outcome() as usize] += 1;
+        if task.retries.remove(&config) {
+            task.anchored_at += 1;
+            self.log_at_anchor += 1;
+        }
+        let entry = LogEntry { task: index, trial: TrialIndex(task.history.len()) };
+        let (origin, factor) = self.next_origin(index);
+        let task = &mut self.tasks[index];
+        if let (Some(name), Some(measurers)) =
+            (&origin.measurer, task.lane.as_ref().and_then(|lane| self.measurers.get_mut(lane)))
+        {
+            measurers.record_of(name).add_trial(entry, measurement.verdict.timing().is_some());
+        }
+        task.append(config, measurement, gain, origin, factor);
         Ok(())
     }
 
@@ -152,52 +181,6 @@ impl Campaign {
         if task.trials() > task.round_totals(0).map_or(0, |RoundTotals { trials, .. }| trials) {
             task.round_ends.push((task.trials(), task.best_ms()));
         }
-        Ok(())
-    }
-
-    fn spot_check(&mut self, task: TaskId, trial: usize, measurement: &Measurement) -> Result<(), BadFact> {
-        let index = self.require_task(task)?;
-        let task = &mut self.tasks[index];
-        let first = task.history.get(trial).ok_or(BadFact("it remeasures a trial that does not exist"))?;
-        if let (Some(first), Some(again)) = (first.timing(), measurement.verdict.timing()) {
-            task.spot_checks.add(first.time_ms, again.time_ms);
-        }
-        self.count_remeasurement(index, measurement);
-        Ok(())
-    }
-
-    fn count_remeasurement(&mut self, index: TaskIndex, measurement: &Measurement) {
-        self.tasks[index].remeasurements += 1;
-        self.tasks[index].device_seconds += measurement.device_seconds;
-        self.gpu_seconds += measurement.device_seconds;
-    }
-
-    fn confirm(
-        &mut self,
-        task: TaskId,
-        results: Vec<(usize, Measurement)>,
-        winner: Option<usize>,
-    ) -> Result<(), BadFact> {
-        let index = self.require_task(task)?;
-        let trials = self.tasks[index].history.len();
-        if results.iter().map(|(trial, _)| *trial).chain(winner).any(|trial| trial >= trials) {
-            return Err(BadFact("it remeasures a trial that does not exist"));
-        }
-        for (trial, measurement) in results {
-            self.tasks[index].remeasured.insert(trial, measurement.verdict.timing());
-            self.count_remeasurement(index, &measurement);
-        }
-        let task = &mut self.tasks[index];
-        let best = match winner.map(TrialIndex) {
-            Some(trial) => task.latest_timing_of(trial).map(|timing| TimedTrial { trial, timing }),
-            None => task.ranked_trials().first().copied(),
-        };
-        task.best =
-            best.map(|TimedTrial { trial, timing }| Best { trial: trial.0, timing, after_finals: winner.is_some() });
-        task.anchor = task.best.map(|best| best.timing);
-        task.last_winner = winner;
-        task.lost_finals = 0;
-        task.length_at_finals = task.history.len();
         Ok(())
     }
 }

@@ -91,3 +91,9 @@ impl Index<TrialIndex> for Vec<Trial> {
         &self[index.0]
     }
 }
+
+impl IndexMut<TrialIndex> for Vec<Trial> {
+    fn index_mut(&mut self, index: TrialIndex) -> &mut Trial {
+        &mut self[index.0]
+    }
+}

@@ -5,6 +5,10 @@ mod apply;
 mod client;
 mod clock_bands;
 mod index;
+mod measurers;
+mod origin;
+mod remeasure;
+mod revision;
 mod spot_checks;
 mod task;
 mod time_stats;
@@ -14,7 +18,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use tunefleet_common::ids::{RoundId, TaskId};
-use tunefleet_common::round::Purpose;
+use tunefleet_common::outcome::Timing;
+use tunefleet_common::round::{Lane, Purpose};
 use tunefleet_common::spec::CampaignSpec;
 use tunefleet_common::value::Config;
 
@@ -22,6 +27,8 @@ pub use apply::BadFact;
 pub use client::Proposals;
 pub(crate) use client::fingerprint;
 pub(crate) use index::{PerTask, TaskIndex, TrialIndex};
+pub(crate) use measurers::{Comparison, LaneMeasurers, MeasurerRecord, Tally};
+pub(crate) use origin::Origin;
 pub use task::{Best, Task, Trial};
 pub(crate) use typed::{LogEntry, RoundTotals, TimedTrial};
 
@@ -49,7 +56,7 @@ pub struct Campaign {
     pub rounds: BTreeMap<RoundId, OpenRound>,
     /// Each settled trial, in order: its task's place in `tasks`, and its own in that task's history.
     pub log: Vec<(u32, u32)>,
-    /// Trials of the current tasks, which is what the trial budget limits.
+    /// Trials of the current tasks that are not void, which is what the trial budget limits.
     pub trials: u64,
     /// Trials that are in open rounds and have no result yet.
     pub open_trials: u64,
@@ -59,6 +66,8 @@ pub struct Campaign {
     pub reissued_rounds: u64,
     /// The objective at its last real gain, which the next one must beat.
     pub anchor: Option<f64>,
+    /// The measurers that have given results, on each lane.
+    pub(crate) measurers: BTreeMap<Lane, LaneMeasurers>,
     /// The length of `log` when `anchor` was set.
     log_at_anchor: usize,
     indices: HashMap<TaskId, TaskIndex>,
@@ -79,6 +88,7 @@ impl Campaign {
             wall_seconds: 0.0,
             reissued_rounds: 0,
             anchor: None,
+            measurers: BTreeMap::new(),
             log_at_anchor: 0,
             indices: HashMap::new(),
         };
@@ -99,15 +109,26 @@ impl Campaign {
         self.current_indices().map(|index| &self.tasks[index])
     }
 
+    /// The measurers that have served the task's lane.
+    pub(crate) fn measurers_of(&self, task: &Task) -> Option<&LaneMeasurers> {
+        self.measurers.get(task.lane.as_ref()?)
+    }
+
+    /// A time from the task's latest measurer, as it will count.
+    pub(crate) fn correct_next(&self, task: &Task, timing: Timing) -> Timing {
+        let factor = || Some(self.measurers_of(task)?.records.get(&task.latest_measurer.as_ref()?.id)?.factor());
+        revision::corrected(timing, factor().unwrap_or(1.0))
+    }
+
     pub fn trials_since_gain(&self) -> u64 {
         (self.log.len() - self.log_at_anchor) as u64
     }
 
-    /// The current tasks' trials, in the order settled.
+    /// The current tasks' trials that are not void, in the order settled.
     pub fn settled(&self) -> impl Iterator<Item = (&Task, &Trial)> {
         let entry = |LogEntry { task, trial }| {
             let task = &self.tasks[task];
-            task.current.then(|| (task, &task.history[trial]))
+            Some((task, &task.history[trial])).filter(|(task, trial)| task.current && !trial.is_void)
         };
         self.log_entries().filter_map(entry)
     }

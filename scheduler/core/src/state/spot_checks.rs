@@ -2,12 +2,23 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use tunefleet_common::outcome::Timing;
 use tunefleet_common::value::Config;
+
+use super::{Origin, TrialIndex};
 
 /// Older gaps are forgotten, since a machine may calm down.
 const GAPS_KEPT: usize = 7;
 /// Fewer gaps than this are filled up with zeros, so that one disturbance or one fluke is no drift.
 const MIN_GAPS: usize = 3;
+
+/// A spot check's result as it came, so that a later correction can be applied to it.
+#[derive(Clone, Debug)]
+struct SpotResult {
+    trial: TrialIndex,
+    origin: Origin,
+    timing: Timing,
+}
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SpotChecks {
@@ -15,12 +26,29 @@ pub(crate) struct SpotChecks {
     pub(crate) issued: BTreeSet<Config>,
     /// The history's length when the latest spot check was sent.
     pub(crate) last_at: usize,
+    results: Vec<SpotResult>,
     /// How far each new time lay from the first, as a difference of logarithms. The latest is last.
     gaps: VecDeque<f64>,
     drift: f64,
 }
 
 impl SpotChecks {
+    pub(super) fn keep(&mut self, trial: TrialIndex, origin: Origin, timing: Timing) {
+        self.results.push(SpotResult { trial, origin, timing });
+    }
+
+    pub(super) fn retain(&mut self, is_kept: impl Fn(&TrialIndex, &Origin) -> bool) {
+        self.results.retain(|result| is_kept(&result.trial, &result.origin));
+    }
+
+    /// `pair` gives a result's first and second timings as they now count.
+    pub(super) fn derive_again(&mut self, pair: impl Fn(TrialIndex, &Origin, Timing) -> Option<(Timing, Timing)>) {
+        let pairs: Vec<_> =
+            self.results.iter().filter_map(|result| pair(result.trial, &result.origin, result.timing)).collect();
+        (self.gaps, self.drift) = (VecDeque::new(), 0.0);
+        pairs.into_iter().for_each(|(first, again)| self.add(first.time_ms, again.time_ms));
+    }
+
     pub(super) fn add(&mut self, first_ms: f64, again_ms: f64) {
         if self.gaps.len() == GAPS_KEPT {
             self.gaps.pop_front();

@@ -1,29 +1,37 @@
 //! One task's history, and what it adds up to.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 
 use tunefleet_common::ids::DeviceClass;
-use tunefleet_common::outcome::{Failure, Measurement, Outcome, Timing, Verdict};
-use tunefleet_common::round::Lane;
+use tunefleet_common::outcome::{Failure, MAX_WARNINGS, Measurement, Outcome, Timing, Verdict};
+use tunefleet_common::round::{Lane, MeasurerName};
 use tunefleet_common::spec::{BackendKind, TaskSpec};
 use tunefleet_common::value::{Config, Values};
 
 use super::clock_bands::ClockBands;
+use super::revision::{Remeasurement, Withdrawal, corrected};
 use super::spot_checks::SpotChecks;
 use super::time_stats::TimeStats;
-use super::{Proposals, TimedTrial, TrialIndex};
-use crate::fact::TaskState;
+use super::{Origin, Proposals, TimedTrial, TrialIndex};
+use crate::fact::{TaskState, VoidScope};
 
 /// An entry in a cost history.
 #[derive(Clone, Debug)]
 pub struct Trial {
     pub config: Config,
+    /// As it counts now: corrected for a measurer that is off, or the failure for which it was withdrawn.
     pub result: Result<Timing, (Outcome, Arc<str>)>,
     pub device_seconds: f64,
     pub compile_seconds: f64,
     /// Whether it was a real gain.
     pub gain: bool,
+    /// Whether it was voided, so that it counts for nothing and its configuration may be measured again.
+    pub is_void: bool,
+    /// The result as its measurer gave it.
+    pub(crate) measured: Result<Timing, (Outcome, Arc<str>)>,
+    pub(crate) origin: Origin,
+    pub(crate) was_machine_busy: bool,
 }
 
 impl Trial {
@@ -31,8 +39,9 @@ impl Trial {
         self.result.as_ref().map_or_else(|(outcome, _)| *outcome, |_| Outcome::Ok)
     }
 
+    /// `None` for a failure, and for a void result.
     pub fn timing(&self) -> Option<Timing> {
-        self.result.as_ref().ok().copied()
+        self.result.as_ref().ok().copied().filter(|_| !self.is_void)
     }
 
     pub(crate) fn verdict(&self) -> Verdict {
@@ -85,7 +94,7 @@ pub struct Task {
     pub last_winner: Option<usize>,
     /// The place in the history of the default configuration, once it is settled.
     pub default_trial: Option<usize>,
-    /// How many trials had each outcome, in the order of [`Outcome::ALL`].
+    /// How many trials count as each outcome, in the order of [`Outcome::ALL`].
     pub outcomes: [u64; 6],
     pub device_seconds: f64,
     pub compile_seconds: f64,
@@ -107,8 +116,32 @@ pub struct Task {
     pub(crate) clock_bands: ClockBands,
     /// The history's length at the latest finals.
     pub(crate) length_at_finals: usize,
-    spread_sum: f64,
-    spread_count: u32,
+    /// How many trials had each outcome when they were settled. Unlike `outcomes`, these never fall.
+    pub(crate) settled_outcomes: [u64; 6],
+    /// The first configuration that ever ran well. Without a `reference`, the others are checked against it.
+    pub(crate) first_valid: Option<TrialIndex>,
+    /// The measurer that the task's next result is taken to come from.
+    pub(crate) latest_measurer: Option<Arc<MeasurerName>>,
+    /// Each finalist's result in the latest finals that it was in.
+    pub(crate) finals: BTreeMap<TrialIndex, Remeasurement>,
+    /// Whether the latest finals measured their winner, rather than being given up.
+    pub(super) was_winner_measured: bool,
+    /// The check level of the latest finals.
+    pub(crate) check_level: u8,
+    pub(crate) cross_checks: BTreeMap<TrialIndex, Remeasurement>,
+    pub(crate) withdrawals: BTreeMap<TrialIndex, Withdrawal>,
+    pub(crate) was_reuse_checked: bool,
+    /// How many of the task's own trials, and of its reused results, are void.
+    pub(crate) void_trials: usize,
+    pub(crate) void_reused: usize,
+    /// Why results were voided.
+    pub(crate) void_scopes: Vec<VoidScope>,
+    /// Configurations that wait to be measured again, because their results are void. They use no patience.
+    pub(super) retries: BTreeSet<Config>,
+    /// What measurers have said weakens the check of the task's outputs.
+    pub(crate) warnings: Vec<String>,
+    pub(super) spread_sum: f64,
+    pub(super) spread_count: u32,
     errors: HashSet<Arc<str>>,
 }
 
@@ -148,6 +181,20 @@ impl Task {
             spot_checks: SpotChecks::default(),
             clock_bands: ClockBands::default(),
             length_at_finals: 0,
+            settled_outcomes: [0; 6],
+            first_valid: None,
+            latest_measurer: None,
+            finals: BTreeMap::new(),
+            was_winner_measured: false,
+            check_level: 0,
+            cross_checks: BTreeMap::new(),
+            withdrawals: BTreeMap::new(),
+            was_reuse_checked: false,
+            void_trials: 0,
+            void_reused: 0,
+            void_scopes: Vec::new(),
+            retries: BTreeSet::new(),
+            warnings: Vec::new(),
             spread_sum: 0.0,
             spread_count: 0,
             errors: HashSet::new(),
@@ -155,7 +202,12 @@ impl Task {
     }
 
     pub fn trials(&self) -> u64 {
-        (self.history.len() - self.reused) as u64
+        (self.history.len() - self.reused - self.void_trials) as u64
+    }
+
+    /// How many entries of the history count: trials and reused results that are not void.
+    pub(crate) fn results(&self) -> u64 {
+        (self.history.len() - self.void_trials - self.void_reused) as u64
     }
 
     pub fn trials_since_gain(&self) -> u64 {
@@ -173,7 +225,7 @@ impl Task {
 
     /// Whether the best time comes from the finals.
     pub fn is_confirmed(&self) -> bool {
-        self.best.is_some_and(|best| best.after_finals && self.remeasured.contains_key(&best.trial))
+        self.was_winner_measured && self.best.is_some_and(|best| best.after_finals)
     }
 
     /// The best time among the history's first `length` entries.
@@ -201,29 +253,67 @@ impl Task {
         proposed.unwrap_or_else(|| config.values(&self.spec.space.parameters))
     }
 
-    /// The toolchain behind an entry of the history.
-    pub(crate) fn toolchain_of(&self, trial: TrialIndex) -> Option<&str> {
-        let known = self.toolchains.partition_point(|(from, _)| *from <= trial.0);
-        Some(&self.toolchains[known.checked_sub(1)?].1)
+    /// The result that counts for a configuration, if it has one.
+    pub(crate) fn trial_of(&self, config: &Config) -> Option<TrialIndex> {
+        self.history.iter().rposition(|trial| !trial.is_void && trial.config == *config).map(TrialIndex)
     }
 
-    pub(super) fn append(&mut self, config: Config, measurement: Measurement, gain: bool) {
+    pub(crate) fn toolchain_of(&self, origin: &Origin) -> Option<&str> {
+        Some(&self.toolchains[origin.toolchain? as usize].1)
+    }
+
+    /// The toolchains behind the task's valid results.
+    pub(crate) fn toolchains_in_use(&self) -> BTreeSet<&str> {
+        let timed = self.history.iter().filter(|trial| trial.timing().is_some());
+        // Nearly every task has one, which its first valid result shows.
+        let looked_at = if self.toolchains.len() > 1 { usize::MAX } else { 1 };
+        timed.take(looked_at).filter_map(|trial| self.toolchain_of(&trial.origin)).collect()
+    }
+
+    /// Where each of its first measurements and finals came from.
+    pub(crate) fn origins(&self) -> impl Iterator<Item = &Origin> {
+        self.history.iter().map(|trial| &trial.origin).chain(self.finals.values().map(|result| &result.origin))
+    }
+
+    /// Where a trial's latest timing came from.
+    pub(crate) fn latest_origin_of(&self, trial: TrialIndex) -> &Origin {
+        self.finals.get(&trial).map_or(&self.history[trial].origin, |result| &result.origin)
+    }
+
+    /// Adds a result to the history, with its time divided by `factor`.
+    pub(super) fn append(&mut self, config: Config, measurement: Measurement, gain: bool, origin: Origin, factor: f64) {
         let trial = TrialIndex(self.history.len());
         if self.spec.default.as_ref() == Some(&config) {
             self.default_trial = Some(trial.0);
         }
-        let result = match measurement.verdict {
-            Verdict::Timed(timing) => {
-                self.note_timing(trial, timing, gain);
-                Ok(timing)
-            }
+        self.note_warnings(&measurement);
+        let Measurement { verdict, device_seconds, compile_seconds, was_machine_busy, .. } = measurement;
+        let measured = match verdict {
+            Verdict::Timed(timing) => Ok(timing),
             Verdict::Failed(failure) => Err((failure.outcome, self.intern(&failure.error))),
         };
-        let Measurement { device_seconds, compile_seconds, .. } = measurement;
-        self.history.push(Trial { config, result, device_seconds, compile_seconds, gain });
+        let result = measured.clone().map(|timing| corrected(timing, factor));
+        if let Ok(timing) = result {
+            self.note_timing(trial, timing);
+            self.first_valid.get_or_insert(trial);
+            if gain {
+                (self.anchor, self.anchored_at) = (Some(timing), trial.0 + 1);
+            }
+        }
+        self.history.push(Trial {
+            config,
+            result,
+            device_seconds,
+            compile_seconds,
+            gain,
+            is_void: false,
+            measured,
+            origin,
+            was_machine_busy,
+        });
     }
 
-    fn note_timing(&mut self, trial: TrialIndex, timing: Timing, gain: bool) {
+    pub(super) fn note_timing(&mut self, trial: TrialIndex, timing: Timing) {
         self.time_stats.add(timing.time_ms);
         self.clock_bands.add(TimedTrial { trial, timing });
         if timing.samples > 1 {
@@ -234,9 +324,13 @@ impl Task {
             self.best = Some(Best { trial: trial.0, timing, after_finals: false });
             self.progress.push((trial.0 + 1, timing.time_ms));
         }
-        if gain {
-            self.anchor = Some(timing);
-            self.anchored_at = trial.0 + 1;
+    }
+
+    pub(super) fn note_warnings(&mut self, measurement: &Measurement) {
+        for warning in &measurement.warnings {
+            if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(warning) {
+                self.warnings.push(warning.clone());
+            }
         }
     }
 

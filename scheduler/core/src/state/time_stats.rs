@@ -25,8 +25,8 @@ impl TimeStats {
         self.count
     }
 
-    /// How far the mean is behind the fastest.
-    pub(crate) fn range(&self) -> Option<f64> {
+    /// How far the geometric mean is behind the fastest.
+    pub(crate) fn mean_log_gap(&self) -> Option<f64> {
         self.fastest.first().map(|fastest| self.sum / self.count as f64 - fastest)
     }
 

@@ -23,7 +23,7 @@ pub(crate) struct RoundTotals {
 }
 
 /// One entry of a campaign's log of settled trials.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct LogEntry {
     pub(crate) task: TaskIndex,
     pub(crate) trial: TrialIndex,
@@ -75,7 +75,7 @@ impl Task {
         self.last_winner.map(TrialIndex)
     }
 
-    /// The trials that were the fastest so far when they were settled. The first is the first valid result.
+    /// The trials that were the fastest so far when they were settled.
     pub(crate) fn improving_trials(&self) -> impl DoubleEndedIterator<Item = TrialIndex> {
         self.progress.iter().map(|&(history_length, _)| TrialIndex(history_length - 1))
     }
@@ -85,8 +85,8 @@ impl Task {
         self.round_ends.iter().nth_back(rounds_ago).map(|&(trials, best_ms)| RoundTotals { trials, best_ms })
     }
 
-    /// The toolchains behind the task's results, oldest first.
-    pub(crate) fn toolchain_names(&self) -> impl DoubleEndedIterator<Item = &str> {
-        self.toolchains.iter().map(|(_, name)| name.as_str())
+    /// The toolchain that the task's next result is taken to come from.
+    pub(crate) fn latest_toolchain(&self) -> Option<&str> {
+        self.toolchains.last().map(|(_, name)| name.as_str())
     }
 }

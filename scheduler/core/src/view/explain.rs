@@ -2,21 +2,24 @@
 
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::TaskId;
+use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::{AllocatorKind, Patience};
+use tunefleet_common::value::Values;
 
 use super::format::{count, percent, time};
 use super::results::{FailureGroup, failure_groups};
 use super::status::{CampaignState, TaskPhase, TaskStatus};
 use crate::command::CommandError;
-use crate::fact::{Phase, RetireReason, StopReason, TaskState};
+use crate::fact::{Phase, RetireReason, StopReason, TaskState, VoidScope};
 use crate::policy::allocate::Allocator;
 use crate::policy::cost::Resource;
-use crate::policy::{budget, noise, patience};
+use crate::policy::{budget, noise, patience, reuse};
 use crate::run::{Run, find_task};
 use crate::scheduler::Scheduler;
-use crate::state::TaskIndex;
+use crate::state::{Task, TaskIndex};
 
 const MAX_FAILURE_GROUPS: usize = 3;
+const MAX_WITHDRAWN: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Explanation {
@@ -26,6 +29,8 @@ pub struct Explanation {
     pub why: String,
     /// The cut in latency, as a fraction of it, that a trial must be expected to make under `auto` patience.
     pub least_gain_per_trial: f64,
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub tasks: Vec<TaskExplanation>,
 }
 
@@ -48,6 +53,21 @@ pub struct TaskExplanation {
     pub rank: Option<usize>,
     /// The task's commonest causes of failure.
     pub failures: Vec<FailureGroup>,
+    /// The configurations that passed their trials and failed later, the fastest first.
+    #[serde(default)]
+    pub withdrawn: Vec<WithdrawnConfig>,
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WithdrawnConfig {
+    pub config: Values,
+    /// The time of its trial.
+    pub time_ms: f64,
+    pub outcome: Outcome,
+    /// What was wrong, and on which input.
+    pub error: String,
 }
 
 impl Scheduler {
@@ -62,6 +82,7 @@ impl Scheduler {
             why: explain_campaign(run, &status.obstacles),
             least_gain_per_trial: patience::min_useful_gain(&run.campaign.spec),
             tasks: tasks.map(|(index, status)| self.explain_task(run, index, status, &ranking)).collect(),
+            warnings: status.warnings,
             campaign: status.campaign,
             state: status.state,
             stop_reason: status.stop_reason,
@@ -75,6 +96,11 @@ impl Scheduler {
             TaskState::Retired(reason) => explain_retirement(run, index, reason),
             TaskState::Draining(reason) => {
                 format!("{} It waits for its open rounds and its finals.", explain_retirement(run, index, reason))
+            }
+            TaskState::Active
+                if run.is_running() && reuse::awaits_check(task) && self.obstacle(run, index).is_none() =>
+            {
+                "Some of its reused results are being measured again, before it trusts them.".to_owned()
             }
             TaskState::Active if !run.is_running() || run.stopping.is_some() => {
                 format!(
@@ -94,9 +120,10 @@ impl Scheduler {
                 percent(drift)
             );
         }
-        if let Some(from) = &task.reused_from {
+        if let Some(from) = task.reused_from.as_ref().filter(|_| status.reused > 0) {
             why += &format!(" It reuses {} from campaign `{from}`.", count(status.reused, "result"));
         }
+        why += &describe_revisions(task);
         if !status.seeded_from.is_empty() {
             let files = status.seeded_from.join("`, `");
             why += &format!(" Its search is seeded from `{files}`; those times are none of its results.");
@@ -114,8 +141,47 @@ impl Scheduler {
             expected_gain_per_trial: task.best.map(|_| run.expected_objective_gain(index)),
             rank,
             failures: failure_groups(task).into_iter().take(MAX_FAILURE_GROUPS).collect(),
+            withdrawn: withdrawn(task),
+            warnings: status.warnings.clone(),
         }
     }
+}
+
+fn withdrawn(task: &Task) -> Vec<WithdrawnConfig> {
+    let mut configs = Vec::new();
+    for (&trial, withdrawal) in &task.withdrawals {
+        let trial = &task.history[trial];
+        configs.extend(trial.measured.as_ref().ok().map(|timing| WithdrawnConfig {
+            config: task.values(&trial.config),
+            time_ms: timing.time_ms,
+            outcome: withdrawal.failure.outcome,
+            error: withdrawal.failure.error.clone(),
+        }));
+    }
+    configs.sort_by(|a, b| a.time_ms.total_cmp(&b.time_ms));
+    configs.truncate(MAX_WITHDRAWN);
+    configs
+}
+
+/// A sentence for the task's withdrawn results, and one for each reason why some are void.
+fn describe_revisions(task: &Task) -> String {
+    let mut sentences = Vec::new();
+    if !task.withdrawals.is_empty() {
+        let configs = count(task.withdrawals.len() as u64, "configuration");
+        sentences.push(format!(" It has withdrawn {configs} that passed a trial and failed a later check."));
+    }
+    sentences.extend(task.void_scopes.iter().map(|scope| match scope {
+        VoidScope::Host(host) => format!(" An operator voided its results from `{host}`."),
+        VoidScope::FailuresOf(_) | VoidScope::Failure(_) => {
+            " Failures that only one measurer gave are void.".to_owned()
+        }
+        VoidScope::Reused(why) => {
+            let from = task.reused_from.as_deref().unwrap_or_default();
+            format!(" The results of campaign `{from}` only guide its search, because {why}.")
+        }
+    }));
+    sentences.dedup();
+    sentences.concat()
 }
 
 /// The tasks that could take a round, in the allocator's order.
@@ -142,7 +208,7 @@ fn describe_gain_estimate(run: &Run, index: TaskIndex) -> String {
     let task = &run.campaign.tasks[index];
     let patience = run.task_patience(index).map_or("off".to_owned(), |trials| trials.to_string());
     match task.best {
-        None if task.history.is_empty() => "It has had no trial yet.".to_owned(),
+        None if task.results() == 0 => "It has had no trial yet.".to_owned(),
         None => format!("It has no valid result after {} of {patience} tries.", task.trials_since_gain()),
         Some(_) => format!(
             "It makes up {} of the latency, which its next trial is expected to cut by {}. \
@@ -179,7 +245,7 @@ fn explain_retirement(run: &Run, index: TaskIndex, reason: RetireReason) -> Stri
             percent(rules.min_gain),
         ),
         RetireReason::Exhausted => {
-            format!("Its space is used up: {} measured.", count(task.history.len() as u64, "configuration"))
+            format!("Its space is used up: {} measured.", count(task.results(), "configuration"))
         }
         RetireReason::NoValidConfig if patience::default_failed(task) => {
             "Its default configuration failed, so there is no right output to check others against. \
@@ -188,7 +254,7 @@ fn explain_retirement(run: &Run, index: TaskIndex, reason: RetireReason) -> Stri
         }
         RetireReason::NoValidConfig => match &run.runtimes[index].last_error {
             Some(error) => format!("It could not be run: {error}"),
-            None => format!("It has no valid result after {}.", count(task.history.len() as u64, "configuration")),
+            None => format!("It has no valid result after {}.", count(task.results(), "configuration")),
         },
         RetireReason::Target => match task.spec.target_ms.filter(|&target_ms| task.best_ms() <= Some(target_ms)) {
             Some(target_ms) => format!("It met its target of {}.", time(target_ms)),

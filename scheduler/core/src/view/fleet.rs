@@ -8,10 +8,11 @@ use tunefleet_common::round::{Lane, Offer};
 use tunefleet_common::spec::BackendKind;
 use tunefleet_common::wire::Health;
 
+use super::warnings;
 use crate::fleet::LiveMeasurer;
 use crate::run::{Run, RunnableRounds};
 use crate::scheduler::Scheduler;
-use crate::state::{Task, TaskIndex};
+use crate::state::{MeasurerRecord, Task, TaskIndex};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MeasurerView {
@@ -25,6 +26,15 @@ pub struct MeasurerView {
     pub offers: Vec<Offer>,
     pub rounds: Vec<RoundId>,
     pub busy_seconds: f64,
+    /// How its results differ from those of its class's other measurers, if they do.
+    #[serde(default)]
+    pub off: Option<String>,
+    /// Its times as a multiple of theirs, once it has been compared with them.
+    #[serde(default)]
+    pub time_ratio: Option<f64>,
+    /// One for each of its lanes that has several toolchains.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl MeasurerView {
@@ -46,6 +56,17 @@ pub struct Demand {
 
 impl Scheduler {
     pub fn measurers(&self) -> Vec<MeasurerView> {
+        // Where campaigns differ about a measurer, one that found it off is shown.
+        let mut records: BTreeMap<MeasurerId, &MeasurerRecord> = BTreeMap::new();
+        for record in
+            self.campaigns().flat_map(|campaign| campaign.measurers.values()).flat_map(|lane| lane.records.values())
+        {
+            if warnings::of_measurer(record).is_some() {
+                records.insert(record.name.id, record);
+            } else if !record.comparisons.is_empty() {
+                records.entry(record.name.id).or_insert(record);
+            }
+        }
         let view = |(id, LiveMeasurer { presence, .. }): (&MeasurerId, &LiveMeasurer)| {
             let rounds = self.leases.held_by(*id);
             let (state, error) = match &presence.health {
@@ -61,11 +82,22 @@ impl Scheduler {
                 offers: presence.offers.clone(),
                 rounds,
                 busy_seconds: presence.busy_seconds,
+                off: records.get(id).and_then(|record| warnings::of_measurer(record)),
+                time_ratio: records
+                    .get(id)
+                    .filter(|record| !record.comparisons.is_empty())
+                    .map(|record| record.factor()),
+                warnings: presence.offers.iter().filter_map(|offer| self.mixed_toolchains(&offer.lane)).collect(),
             }
         };
         let mut views: Vec<MeasurerView> = self.fleet.members.iter().map(view).collect();
         views.sort_by(|a, b| (&a.host, a.slot).cmp(&(&b.host, b.slot)));
         views
+    }
+
+    pub(super) fn mixed_toolchains(&self, lane: &Lane) -> Option<String> {
+        let capacity = self.fleet.capacity.get(lane).filter(|_| lane.backend != BackendKind::Replay)?;
+        warnings::mixed_toolchains(lane, capacity.toolchains.iter().map(String::as_str))
     }
 
     pub fn demand(&self) -> Vec<Demand> {

@@ -34,6 +34,14 @@ pub fn percent(fraction: f64) -> String {
     format!("{amount:.*}%", decimals as usize)
 }
 
+/// A speed-up as `2.50×`, with its uncertainty as `2.50× ±3%` where that shows.
+pub fn speedup(ratio: f64, uncertainty: Option<f64>) -> String {
+    match uncertainty.map(|fraction| (100.0 * fraction).round()) {
+        Some(percent @ 1.0..) => format!("{ratio:.2}× ±{percent}%"),
+        _ => format!("{ratio:.2}×"),
+    }
+}
+
 /// `1 trial`, `2 trials`.
 pub fn count(amount: u64, noun: &str) -> String {
     format!("{amount} {noun}{}", if amount == 1 { "" } else { "s" })

@@ -7,8 +7,9 @@ mod grants;
 mod report;
 mod results;
 mod status;
+mod warnings;
 
-pub use explain::{Explanation, TaskExplanation};
+pub use explain::{Explanation, TaskExplanation, WithdrawnConfig};
 pub use fleet::{Demand, MeasurerView};
 pub use grants::{Grant, Grants};
 pub use report::{CampaignReport, FailureCause, LatencyPoint};

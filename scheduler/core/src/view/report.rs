@@ -82,7 +82,8 @@ fn latency_curves(campaign: &Campaign) -> Vec<Vec<LatencyPoint>> {
     let mut curves: Vec<Vec<LatencyPoint>> = latency_ms.iter().zip(&unknown).map(start).collect();
     let mut gpu_seconds = 0.0;
     let log = campaign.log_entries().map(|entry| (&campaign.tasks[entry.task], entry.trial));
-    for (trials, (task, trial)) in (1..).zip(log.filter(|(task, _)| task.current)) {
+    for (trials, (task, trial)) in (1..).zip(log.filter(|(task, trial)| task.current && !task.history[*trial].is_void))
+    {
         gpu_seconds += task.history[trial].device_seconds;
         let (before, after) = (task.best_ms_after(trial.get()), task.best_ms_after(trial.get() + 1));
         let Some(best_ms) = after.filter(|_| after != before) else { continue };

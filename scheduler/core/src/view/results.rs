@@ -7,10 +7,12 @@ use std::num::NonZeroU32;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::{DeviceClass, FileHash, TaskId};
 use tunefleet_common::outcome::Outcome;
+use tunefleet_common::round::MeasurerName;
 use tunefleet_common::spec::{BackendKind, FileSet};
 use tunefleet_common::value::Values;
 
 use crate::command::CommandError;
+use crate::policy::noise;
 use crate::run::find_task;
 use crate::state::{Campaign, Task, Trial};
 
@@ -29,6 +31,14 @@ pub struct TrialLine {
     pub clock_mhz: Option<NonZeroU32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// The time as it was measured, where `time_ms` is corrected or the trial was withdrawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measured_ms: Option<f64>,
+    /// Who measured it. A replay has neither this nor a toolchain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measurer: Option<MeasurerName>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub toolchain: Option<String>,
 }
 
 impl TrialLine {
@@ -40,13 +50,18 @@ impl TrialLine {
     }
 
     fn new(task: &Task, trial: &Trial) -> Self {
+        let timing = trial.result.as_ref().ok();
+        let (time_ms, measurer) = (timing.map(|timing| timing.time_ms), trial.origin.measurer.as_deref());
         Self {
             task: task.spec.name.clone(),
             config: task.values(&trial.config),
             files: task.files(&trial.config),
             outcome: trial.outcome(),
-            time_ms: trial.timing().map(|timing| timing.time_ms),
-            clock_mhz: trial.timing().and_then(|timing| timing.clock_mhz),
+            time_ms,
+            clock_mhz: timing.and_then(|timing| timing.clock_mhz),
+            measured_ms: trial.measured.as_ref().ok().map(|timing| timing.time_ms).filter(|&ms| Some(ms) != time_ms),
+            measurer: measurer.cloned(),
+            toolchain: measurer.and(task.toolchain_of(&trial.origin)).map(str::to_owned),
             error: trial.result.as_ref().err().map(|(_, error)| error.to_string()),
         }
     }
@@ -66,6 +81,9 @@ pub struct HistoryEntry {
     pub best_ms: Option<f64>,
     pub gain: bool,
     pub reused: bool,
+    /// Whether it no longer counts. Its configuration may come again later in the history.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub voided: bool,
     pub gpu_seconds: f64,
     pub compile_seconds: f64,
 }
@@ -80,6 +98,7 @@ impl HistoryEntry {
             best_ms: task.best_ms_after(index + 1),
             gain: trial.gain,
             reused: index < task.reused,
+            voided: trial.is_void,
             gpu_seconds: trial.device_seconds,
             compile_seconds: trial.compile_seconds,
         };
@@ -106,7 +125,10 @@ pub struct Winner {
     pub source_hash: FileHash,
     pub sizes: Values,
     pub device: Option<DeviceClass>,
+    /// The toolchain and the measurer that gave `time_ms`.
     pub toolchain: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
     pub config: Values,
     /// The stored files that a client sent with it.
     #[serde(default, skip_serializing_if = "FileSet::is_empty")]
@@ -119,6 +141,9 @@ pub struct Winner {
     pub confirmed: bool,
     pub default_ms: Option<f64>,
     pub speedup: Option<f64>,
+    /// The fraction by which `speedup` may be off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub speedup_uncertainty: Option<f64>,
 }
 
 impl BestRecord {
@@ -138,6 +163,7 @@ impl BestRecord {
 impl Winner {
     fn of(task: &Task) -> Option<Self> {
         let best = task.best?;
+        let origin = task.latest_origin_of(best.trial_index());
         Some(Self {
             name: task.spec.name.clone(),
             aliases: task.spec.aliases.clone(),
@@ -146,7 +172,8 @@ impl Winner {
             source_hash: task.spec.job.source_hash(),
             sizes: task.spec.sizes.clone(),
             device: task.lane.as_ref().map(|lane| lane.device.clone()),
-            toolchain: task.toolchain_of(best.trial_index()).map(str::to_owned),
+            toolchain: task.toolchain_of(origin).map(str::to_owned),
+            host: origin.host().map(str::to_owned),
             config: task.values(&task.history[best.trial_index()].config),
             files: task.files(&task.history[best.trial_index()].config),
             time_ms: best.timing.time_ms,
@@ -155,6 +182,7 @@ impl Winner {
             confirmed: task.is_confirmed(),
             default_ms: task.default_ms(),
             speedup: task.default_ms().map(|default_ms| default_ms / best.timing.time_ms),
+            speedup_uncertainty: noise::of_speedup(task),
         })
     }
 }
@@ -177,7 +205,9 @@ pub(super) fn cause(outcome: Outcome, error: &str) -> (Outcome, String) {
 /// The task's failures, the commonest cause first.
 pub(super) fn failure_groups(task: &Task) -> Vec<FailureGroup> {
     let mut groups: BTreeMap<(Outcome, String), FailureGroup> = BTreeMap::new();
-    for (outcome, error) in task.history.iter().filter_map(|trial| trial.result.as_ref().err()) {
+    for (outcome, error) in
+        task.history.iter().filter(|trial| !trial.is_void).filter_map(|trial| trial.result.as_ref().err())
+    {
         let first = || FailureGroup { outcome: *outcome, count: 0, error: error.to_string() };
         groups.entry(cause(*outcome, error)).or_insert_with(first).count += 1;
     }

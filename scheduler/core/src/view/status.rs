@@ -8,9 +8,10 @@ use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::{BackendKind, Budget};
 use tunefleet_common::value::Values;
 
+use super::warnings;
 use crate::command::CommandError;
 use crate::fact::{Phase, RetireReason, StopReason, TaskState};
-use crate::policy::budget;
+use crate::policy::{budget, noise};
 use crate::run::Run;
 use crate::scheduler::Scheduler;
 use crate::state::{Task, TaskIndex};
@@ -29,6 +30,9 @@ pub struct Status {
     /// The latency with each task's default configuration. `None` unless each task with a best time has a default that
     /// ran.
     pub default_latency_ms: Option<f64>,
+    /// The fraction by which the speed-up over `default_latency_ms` may be off.
+    #[serde(default)]
+    pub speedup_uncertainty: Option<f64>,
     /// False when `latency_ms` leaves out a task with no valid result.
     pub complete: bool,
     pub budget: Budget,
@@ -43,6 +47,9 @@ pub struct Status {
     pub superseded_trials: u64,
     /// What keeps tasks from running, such as the lack of a measurer.
     pub obstacles: Vec<String>,
+    /// Reasons to doubt a winner or a time.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub models: Vec<ModelStatus>,
     pub tasks: Vec<TaskStatus>,
 }
@@ -123,11 +130,20 @@ pub struct TaskStatus {
     pub device: Option<DeviceClass>,
     pub trials: u64,
     pub outcomes: BTreeMap<Outcome, u64>,
+    /// The outcomes as they were settled, where withdrawn or void results make them differ from `outcomes`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settled_outcomes: Option<BTreeMap<Outcome, u64>>,
+    /// Results that no longer count, among neither `trials` nor `reused`.
+    #[serde(default)]
+    pub voided: u64,
     pub best_ms: Option<f64>,
     pub best_config: Option<Values>,
     /// Whether `best_ms` comes from the finals.
     pub confirmed: bool,
     pub default_ms: Option<f64>,
+    /// The fraction by which `default_ms / best_ms` may be off.
+    #[serde(default)]
+    pub speedup_uncertainty: Option<f64>,
     pub gflops: Option<f64>,
     pub trials_since_gain: u64,
     pub patience: Option<u64>,
@@ -144,6 +160,8 @@ pub struct TaskStatus {
     pub seeded_from: Vec<String>,
     /// The task's commonest error, while it has no valid result.
     pub error: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 impl TaskStatus {
@@ -184,6 +202,13 @@ impl Scheduler {
         let models: Vec<ModelStatus> = models.collect();
         let timed = || campaign.current_tasks().filter(|task| task.best.is_some());
         let default_latency_ms: Option<f64> = timed().map(|task| Some(task.spec.weight() * task.default_ms()?)).sum();
+        let tasks: Vec<TaskStatus> = campaign.current_indices().map(|index| task_status(run, index)).collect();
+        let latency_ms: f64 = models.iter().map(|model| model.latency_ms).sum();
+        let void_trials: usize = campaign.current_tasks().map(|task| task.void_trials).sum();
+        let mut warnings =
+            warnings::of_campaign(campaign, tasks.iter().map(|task| (task.name.as_str(), &task.warnings[..])));
+        let live = run.lanes.keys().filter(|_| run.is_running()).filter_map(|lane| self.mixed_toolchains(lane));
+        warnings.extend(live.filter(|text| !warnings.contains(text)).collect::<Vec<_>>());
         Status {
             campaign: campaign.spec.name.clone(),
             state: campaign.phase.into(),
@@ -192,7 +217,9 @@ impl Scheduler {
             remeasurements: campaign.current_tasks().map(|task| task.remeasurements).sum(),
             gpu_seconds: campaign.gpu_seconds,
             wall_seconds: campaign.wall_seconds,
-            latency_ms: models.iter().map(|model| model.latency_ms).sum(),
+            latency_ms,
+            speedup_uncertainty: default_latency_ms
+                .and_then(|default_ms| total_uncertainty(&tasks, latency_ms, default_ms)),
             default_latency_ms: default_latency_ms.filter(|&latency_ms| latency_ms > 0.0),
             complete: timed().count() == campaign.current.len(),
             budget: campaign.spec.budget.clone(),
@@ -202,17 +229,29 @@ impl Scheduler {
             patience: run.campaign_patience(),
             open_rounds: campaign.rounds.len() as u64,
             reissued_rounds: campaign.reissued_rounds,
-            superseded_trials: campaign.log.len() as u64 - campaign.trials,
+            superseded_trials: (campaign.log.len() - void_trials) as u64 - campaign.trials,
             obstacles: self.obstacles(run),
             models,
-            tasks: campaign.current_indices().map(|index| task_status(run, index)).collect(),
+            warnings,
+            tasks,
         }
     }
+}
+
+/// The tasks' uncertainties, weighed by their parts of the latency before and after. They are added as they are, since
+/// what disturbs one task, such as a busy machine, disturbs the others too.
+fn total_uncertainty(tasks: &[TaskStatus], latency_ms: f64, default_latency_ms: f64) -> Option<f64> {
+    let weighed = |task: &TaskStatus| {
+        let part = (task.best_ms? / latency_ms).midpoint(task.default_ms? / default_latency_ms);
+        Some(task.weight * part * task.speedup_uncertainty?)
+    };
+    tasks.iter().filter_map(weighed).reduce(|sum, one| sum + one).filter(|sum| sum.is_finite())
 }
 
 fn task_status(run: &Run, index: TaskIndex) -> TaskStatus {
     let task: &Task = &run.campaign.tasks[index];
     let commonest_error = || super::results::failure_groups(task).into_iter().next().map(|group| group.error);
+    let by_outcome = |counts: [u64; 6]| Outcome::ALL.into_iter().zip(counts).filter(|&(_, count)| count > 0).collect();
     TaskStatus {
         id: task.spec.id,
         name: task.spec.name.clone(),
@@ -228,7 +267,11 @@ fn task_status(run: &Run, index: TaskIndex) -> TaskStatus {
         backend: task.spec.job.backend(),
         device: task.lane.as_ref().map(|lane| lane.device.clone()),
         trials: task.trials(),
-        outcomes: Outcome::ALL.into_iter().zip(task.outcomes).filter(|&(_, count)| count > 0).collect(),
+        outcomes: by_outcome(task.outcomes),
+        settled_outcomes: (task.settled_outcomes != task.outcomes).then(|| by_outcome(task.settled_outcomes)),
+        voided: (task.void_trials + task.void_reused) as u64,
+        speedup_uncertainty: noise::of_speedup(task),
+        warnings: warnings::of_task(task),
         best_ms: task.best_ms(),
         best_config: task.best.map(|best| task.values(&task.history[best.trial_index()].config)),
         confirmed: task.is_confirmed(),
@@ -238,10 +281,10 @@ fn task_status(run: &Run, index: TaskIndex) -> TaskStatus {
         patience: run.task_patience(index),
         remeasurements: task.remeasurements,
         gpu_seconds: task.device_seconds,
-        reused: task.reused as u64,
+        reused: (task.reused - task.void_reused) as u64,
         reused_from: task.reused_from.clone(),
         waits_for_client: run.waits_for_client(index),
-        seeded_from: crate::transfer::seeds(&run.campaign.spec.policy, &task.spec)
+        seeded_from: crate::transfer::imported_histories(&run.campaign.spec.policy, &task.spec)
             .iter()
             .map(|seed| seed.file.clone())
             .collect(),

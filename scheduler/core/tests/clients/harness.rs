@@ -101,7 +101,17 @@ impl ClientHarness {
             let (trials, finals) = if round.purpose == Purpose::Trials { (results, vec![]) } else { (vec![], results) };
             let (campaign, task, lane) = (round.campaign.clone(), round.task, round.lane.clone());
             let (toolchain, end) = (String::new(), Some(RoundEnd::Done));
-            self.send(News::Report(Report { round: round.id, campaign, task, lane, toolchain, trials, finals, end }));
+            self.send(News::Report(Report {
+                round: round.id,
+                campaign,
+                task,
+                lane,
+                toolchain,
+                measurer: None,
+                trials,
+                finals,
+                end,
+            }));
             self.measured.push(round);
         }
     }

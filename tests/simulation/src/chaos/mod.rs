@@ -12,7 +12,7 @@ use crate::{Bug, CampaignPlan, Fault, Rule, SimMachine, SimSettings, Violation, 
 
 const CLASSES: [&str; 2] = ["a", "b"];
 const CAMPAIGNS: [&str; 3] = ["red", "green", "blue"];
-const KINDS_OF_FAULT: u32 = 10;
+const KINDS_OF_FAULT: u32 = 12;
 /// The wait after the last fault, which is longer than any fault lasts.
 const RECOVERY_SECONDS: f64 = 60.0;
 /// How long the campaigns then have to finish.
@@ -148,6 +148,10 @@ impl Chaos {
             (Some(6), _) => Fault::CutLink { seconds },
             (Some(7), _) => Fault::RestartBroker { seconds: seconds / 2.0, wipe: self.rng.random() },
             (Some(8), _) => Fault::RestartJournal { seconds: seconds / 2.0 },
+            (Some(9), Some(measurer)) => Fault::Skew { measurer, reads: pick(&mut self.rng, &[0.7, 1.0, 1.3]) },
+            (Some(10), _) => {
+                Fault::Join(SimMachine { fails_every: Some(self.rng.random_range(2..6)), ..self.machine() })
+            }
             _ => Fault::Join(self.machine()),
         };
         if matches!(fault, Fault::Terminate { .. } | Fault::Kill { .. }) && self.rng.random_bool(0.7) {
@@ -161,7 +165,7 @@ impl Chaos {
     fn command(&mut self, index: usize) {
         let plan = &mut self.plans[index];
         let (campaign, task) = (plan.name.clone(), pick(&mut self.rng, &plan.kernels).spec.name);
-        let command = match self.rng.random_range(0..12) {
+        let command = match self.rng.random_range(0..13) {
             0 | 1 => self.world.submission(plan),
             2..=4 => {
                 plans::amend(plan, &mut self.rng);
@@ -172,6 +176,7 @@ impl Chaos {
             8 => Command::Cancel { campaign },
             9 => Command::Retire { campaign, task },
             10 => Command::Revive { campaign, task },
+            11 => Command::Void { host: format!("host-{}", self.rng.random_range(0..self.world.measurers.len())) },
             _ => Command::Delete { campaign },
         };
         self.summary.commands += 1;

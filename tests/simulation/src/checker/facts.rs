@@ -8,9 +8,9 @@ use tunefleet_common::outcome::{Measurement, Outcome};
 use tunefleet_common::round::Purpose;
 use tunefleet_common::spec::{BackendKind, CampaignSpec, Patience};
 use tunefleet_common::value::Config;
-use tunefleet_core::fact::{Fact, Phase, RetireReason, StopReason, TaskState};
+use tunefleet_core::fact::{Fact, Phase, RetireReason, StopReason, TaskState, VoidScope};
 
-use super::{CampaignLedger, Checker, RoundEntry, Rule, RuleResult, TaskEntry, require};
+use super::{CampaignLedger, Checker, ResultEntry, RoundEntry, Rule, RuleResult, TaskEntry, require};
 
 impl Checker {
     pub(crate) fn committed(&mut self, token: u64) {
@@ -61,6 +61,14 @@ impl Checker {
                     require(is_own_class || !is_timed, Rule::OneDeviceClass, || "it ran elsewhere".into())?;
                     require(entry.known.insert(result.config.clone()), Rule::CountedOnce, || "it is known".into())?;
                     entry.has_valid_result |= is_timed;
+                    let (config, measurer) = (result.config.clone(), result.measurer.clone());
+                    entry.results.push(ResultEntry {
+                        config,
+                        measurer,
+                        is_reused: true,
+                        is_failure: !is_timed,
+                        is_void: false,
+                    });
                 }
             }
             Fact::Issued { round, task, purpose, configs } => {
@@ -71,13 +79,26 @@ impl Checker {
                 return self.check_origin(*task, config, measurement, &ledger.task(task)?.device);
             }
             Fact::Closed { round, .. } => return self.close(ledger, round),
-            Fact::Confirmed { task, results, .. } => {
+            Fact::Confirmed { task, results, winner } => {
+                let entry = ledger.task(task)?;
+                let stands = winner
+                    .is_none_or(|trial| entry.results.get(trial).is_some_and(|won| !won.is_void && !won.is_failure));
+                require(stands, Rule::WinnerStands, || "the winner is void or failed".into())?;
                 ledger.gpu_seconds += results.iter().map(|(_, result)| result.device_seconds).sum::<f64>();
                 let entry = ledger.task(task)?;
                 entry.gain_ms = None;
                 entry.has_valid_result &= results.iter().all(|(_, result)| result.verdict.timing().is_some());
             }
-            Fact::SpotChecked { measurement, .. } => ledger.gpu_seconds += measurement.device_seconds,
+            Fact::SpotChecked { measurement, .. } | Fact::CrossChecked { measurement, .. } => {
+                ledger.gpu_seconds += measurement.device_seconds
+            }
+            Fact::Measurer { task, measurer } => ledger.task(task)?.measurer.clone_from(measurer),
+            Fact::Corrected { .. } => ledger.has_corrections = true,
+            Fact::Withdrawn { task, .. } => {
+                let entry = ledger.task(task)?;
+                (entry.gain_ms, entry.has_valid_result) = (None, false);
+            }
+            Fact::Voided { task, scope, .. } => return ledger.void(task, scope, self.epoch),
             Fact::Task { task, state } => return ledger.set_task_state(task, *state, self.epoch),
             Fact::Revived { task } => ledger.task(task)?.since_gain = 0,
             _ => {}
@@ -176,6 +197,7 @@ impl CampaignLedger {
             open_rounds: 0,
             gpu_seconds: 0.0,
             is_overspent: false,
+            has_corrections: false,
             invalidated_at: 0,
         }
     }
@@ -197,6 +219,8 @@ impl CampaignLedger {
                 issued: HashSet::new(),
                 open: HashMap::new(),
                 known: HashSet::new(),
+                results: Vec::new(),
+                measurer: None,
                 open_rounds: 0,
                 trials: 0,
                 since_gain: 0,
@@ -232,25 +256,59 @@ impl CampaignLedger {
 
     fn settle(&mut self, task: &TaskId, config: &Config, measurement: &Measurement, gain: bool) -> RuleResult {
         let is_live = matches!(self.phase, Phase::Running | Phase::Paused);
-        let min_gain = self.spec.stop.min_gain;
+        let (min_gain, has_corrections) = (self.spec.stop.min_gain, self.has_corrections);
         let entry = self.task(task)?;
         let is_new = entry.issued.contains(config) && entry.known.insert(config.clone());
         require(is_new, Rule::CountedOnce, || "it was not issued, or is settled".into())?;
         let is_wanted = is_live && entry.is_current && !matches!(entry.state, TaskState::Retired(_));
         require(is_wanted, Rule::Lifecycle, || "the task or the campaign has ended".into())?;
         let time_ms = measurement.verdict.timing().map(|timing| timing.time_ms);
+        let measurer = entry.measurer.clone();
+        entry.results.push(ResultEntry {
+            config: config.clone(),
+            measurer,
+            is_reused: false,
+            is_failure: time_ms.is_none(),
+            is_void: false,
+        });
         entry.trials += 1;
         entry.since_gain += 1;
         entry.has_valid_result |= time_ms.is_some();
         if gain {
             let is_real = time_ms.is_some_and(|ms| entry.gain_ms.is_none_or(|last| ms < last * (1.0 - min_gain)));
-            require(is_real, Rule::RealGains, || format!("the last gain was at {:?}", entry.gain_ms))?;
+            require(is_real || has_corrections, Rule::RealGains, || {
+                format!("the last gain was at {:?}", entry.gain_ms)
+            })?;
             (entry.gain_ms, entry.since_gain) = (time_ms, 0);
         }
         self.open_trials -= u64::from(entry.open.remove(config).is_some());
         self.trials += 1;
         self.gpu_seconds += measurement.device_seconds;
         self.check_budget()
+    }
+
+    /// A void result gives its trial back, and its configuration may be measured once more.
+    fn void(&mut self, task: &TaskId, scope: &VoidScope, epoch: u64) -> RuleResult {
+        let entry = self.task(task)?;
+        let mut trials = 0;
+        for (place, result) in entry.results.iter_mut().enumerate().filter(|(_, result)| !result.is_void) {
+            let measurer = result.measurer.as_ref();
+            result.is_void = match scope {
+                VoidScope::Host(host) => measurer.is_some_and(|name| name.host == *host),
+                VoidScope::FailuresOf(id) => result.is_failure && measurer.is_some_and(|name| name.id == *id),
+                VoidScope::Failure(trial) => result.is_failure && place == *trial,
+                VoidScope::Reused(_) => result.is_reused,
+            };
+            if result.is_void {
+                entry.known.remove(&result.config);
+                entry.issued.insert(result.config.clone());
+                trials += u64::from(!result.is_reused);
+            }
+        }
+        entry.trials -= trials;
+        (entry.gain_ms, entry.has_valid_result, entry.invalidated_at) = (None, false, epoch);
+        self.trials -= if entry.is_current { trials } else { 0 };
+        Ok(())
     }
 
     fn set_task_state(&mut self, task: &TaskId, state: TaskState, epoch: u64) -> RuleResult {

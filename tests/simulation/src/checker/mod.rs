@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tunefleet_common::ids::{DeviceClass, RoundId, TaskId};
 use tunefleet_common::outcome::Measurement;
-use tunefleet_common::round::Purpose;
+use tunefleet_common::round::{MeasurerName, Purpose};
 use tunefleet_common::spec::{BackendKind, CampaignSpec};
 use tunefleet_common::value::Config;
 use tunefleet_core::fact::{Phase, TaskState};
@@ -39,6 +39,8 @@ pub enum Rule {
     /// A real gain beats the last one by `min_gain`, and a task stalls only once its patience has run out.
     RealGains,
     OneDeviceClass,
+    /// No winner is a void result or a failure.
+    WinnerStands,
     ReloadEqualsLive,
     /// What users are shown agrees with the facts.
     TrueStatus,
@@ -93,6 +95,8 @@ struct CampaignLedger {
     gpu_seconds: f64,
     /// Whether an amendment set the budget below what was spent already.
     is_overspent: bool,
+    /// Whether any times are corrected, so that gains are not judged by the times as measured.
+    has_corrections: bool,
     /// The epoch at which the campaign was last amended or ended. Results of earlier rounds may be dropped.
     invalidated_at: u64,
 }
@@ -105,6 +109,10 @@ struct TaskEntry {
     issued: HashSet<Config>,
     open: HashMap<Config, RoundId>,
     known: HashSet<Config>,
+    /// Its reused results and trials, in order.
+    results: Vec<ResultEntry>,
+    /// Who its next result is said to come from.
+    measurer: Option<MeasurerName>,
     open_rounds: u64,
     trials: u64,
     since_gain: u64,
@@ -112,6 +120,14 @@ struct TaskEntry {
     gain_ms: Option<f64>,
     has_valid_result: bool,
     invalidated_at: u64,
+}
+
+struct ResultEntry {
+    config: Config,
+    measurer: Option<MeasurerName>,
+    is_reused: bool,
+    is_failure: bool,
+    is_void: bool,
 }
 
 struct RoundEntry {

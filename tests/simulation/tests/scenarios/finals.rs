@@ -1,3 +1,5 @@
+use tunefleet_common::outcome::Outcome;
+use tunefleet_common::spec::Patience;
 use tunefleet_common::value::Value;
 use tunefleet_core::view::TaskStatus;
 use tunefleet_simulation::Behaviour::{self, Flatters, Takes};
@@ -46,4 +48,31 @@ fn a_tie_keeps_the_default() {
 fn the_winner_never_loses_to_the_default() {
     let (winner, task) = tune_to_finals(&[Takes(1.0), Flatters { first_ms: 0.5, later_ms: Some(1.3) }], 0.0);
     assert_eq!((winner, task.best_ms, task.default_ms), (Value::Int(0), Some(1.0), Some(1.0)));
+}
+
+#[test]
+fn the_search_goes_on_after_a_leader_is_withdrawn() {
+    // The false leader makes the task stall long before its best configuration.
+    let kernel = SimKernel::new("k", 64, |index| match index {
+        1 => Flatters { first_ms: 0.01, later_ms: None },
+        _ => Takes(2.0 - 0.02 * f64::from(index)),
+    });
+    let mut world = World::with_measurers(1);
+    let status = world.tune(&CampaignPlan::new("c", [kernel]).patience(Patience::Trials(10)));
+    assert_eq!(status.tasks[0].best_config.as_ref().unwrap()["B"], Value::Int(63));
+    assert_eq!(status.tasks[0].outcomes, [(Outcome::Ok, 63), (Outcome::CompileError, 1)].into());
+    let withdrawn = &world.leader().unwrap().explain("c", None).unwrap().tasks[0].withdrawn;
+    assert_eq!(
+        (withdrawn.len(), &withdrawn[0].config["B"], &*withdrawn[0].error),
+        (1, &Value::Int(1), "too many registers")
+    );
+}
+
+#[test]
+fn a_task_whose_every_configuration_fails_its_finals_has_no_winner() {
+    for size in [1, 9] {
+        let kernel = SimKernel::new("k", size, |_| Flatters { first_ms: 1.0, later_ms: None });
+        let task = &World::with_measurers(1).tune(&CampaignPlan::new("c", [kernel])).tasks[0];
+        assert_eq!((task.best_ms, task.confirmed), (None, false));
+    }
 }

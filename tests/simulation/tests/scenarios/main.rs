@@ -5,7 +5,9 @@ mod budgets;
 mod drift;
 mod faults;
 mod finals;
+mod measurers;
 mod old_paths;
+mod reuse;
 mod sharing;
 mod stalling;
 
