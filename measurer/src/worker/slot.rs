@@ -120,7 +120,8 @@ impl<'a> Slot<'a> {
             if assignment.round.not_for.contains(&self.name.id) {
                 lock(&self.outgoing).claim(assignment.round.id);
                 self.report(&assignment.round, Vec::new(), Some(RoundEnd::HandedBack));
-                if working.sleep(pause).is_ok() {
+                // The pause is random, or two measurers could keep taking each other's rounds in step.
+                if working.sleep(pause.mul_f64(rand::random())).is_ok() {
                     pause = (2 * pause).clamp(FIRST_YIELD, MAX_YIELD);
                 }
             } else {

@@ -222,6 +222,7 @@ impl World {
         self.send(index, News::Claim(id));
         if is_for_others {
             self.report(index, Some(RoundEnd::HandedBack));
+            let pause_seconds = pause_seconds * self.rng.random::<f64>();
             self.events.after(pause_seconds, SimEvent::Measurer(index, MeasurerEvent::Fetch));
         } else {
             self.plan_step(index);

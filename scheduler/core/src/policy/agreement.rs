@@ -11,14 +11,15 @@
 //! | disagrees alike in four of its latest five, with two or more peers | its times divided by the median gap |
 //! | has three failures that passed elsewhere, which the others' do not | no more rounds, and its failures voided |
 //!
-//! This assumes that most measurers are right. Where only two can be compared, the one with more results is believed.
+//! This assumes that most measurers are right. Where only two can be compared, the one with more results is believed
+//! until a third comes.
 
 use std::collections::BTreeSet;
 
 use tunefleet_common::ids::MeasurerId;
 
 use super::constants::{
-    BIAS_PER_QUARTILE, COMPARISON_WINDOW, COMPARISONS_FOR_A_VERDICT, FIRST_COMPARISONS, LONE_FAILURES_FOR_A_VERDICT,
+    BIAS_PER_QUARTILE, COMPARISON_WINDOW, COMPARISONS_FOR_A_VERDICT, FIRST_PEERS, LONE_FAILURES_FOR_A_VERDICT,
     MAX_COMPARISON_INTERVAL, MIN_BIAS, MIN_COMPARISON_INTERVAL, SPARE_CROSS_CHECKS,
 };
 use crate::state::{Comparison, LaneMeasurers, MeasurerRecord, Tally};
@@ -70,6 +71,12 @@ pub(crate) fn is_doubtful(lane: &LaneMeasurers, record: &MeasurerRecord) -> bool
     record.is_set_aside || record.factor() != 1.0 || is_suspect(lane, record)
 }
 
+/// Whether these comparisons are with two other measurers, or with the only one that there is.
+fn has_enough_peers<'a>(lane: &LaneMeasurers, comparisons: impl Iterator<Item = &'a Comparison>) -> bool {
+    let peers: BTreeSet<MeasurerId> = comparisons.map(|comparison| comparison.peer.measurer).collect();
+    peers.len() >= lane.records.len().saturating_sub(1).clamp(1, FIRST_PEERS)
+}
+
 fn has_checks_left(tally: &Tally) -> bool {
     let earned = 2 * tally.trials.max(1).ilog2() + tally.trials / MAX_COMPARISON_INTERVAL;
     !tally.unchecked.is_empty() && tally.checks < SPARE_CROSS_CHECKS + earned
@@ -79,7 +86,7 @@ pub(crate) fn wants_time_checked(lane: &LaneMeasurers, record: &MeasurerRecord) 
     let compared_at = record.comparisons.last().map_or(0, |comparison| comparison.own.serial);
     let interval = compared_at.clamp(MIN_COMPARISON_INTERVAL, MAX_COMPARISON_INTERVAL);
     has_checks_left(&record.timed)
-        && (record.comparisons.len() < FIRST_COMPARISONS
+        && (!has_enough_peers(lane, record.comparisons.iter())
             || record.results > compared_at + interval
             || is_suspect(lane, record))
 }
@@ -132,29 +139,20 @@ pub(crate) fn bias(lane: &LaneMeasurers, record: &MeasurerRecord) -> Option<Bias
         return None;
     }
     // The fault may have begun midway, so results up to the last comparison that agreed are left as they are.
+    // Agreeing with one peer is too little, since that peer may have the same fault.
     let (first, latest) = (alike[0].own.serial, alike[alike.len() - 1].own.serial);
     let agreed = |older: &&Comparison| older.own.serial < first && gap(lane, older).abs() < median.abs() / 2.0;
+    let has_been_right = has_enough_peers(lane, record.comparisons.iter().filter(agreed));
     let factor = record.factor_at(latest) * median.exp();
     Some(Bias {
-        from: record.comparisons.iter().rfind(agreed).map_or(0, |older| older.own.serial + 1),
-        factor: rounded(factor),
+        from: record
+            .comparisons
+            .iter()
+            .rfind(agreed)
+            .filter(|_| has_been_right)
+            .map_or(0, |older| older.own.serial + 1),
+        factor: if factor.ln().abs() <= MIN_BIAS { 1.0 } else { factor },
         peers: alike.iter().map(|comparison| comparison.peer.measurer).collect(),
     })
     .filter(|bias| bias.factor.is_normal())
-}
-
-/// The factor that most of the lane's compared measurers are corrected by, if there is one. It is then the few others
-/// that are off, as when the first of two measurers was believed and those that joined later agree with the second.
-pub(crate) fn common_factor(lane: &LaneMeasurers) -> Option<f64> {
-    let compared = lane.records.values().filter(|record| !record.comparisons.is_empty());
-    let mut factors: Vec<f64> = compared.map(MeasurerRecord::factor).collect();
-    factors.sort_by(f64::total_cmp);
-    let median = *factors.get(factors.len() / 2)?;
-    let alike = factors.iter().filter(|&factor| (factor / median).ln().abs() <= MIN_BIAS).count();
-    (median != 1.0 && 2 * alike > factors.len()).then_some(median)
-}
-
-/// A factor within the least bias of 1 is no correction.
-pub(crate) fn rounded(factor: f64) -> f64 {
-    if factor.ln().abs() <= MIN_BIAS { 1.0 } else { factor }
 }

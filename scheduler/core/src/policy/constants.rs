@@ -143,8 +143,8 @@ pub(super) const BIAS_PER_QUARTILE: f64 = 6.0;
 /// A measurer is off when this many of its latest [`COMPARISON_WINDOW`] comparisons disagree alike. A judgement.
 pub(super) const COMPARISONS_FOR_A_VERDICT: usize = 4;
 pub(super) const COMPARISON_WINDOW: usize = 5;
-/// A new measurer is compared this often, so that one peer with the same fault does not clear it. A judgement.
-pub(super) const FIRST_COMPARISONS: usize = 2;
+/// A new measurer is compared with this many others, so that one with the same fault does not clear it. A judgement.
+pub(super) const FIRST_PEERS: usize = 2;
 /// After that it is compared each time that its results double, within these intervals. A judgement.
 pub(super) const MIN_COMPARISON_INTERVAL: u32 = 16;
 pub(super) const MAX_COMPARISON_INTERVAL: u32 = 128;

@@ -143,6 +143,7 @@ impl Run {
     ) {
         let task = &self.campaign.tasks[index];
         let (id, peer) = (task.spec.id, task.latest_measurer.as_ref().map(|name| name.id));
+        let compared_before = self.compared_measurers(index);
         let mut involved = BTreeSet::from_iter(peer);
         for (trial, measurement) in results {
             let first = &self.campaign.tasks[index].history[trial];
@@ -158,6 +159,12 @@ impl Run {
             }
         }
         if let (Some(lane), Some(capacity)) = (self.campaign.tasks[index].lane.clone(), capacity) {
+            // Between only two measurers, which one was off was a guess. With a third, the comparisons decide afresh.
+            if compared_before.len() == 2 && self.compared_measurers(index).len() > 2 {
+                for (measurer, _) in compared_before.into_iter().filter(|(_, factor)| *factor != 1.0) {
+                    self.correct(&lane, measurer, 0, 1.0);
+                }
+            }
             involved.into_iter().for_each(|measurer| self.judge(&lane, measurer, capacity));
         }
     }
@@ -180,19 +187,17 @@ impl Run {
         }
         if let Some(agreement::Bias { from, factor, .. }) = bias {
             self.correct(lane, measurer, from, factor);
-            self.correct_by_majority(lane);
         }
     }
 
-    fn correct_by_majority(&mut self, lane: &Lane) {
-        let Some(measurers) = self.campaign.measurers.get(lane) else { return };
-        let Some(common) = agreement::common_factor(measurers) else { return };
-        let compared = measurers.records.values().filter(|record| !record.comparisons.is_empty());
-        let factors: Vec<_> =
-            compared.map(|record| (record.name.id, agreement::rounded(record.factor() / common))).collect();
-        for (measurer, factor) in factors.into_iter().filter(|(_, factor)| factor.is_normal()) {
-            self.correct(lane, measurer, 0, factor);
-        }
+    /// The measurers of the task's lane that have been compared with another, and their factors.
+    fn compared_measurers(&self, index: TaskIndex) -> Vec<(MeasurerId, f64)> {
+        let records =
+            self.campaign.measurers_of(&self.campaign.tasks[index]).into_iter().flat_map(|lane| lane.records.values());
+        records
+            .filter(|record| !record.comparisons.is_empty())
+            .map(|record| (record.name.id, record.factor()))
+            .collect()
     }
 
     /// Voids the failures of a measurer that is set aside, unless no other is there to try them.

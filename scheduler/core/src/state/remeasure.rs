@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use tunefleet_common::ids::{MeasurerId, TaskId};
-use tunefleet_common::outcome::{Failure, Measurement};
-use tunefleet_common::round::Lane;
+use tunefleet_common::outcome::{Failure, Measurement, Timing};
+use tunefleet_common::round::{Lane, Purpose};
 
 use super::measurers::Correction;
 use super::revision::{Remeasurement, Withdrawal};
@@ -53,13 +53,7 @@ impl Campaign {
     pub(super) fn spot_check(&mut self, task: TaskId, trial: usize, measurement: &Measurement) -> Result<(), BadFact> {
         let LogEntry { task, trial } = self.require_trial(task, trial)?;
         let result = self.remeasure(task, measurement);
-        let task = &mut self.tasks[task];
-        if let (Some(first), Some(again), Some(measured)) =
-            (task.history[trial].timing(), result.corrected_timing(), result.timing)
-        {
-            task.spot_checks.add(first.time_ms, again.time_ms);
-            task.spot_checks.keep(trial, result.origin, measured);
-        }
+        self.tasks[task].note_drift(trial, &result);
         Ok(())
     }
 
@@ -71,6 +65,11 @@ impl Campaign {
         if let Some(measurers) = task.lane.as_ref().and_then(|lane| self.measurers.get_mut(lane)) {
             let first_ms = first.measured.as_ref().ok().map(|timing| timing.time_ms);
             measurers.compare(entry, (&first.origin, first_ms), (&second.origin, second.timing.map(|t| t.time_ms)));
+        }
+        // A contender's cross-check is a spot check too. A loser's single sample would overstate the drift.
+        let is_sampled = |timing: Option<Timing>| timing.is_some_and(|timing| timing.samples > 1);
+        if first.origin.serial.is_some() && is_sampled(first.timing()) && is_sampled(second.timing) {
+            task.note_drift(entry.trial, &second);
         }
         task.cross_checks.insert(entry.trial, second);
         Ok(())
@@ -135,6 +134,11 @@ impl Campaign {
             self.measurers.get_mut(lane).into_iter().for_each(|measurers| measurers.forget_host(host));
         }
         let trials = task.void(scope, retry)?;
+        // A round that is still open must not give up a configuration that a later round may now hold.
+        for round in self.rounds.values_mut().filter(|round| round.task == index.0 && round.purpose == Purpose::Trials)
+        {
+            round.configs.retain(|config| task.open.contains_key(config));
+        }
         self.trials -= if task.current { trials } else { 0 };
         self.derive_again(index);
         Ok(())

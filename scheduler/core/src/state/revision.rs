@@ -42,6 +42,13 @@ pub(super) fn corrected(timing: Timing, factor: f64) -> Timing {
 }
 
 impl Task {
+    pub(super) fn note_drift(&mut self, trial: TrialIndex, result: &Remeasurement) {
+        if let (Some(first), Some(again)) = (self.history[trial].timing(), result.timing) {
+            self.spot_checks.add(first.time_ms, corrected(again, result.factor).time_ms);
+            self.spot_checks.keep(trial, result.origin.clone(), again);
+        }
+    }
+
     /// The results that `scope` would make void.
     pub(crate) fn trials_in(&self, scope: &VoidScope) -> impl Iterator<Item = TrialIndex> {
         self.trial_indices().filter(move |&index| {

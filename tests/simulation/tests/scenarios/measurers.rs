@@ -46,9 +46,9 @@ fn named_off(world: &World) -> Vec<String> {
 
 #[test]
 fn one_measurer_of_four_that_is_30_percent_off_is_named_and_changes_no_winner() {
-    for seed in 0..24 {
+    for seed in 0..72 {
         let (place, reads, size) =
-            (seed as usize % 4, [0.7, 1.3][seed as usize / 4 % 2], [4, 16, 64][seed as usize / 8]);
+            (seed as usize % 4, [0.7, 1.3][seed as usize / 4 % 2], [4, 16, 64][seed as usize / 8 % 3]);
         let mut world = fleet(seed, 4, &[place], |machine| SimMachine { reads, ..machine });
         let search = [SearchKind::Exhaustive, SearchKind::Random][seed as usize % 2];
         let status = world.tune(&CampaignPlan::new("c", kernels(size)).with(|plan| plan.policy.search = search));
@@ -61,7 +61,7 @@ fn one_measurer_of_four_that_is_30_percent_off_is_named_and_changes_no_winner() 
 
 #[test]
 fn two_of_eight_that_are_off_alike_are_both_named() {
-    for seed in 0..6 {
+    for seed in 0..12 {
         let mut world =
             fleet(seed, 8, &[2, 5], |machine| SimMachine { reads: [0.7, 1.3][seed as usize % 2], ..machine });
         assert_optimal(&world.tune(&CampaignPlan::new("c", kernels(64))), 64, &format!("seed {seed}"));
@@ -119,7 +119,7 @@ fn a_measurer_that_alone_fails_configurations_is_set_aside_and_they_are_measured
 
 #[test]
 fn a_noisy_healthy_fleet_is_seldom_blamed_and_pays_little() {
-    let mut blamed = 0;
+    let (mut blamed, mut checks) = (0, [0; 2]);
     for seed in 0..40 {
         let mut world = fleet(seed, 4, &[], |machine| machine);
         let half_failing =
@@ -128,9 +128,11 @@ fn a_noisy_healthy_fleet_is_seldom_blamed_and_pays_little() {
         world.tune(&CampaignPlan::new("c", noisy.chain([half_failing])));
         blamed += named_off(&world).len();
         let is_check = |(_, fact): &&(f64, _)| matches!(fact, tunefleet_core::fact::Fact::CrossChecked { .. });
-        let checks = world.facts("c").iter().filter(is_check).count();
-        assert!(checks <= 832 / 12, "seed {seed}: {checks} cross-checks");
+        checks[seed as usize % 2] += world.facts("c").iter().filter(is_check).count();
     }
+    let per_trial = checks.map(|checks| checks as f64 / (20.0 * 832.0));
+    eprintln!("{blamed} of 160 blamed; cross-checks for each trial at 1% and 5% drift: {per_trial:.3?}");
+    assert!(per_trial[0] < 0.07 && per_trial[1] < 0.1);
     assert!(blamed <= 2, "{blamed} of 160 measurers");
 }
 

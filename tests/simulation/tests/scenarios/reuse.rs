@@ -12,7 +12,11 @@ fn results_that_still_hold_cost_a_few_remeasurements_and_no_trial() {
     let mut world = World::with_measurers(1);
     world.tune(&plan("old", |index| 1.0 + index));
     let task = &world.tune(&plan("new", |index| 1.0 + index)).tasks[0];
-    assert_eq!((task.trials, task.reused, task.remeasurements, task.confirmed), (0, 40, 6 + 2, true));
+    assert_eq!(
+        (task.trials, task.reused, task.remeasurements, task.confirmed),
+        (0, 40, 9, true),
+        "a sample of six, a spot check and two finalists"
+    );
 }
 
 #[test]
