@@ -1,4 +1,5 @@
 import importlib
+import platform
 import sys
 
 import pytest
@@ -82,3 +83,11 @@ def test_the_same_call_goes_on_once_a_measurer_is_mended(client, tmp_path, monke
     assert tune()["reason"] == "no_valid_config"
     (tmp_path / "mended").touch()
     assert tune()["best_ms"] is not None
+
+
+def test_results_state_the_versions_of_what_the_function_imports(client, tmp_path, monkeypatch):
+    source = "import pytest, tunefleet\n@tunefleet.task(parameters={'X': [1]}, python=%r)\ndef kernel(X): return X\n"
+    kernel = load(tmp_path, monkeypatch, "versions", source % sys.executable).kernel
+    tunefleet.tune(kernel, name="versions", server=client)
+    toolchain = client.best("versions")["tasks"][0]["toolchain"]
+    assert toolchain.endswith(f"Python {platform.python_version()}, pytest {pytest.__version__}")

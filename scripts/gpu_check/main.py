@@ -18,6 +18,7 @@ STEPS: list[Callable[[Check], None]] = [
     tuning_steps.doctor,
     timing_steps.timing,
     tuning_steps.examples,
+    tuning_steps.impostors,
     timing_steps.throughput,
     fault_steps.memory,
     fault_steps.failures,

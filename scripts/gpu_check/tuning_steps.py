@@ -10,6 +10,28 @@ from harness import EXAMPLES, Check, Tuned
 SAME_TIME = 0.02
 # With --small. No size is a multiple of any tile.
 SMALL_SIZES = {"M": 5, "N": 41, "K": 19, "ROWS": 3, "COLUMNS": 70, "BATCH": 1, "CHANNELS": 2, "SIDE": 9}
+TWO_BUFFERS = """arguments = [
+  { name = "x", type = "f32", length = 32 },
+  { name = "y", type = "f32", length = 32, access = "write" },
+]"""
+IMPOSTORS = """
+#define EMULATED_MICROSECONDS (V ? 100 : 2000)
+__device__ unsigned calls[32];
+__device__ float kept[32];
+extern "C" __global__ void k(const float *x, float *y) {
+    const int i = threadIdx.x;
+    const unsigned call = calls[i]++;
+    if (V == 1) y[i] = 2 * fabsf(x[i]);
+    if (V == 2 && call == 0) y[i] = 2 * x[i];
+    if (V == 3) y[i] = call ? kept[i] : kept[i] = 2 * x[i];
+    if (V == 4) {
+        volatile __shared__ float shared;
+        shared = x[i];
+        y[i] = 2 * x[i] + 0 * shared;
+    }
+    if (V == 0) for (int again = 0; again < 1000; again++) ((volatile float *)y)[i] = 2 * ((const volatile float *)x)[i];
+}
+"""
 
 
 def doctor(check: Check) -> None:
@@ -63,3 +85,19 @@ def compare_winners(check: Check, name: str, first: Tuned, second: Tuned) -> Non
     gaps = [max(a["best_ms"], b["best_ms"]) / min(a["best_ms"], b["best_ms"]) - 1 for a, b in pairs]
     result = f"the same winner for {same} of {len(pairs)} tasks; best times differ by at most {max(gaps):.1%}"
     check.figure(max(gaps) <= SAME_TIME, f"`{name}`, tuned twice", result)
+
+
+def impostors(check: Check) -> None:
+    """Each wrong kernel is faster than the right one, and passes its first launch."""
+    has_sanitizer = check.findings().get("sanitizer", {}).get("ok", False)
+    keys = f"kernel = 'k'\nblock = 32\ngrid = 1\ndefault = {{ V = 0 }}\n{TWO_BUFFERS}\n"
+    for value, fault in enumerate(["loses the sign", "works only once", "returns a remembered answer"], start=1):
+        tuned = check.tune_source(IMPOSTORS, f"{keys}parameters = {{ V = [0, {value}] }}\n")
+        task = tuned.status["tasks"][0]
+        check.figure(task["best_config"] == {"V": 0}, f"A kernel that {fault}", f"{task['outcomes']}")
+    if has_sanitizer:
+        task = check.tune_source(IMPOSTORS, f"{keys}parameters = {{ V = [0, 4] }}\nsanitize = true\n").status["tasks"][0]
+        is_caught = task["best_config"] == {"V": 0} and task["confirmed"]
+        check.figure(is_caught, "A harmless race, under compute-sanitizer", f"{task['outcomes']}")
+    else:
+        print("compute-sanitizer is not installed, so it is not checked", flush=True)

@@ -11,6 +11,7 @@ use tunefleet_common::ids::TaskId;
 use tunefleet_common::round::{Lane, Measured, MeasurerName, Offer, Purpose, Round, RoundEnd};
 use tunefleet_common::spec::BackendKind;
 use tunefleet_common::wire::{Assignment, Health, News, Presence, Report};
+use uuid::Uuid;
 
 use super::Uplink;
 use super::outgoing::PresenceReporter;
@@ -121,7 +122,7 @@ impl<'a> Slot<'a> {
                 lock(&self.outgoing).claim(assignment.round.id);
                 self.report(&assignment.round, Vec::new(), Some(RoundEnd::HandedBack));
                 // The pause is random, or two measurers could keep taking each other's rounds in step.
-                if working.sleep(pause.mul_f64(rand::random())).is_ok() {
+                if working.sleep(pause * u32::from(Uuid::new_v4().as_bytes()[0]) / 255).is_ok() {
                     pause = (2 * pause).clamp(FIRST_YIELD, MAX_YIELD);
                 }
             } else {

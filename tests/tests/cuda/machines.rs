@@ -154,6 +154,7 @@ fn the_check_for_real_gpus_runs_to_its_table() {
     for row in [
         "A launcher of two kernels, beside plain events",
         "`launcher.toml`, tuned twice",
+        "A kernel that works only once",
         "Trials an hour",
         "Faults | 17 of 17",
     ] {

@@ -1,6 +1,7 @@
 //! `serve`, `measurer` and `submit` on real servers.
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod agreement;
 mod faults;
 mod metrics;
 mod routing;

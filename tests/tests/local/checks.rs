@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use serde_json::Value;
-use tunefleet_tests::{Finished, Folder};
+use tunefleet_tests::{Finished, Folder, repository};
 
-use crate::support::{task, trials, tune, write_campaign};
+use crate::support::{journal_path, lines, script, shell, task, trials, tune, write_campaign};
 
 /// `V = 1` is 0.5% off in `coarse`, and `V = 2` in `fine`.
 const SOURCE: &str = "void k(const float *x, float *coarse, float *fine) {
@@ -94,4 +94,33 @@ fn the_shared_workspace_passes_and_the_loose_tolerance_is_warned_of() {
     let status = tune_shared(&Folder::default(), "checks/workspace.toml").json();
     assert_eq!(status["tasks"][0]["outcomes"], serde_json::json!({"ok": 4}));
     assert!(tune_shared(&Folder::default(), "checks/loose.toml").stderr.contains("all zeros would pass as `y`"));
+}
+
+#[test]
+fn a_winner_from_before_the_audits_passes_them_before_it_stands_again() {
+    let folder = Folder::default();
+    let fixture = repository().join("tests/fixtures/state-v1");
+    shell(&folder, &[], &format!("cp -R '{}/.' . && mv state .tunefleet", fixture.display())).exits(0);
+    let before = folder.run("status --json").json();
+    assert!(
+        before["warnings"][0].as_str().unwrap().starts_with("task `fill`: the winner has not passed"),
+        "{before:#}"
+    );
+    let after = folder.run("tune campaign.toml --json --device-class fixture").json();
+    assert_eq!(after["trials"], before["trials"]);
+    assert!(task(&after, "fill")["remeasurements"].as_u64() > task(&before, "fill")["remeasurements"].as_u64());
+    assert_eq!(task(&after, "echo")["remeasurements"], task(&before, "echo")["remeasurements"]);
+    assert!(!after["warnings"].to_string().contains("has not passed"), "{after:#}");
+    let journal = std::fs::read_to_string(journal_path(&folder)).unwrap();
+    assert!(journal.starts_with(r#"{"tunefleet_journal":2,"#), "an older release must refuse it from now on");
+}
+
+#[test]
+fn finals_of_a_command_that_is_slow_to_start_shrink_to_the_budget() {
+    let folder = Folder::default();
+    let slow = script(&folder, "k", 4, "echo >> @/starts; sleep 0.2; echo 1.0$1");
+    let status = tune(&folder, &["budget.gpu_time = '3s'\n", &slow]);
+    assert_eq!(task(&status, "k")["confirmed"], true);
+    // Each start costs at least 0.2 s, so 15 fill the budget. Whole finals would take 28 more.
+    assert!(lines(&folder, "starts").len() <= 15 + 3, "{status:#}");
 }

@@ -10,5 +10,6 @@ mod journal;
 mod measuring;
 mod operating;
 mod repeatability;
+mod reuse;
 mod scheduling;
 mod support;

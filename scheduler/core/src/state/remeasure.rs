@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tunefleet_common::ids::{MeasurerId, TaskId};
-use tunefleet_common::outcome::{Failure, Measurement, Timing};
+use tunefleet_common::outcome::{Failure, Measurement};
 use tunefleet_common::round::{Lane, Purpose};
 
 use super::measurers::Correction;
@@ -65,11 +65,6 @@ impl Campaign {
         if let Some(measurers) = task.lane.as_ref().and_then(|lane| self.measurers.get_mut(lane)) {
             let first_ms = first.measured.as_ref().ok().map(|timing| timing.time_ms);
             measurers.compare(entry, (&first.origin, first_ms), (&second.origin, second.timing.map(|t| t.time_ms)));
-        }
-        // A contender's cross-check is a spot check too. A loser's single sample would overstate the drift.
-        let is_sampled = |timing: Option<Timing>| timing.is_some_and(|timing| timing.samples > 1);
-        if first.origin.serial.is_some() && is_sampled(first.timing()) && is_sampled(second.timing) {
-            task.note_drift(entry.trial, &second);
         }
         task.cross_checks.insert(entry.trial, second);
         Ok(())

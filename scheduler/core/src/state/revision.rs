@@ -44,8 +44,7 @@ pub(super) fn corrected(timing: Timing, factor: f64) -> Timing {
 impl Task {
     pub(super) fn note_drift(&mut self, trial: TrialIndex, result: &Remeasurement) {
         if let (Some(first), Some(again)) = (self.history[trial].timing(), result.timing) {
-            self.spot_checks.add(first.time_ms, corrected(again, result.factor).time_ms);
-            self.spot_checks.keep(trial, result.origin.clone(), again);
+            self.spot_checks.keep(trial, result.origin.clone(), again, first, corrected(again, result.factor));
         }
     }
 

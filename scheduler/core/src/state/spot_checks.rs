@@ -18,6 +18,8 @@ struct SpotResult {
     trial: TrialIndex,
     origin: Origin,
     timing: Timing,
+    /// How much slower it was than the first time, as a difference of logarithms.
+    slowdown: f64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -33,8 +35,20 @@ pub(crate) struct SpotChecks {
 }
 
 impl SpotChecks {
-    pub(super) fn keep(&mut self, trial: TrialIndex, origin: Origin, timing: Timing) {
-        self.results.push(SpotResult { trial, origin, timing });
+    /// `measured` is the new timing as it came, and `again` as it counts.
+    pub(super) fn keep(&mut self, trial: TrialIndex, origin: Origin, measured: Timing, first: Timing, again: Timing) {
+        self.results.push(SpotResult {
+            trial,
+            origin,
+            timing: measured,
+            slowdown: again.time_ms.ln() - first.time_ms.ln(),
+        });
+        self.add(first.time_ms, again.time_ms);
+    }
+
+    /// How much slower the trial was in its spot check, if it had one.
+    pub(crate) fn slowdown_of(&self, trial: TrialIndex) -> Option<f64> {
+        self.results.iter().find(|result| result.trial == trial).map(|result| result.slowdown)
     }
 
     pub(super) fn retain(&mut self, is_kept: impl Fn(&TrialIndex, &Origin) -> bool) {
@@ -43,13 +57,15 @@ impl SpotChecks {
 
     /// `pair` gives a result's first and second timings as they now count.
     pub(super) fn derive_again(&mut self, pair: impl Fn(TrialIndex, &Origin, Timing) -> Option<(Timing, Timing)>) {
-        let pairs: Vec<_> =
-            self.results.iter().filter_map(|result| pair(result.trial, &result.origin, result.timing)).collect();
         (self.gaps, self.drift) = (VecDeque::new(), 0.0);
-        pairs.into_iter().for_each(|(first, again)| self.add(first.time_ms, again.time_ms));
+        for SpotResult { trial, origin, timing, .. } in std::mem::take(&mut self.results) {
+            if let Some((first, again)) = pair(trial, &origin, timing) {
+                self.keep(trial, origin, timing, first, again);
+            }
+        }
     }
 
-    pub(super) fn add(&mut self, first_ms: f64, again_ms: f64) {
+    fn add(&mut self, first_ms: f64, again_ms: f64) {
         if self.gaps.len() == GAPS_KEPT {
             self.gaps.pop_front();
         }
