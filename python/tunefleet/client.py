@@ -129,7 +129,7 @@ class Client:
         self.request("POST", "campaigns", campaign, "tasks", task, "revive")
 
     def void(self, host: str) -> None:
-        """Withdraws every result that a machine has given, in all campaigns, and reopens the tasks that rested on them."""
+        """Withdraws a machine's results in all campaigns, and reopens the tasks that rested on them."""
         self.request("POST", "hosts", host, "void")
 
     def revive_failed(self, campaign: str) -> None:

@@ -29,7 +29,8 @@ extern "C" __global__ void k(const float *x, float *y) {
         shared = x[i];
         y[i] = 2 * x[i] + 0 * shared;
     }
-    if (V == 0) for (int again = 0; again < 1000; again++) ((volatile float *)y)[i] = 2 * ((const volatile float *)x)[i];
+    for (int again = 0; V == 0 && again < 1000; again++)
+        ((volatile float *)y)[i] = 2 * ((const volatile float *)x)[i];
 }
 """
 
@@ -96,7 +97,9 @@ def impostors(check: Check) -> None:
         task = tuned.status["tasks"][0]
         check.figure(task["best_config"] == {"V": 0}, f"A kernel that {fault}", f"{task['outcomes']}")
     if has_sanitizer:
-        task = check.tune_source(IMPOSTORS, f"{keys}parameters = {{ V = [0, 4] }}\nsanitize = true\n").status["tasks"][0]
+        task = check.tune_source(IMPOSTORS, f"{keys}parameters = {{ V = [0, 4] }}\nsanitize = true\n").status["tasks"][
+            0
+        ]
         is_caught = task["best_config"] == {"V": 0} and task["confirmed"]
         check.figure(is_caught, "A harmless race, under compute-sanitizer", f"{task['outcomes']}")
     else:

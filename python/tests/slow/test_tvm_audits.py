@@ -33,7 +33,9 @@ def builders():
 def audit(builders, folder, right, candidate):
     target = tvm.target.Target(CPU)
     files = {runner.ARGUMENTS: json.dumps([["float32", [SIZE]]] * 2).encode()}
-    files |= builders.build([right], target, runner.REFERENCE)[0] | builders.build([candidate], target, runner.CANDIDATE)[0]
+    files |= (
+        builders.build([right], target, runner.REFERENCE)[0] | builders.build([candidate], target, runner.CANDIDATE)[0]
+    )
     for name, content in files.items():
         (folder / name).write_bytes(content)
     measurer, request = runner.Runner(), {"folder": str(folder), "sizes": {"device": "cpu"}, "depth": "finalist"}
@@ -46,7 +48,9 @@ def test_a_right_kernel_passes_and_a_constant_one_is_warned_of(builders, tmp_pat
     root = kernel(lambda x, i: tvm.tirx.sqrt(x))
     assert audit(builders, tmp_path_factory.mktemp("root"), root, root) == []
     constant = kernel(lambda x, i: tvm.tirx.const(3, "float32"))
-    assert "does not depend on the inputs" in audit(builders, tmp_path_factory.mktemp("constant"), constant, constant)[0]
+    assert (
+        "does not depend on the inputs" in audit(builders, tmp_path_factory.mktemp("constant"), constant, constant)[0]
+    )
 
 
 def test_a_lost_abs_shows_where_the_kernels_own_inputs_are_positive(builders, tmp_path):

@@ -36,7 +36,7 @@ def compare(got: Array, wanted: Array, arguments: list[Array], tolerance: float 
 
 
 class RightOutput:
-    """One output of the reference's. On a probe, an element that is not finite is outside the domain, and is skipped."""
+    """One output of the reference's. On a probe, elements that are not finite are outside the domain and skipped."""
 
     def __init__(self, wanted: Array, arguments: list[Array], tolerance: float | None, is_probe: bool = False) -> None:
         self.wanted, self._is_probe = wanted, is_probe

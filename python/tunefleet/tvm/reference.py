@@ -40,7 +40,9 @@ class Reference:
             after = dict(enumerate(call(before)))
             self.call_seconds = time.monotonic() - started
             last = len(before) - 1
-            changed = {at: array for at, array in after.items() if at == last or array.tobytes() != before[at].tobytes()}
+            changed = {
+                at: array for at, array in after.items() if at == last or array.tobytes() != before[at].tobytes()
+            }
             if all(np.isfinite(array.astype(np.float64)).all() for array in changed.values()):
                 break
         outputs = {at: RightOutput(array, before, tolerance) for at, array in changed.items()}
@@ -95,7 +97,9 @@ class Reference:
         for position, output in self.own.outputs.items():
             others = [probe.outputs[position].wanted for probe in self._probes.values()]
             if output.accepts(np.zeros_like(output.wanted)):
-                warnings.append(f"all zeros would pass as argument {position}, so a kernel that computes nothing can win")
+                warnings.append(
+                    f"all zeros would pass as argument {position}, so a kernel that computes nothing can win"
+                )
             elif has_inputs and others and all(map(output.accepts, others)):
                 warnings.append(f"argument {position} does not depend on the inputs, so a kernel may ignore them")
         return warnings
