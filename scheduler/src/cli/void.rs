@@ -14,7 +14,7 @@ use crate::error::Error;
 #[command(after_help = "Example:\n  tunefleet void --host gpu-node-3 --server http://localhost:7460")]
 pub(super) struct Void {
     /// The machine, as `measurers` and `history` name it. NODE also covers every NODE/POD
-    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    #[arg(long, env = "TUNEFLEET_HOST", value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     host: String,
     #[command(flatten)]
     location: CampaignLocation,

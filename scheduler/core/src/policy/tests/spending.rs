@@ -7,7 +7,8 @@ use crate::policy::round_size;
 
 #[test]
 fn a_time_budget_keeps_back_the_finals_cost_but_at_most_a_fifth() {
-    for (limit, kept_back) in [(1.0, 5.0 * DEVICE_SECONDS), (0.2, 0.04)] {
+    // Whole finals of a command are five finalists, with seven starts each.
+    for (limit, kept_back) in [(2.0, 5.0 * 7.0 * DEVICE_SECONDS), (0.2, 0.04)] {
         let mut campaign = campaign(&[1.0], |spec| spec.budget.gpu_seconds = Some(limit));
         run_round(&mut campaign, 0, [1.0; 10]);
         assert_close(TimeLeft::of(&campaign).gpu_seconds.unwrap(), limit - 10.0 * DEVICE_SECONDS - kept_back);
