@@ -72,9 +72,9 @@ impl<'a> Launches<'a> {
     }
 }
 
-/// Fresh seeds, and both signs. The recorded kernels read only floats.
+/// The recorded kernels read only floats.
 fn probes(depth: Depth) -> u32 {
-    1 + u32::from(depth.signed_probes())
+    depth.probe_count() as u32
 }
 
 pub(crate) struct GpuTimeComparison {

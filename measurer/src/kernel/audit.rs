@@ -45,10 +45,18 @@ impl Depth {
         calls < min_calls || (calls < max_calls && elapsed < enough)
     }
 
-    /// How many probes have both signs in all floats. Two are for an output of few elements, where an error can be
-    /// small by chance.
-    pub fn signed_probes(self) -> u8 {
-        if self == Self::Finalist { 2 } else { 1 }
+    /// How many probes a kernel that reads only floats gets.
+    pub fn probe_count(self) -> usize {
+        1 + self.float_probes().len()
+    }
+
+    /// The probes with negative numbers in all floats. A second with both signs is for an output of few elements, where
+    /// an error can be small by chance.
+    fn float_probes(self) -> &'static [Probe] {
+        match self {
+            Self::Contender => &[Probe::SignedFloats(0)],
+            Self::Finalist => &[Probe::SignedFloats(0), Probe::SignedFloats(1), Probe::NegativeFloats],
+        }
     }
 }
 
@@ -77,7 +85,7 @@ pub(crate) trait Auditable {
 /// What a task's audits have learnt of its reference.
 #[derive(Default)]
 pub(crate) struct ReferenceNotes {
-    /// The probes on which it crashed, hung or wrote out of bounds, each with the id of its binary.
+    /// The probes on which it crashed, hung or went out of bounds, each with the id of its binary.
     dropped: Mutex<BTreeSet<(u64, Probe)>>,
     /// How long its call on the task's own inputs took, with its start.
     pub(crate) call_time: Mutex<Duration>,
@@ -130,8 +138,8 @@ impl Audit<'_> {
     fn check_signs(&mut self, depth: Depth) -> Result<(), Halt> {
         let floats = self.spec.single_buffer_probes(true);
         let mut is_covered = true;
-        for repetition in (0..depth.signed_probes()).filter(|_| !floats.is_empty()) {
-            is_covered = is_covered && self.check(Probe::SignedFloats(repetition))? >= MIN_COVERAGE;
+        for &probe in depth.float_probes().iter().filter(|_| !floats.is_empty()) {
+            is_covered = is_covered && self.check(probe)? >= MIN_COVERAGE;
         }
         // One buffer that must be positive, such as a variance, should not keep the others from being tried.
         let floats = if is_covered || floats.len() < 2 { Vec::new() } else { floats };
@@ -147,8 +155,9 @@ impl Audit<'_> {
         let Some(status) = self.accept(probe)? else { return Ok(0.0) };
         let mut checked = self.target.step(Step::Check(probe), self.timeout, self.stop);
         if !status.is_widened && matches!(checked, Err(Halt::Failed(Failure { outcome: Outcome::WrongResult, .. }))) {
-            for number in 0..PERTURBATIONS {
-                if !self.run_reference(Step::Widen(probe, number), probe)? {
+            let guards = (probe != Probe::FreshSeeds).then_some(Step::OtherGuards(probe));
+            for step in guards.into_iter().chain((0..PERTURBATIONS).map(|number| Step::Widen(probe, number))) {
+                if !self.run_reference(step, probe)? {
                     return Ok(0.0);
                 }
             }
@@ -162,10 +171,13 @@ impl Audit<'_> {
         if lock(&self.notes.dropped).contains(&(self.reference, probe)) {
             return Ok(None);
         }
-        match self.target.status(probe, self.stop)? {
-            None if self.run_reference(Step::Accept(probe), probe)? => self.target.status(probe, self.stop),
-            status => Ok(status),
+        if let Some(status) = self.target.status(probe, self.stop)? {
+            return Ok(Some(status));
         }
+        // An index out of bounds may crash a right candidate where it did not crash the reference, so look first.
+        let is_in_domain = self.run_reference(Step::Accept(probe), probe)?
+            && (!probe.widens_integers(&self.spec) || self.run_reference(Step::OtherGuards(probe), probe)?);
+        if is_in_domain { self.target.status(probe, self.stop) } else { Ok(None) }
     }
 
     /// False, and the probe is dropped for good, if the reference fails on it.

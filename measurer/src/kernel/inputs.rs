@@ -41,7 +41,7 @@ impl Inputs {
     pub(super) fn for_probe(&self, layout: &Layout, spec: &CheckSpec, probe: Probe) -> Result<Self, Halt> {
         let mut image = self.0.clone();
         for (position, Region { argument, bytes, guarded, .. }) in layout.regions.iter().enumerate() {
-            if matches!(probe, Probe::SignedBuffer(_)) && argument.element.is_float() {
+            if matches!(probe, Probe::OneBuffer(_)) && argument.element.is_float() {
                 // A negative index that lands here then reads a NaN, and makes an element that is not compared.
                 image[guarded.start..bytes.start].fill(0xFF);
             }
@@ -76,6 +76,16 @@ impl Inputs {
                 seed << 8 | position as u64,
                 fraction(region),
             );
+        }
+        Self(image)
+    }
+
+    /// These with other bytes in every guard zone. They are finite in every float type, so 0 times them is still 0.
+    pub(super) fn with_other_guards(&self, layout: &Layout) -> Self {
+        let mut image = self.0.clone();
+        for Region { bytes, guarded, .. } in &layout.regions {
+            image[guarded.start..bytes.start].fill(0x47);
+            image[bytes.end..guarded.end].fill(0x47);
         }
         Self(image)
     }

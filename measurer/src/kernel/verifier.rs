@@ -49,6 +49,9 @@ pub(crate) enum Step {
     Accept(Probe),
     /// The reference runs on the probe under the perturbation of this number, which shows the ill-conditioned elements.
     Widen(Probe, u8),
+    /// The reference runs again with other bytes around the buffers. It fails if its output changes, since it has then
+    /// read out of bounds.
+    OtherGuards(Probe),
     /// A candidate's output is compared.
     Check(Probe),
 }
@@ -160,7 +163,7 @@ impl Verifier {
         memory: &dyn Memory,
         call: impl FnOnce(&[u8]) -> Result<(), Halt>,
     ) -> Result<(), Halt> {
-        let (Step::Accept(probe) | Step::Widen(probe, _) | Step::Check(probe)) = step;
+        let (Step::Accept(probe) | Step::Widen(probe, _) | Step::OtherGuards(probe) | Step::Check(probe)) = step;
         let mut inputs = match self.probes.get(&probe).and_then(|accepted| accepted.inputs.as_ref()) {
             Some(kept) => Cow::Borrowed(kept),
             None => Cow::Owned(self.inputs.for_probe(&self.layout, &self.spec, probe)?),
@@ -168,6 +171,8 @@ impl Verifier {
         if let Step::Widen(_, number) = step {
             inputs =
                 Cow::Owned(inputs.perturbed(&self.layout, &self.spec, number.into(), |input| self.perturbation(input)));
+        } else if let Step::OtherGuards(_) = step {
+            inputs = Cow::Owned(inputs.with_other_guards(&self.layout));
         }
         memory.write(0, &inputs.0)?;
         call(&inputs.0)?;
@@ -184,6 +189,13 @@ impl Verifier {
                 let status = ProbeStatus { coverage: self.coverage(&outputs), is_widened: false };
                 self.probes.insert(probe, AcceptedProbe { inputs, outputs, status });
                 Ok(())
+            }
+            Step::OtherGuards(_) => {
+                let again = self.outputs_from(self.read_outputs(&inputs, memory)?, true);
+                let mut pairs = self.probes.get(&probe).ok_or_else(unaccepted)?.outputs.iter().zip(&again);
+                let is_same =
+                    pairs.all(|(first, again)| first.finite_count() == again.finite_count() && first.accepts(again));
+                if is_same { Ok(()) } else { Err(wrong("the reference reads out of bounds".to_owned())) }
             }
             Step::Widen(..) => {
                 let contents = self.read_outputs(&inputs, memory)?;

@@ -36,6 +36,46 @@ fn a_missing_abs_shows_on_negative_inputs_which_the_error_names() {
 }
 
 #[test]
+fn a_maximum_that_lacks_its_abs_or_starts_at_zero_fails_the_finals() {
+    for maximum in
+        ["m = 0; while (n--) m = fmaxf(m, V ? x[n] : fabsf(x[n]))", "m = V ? 0 : -9; while (n--) m = fmaxf(m, x[n])"]
+    {
+        let harness = Harness::new();
+        let kernel = kernel(&harness, &format!("float {maximum}; for (int i = 0; i < 64; i++) y[i] = m;"));
+        audit(&harness, kernel, Purpose::Finals).expect(&[(WrongResult, "the input was `x` with fill = [-1, ")]);
+    }
+}
+
+/// A kernel that looks `x`, of the C type `index`, up in a table of 256 floats.
+fn lookup(harness: &Harness, index: &str, element: ElementType, body: &str) -> Kernel {
+    let source = format!("#include <string.h>\nvoid f(const float *table, const {index} *x, float *y) {{\n{body}\n}}");
+    let mut kernel = harness.kernel("k.c", &source);
+    let content = Content::Buffer { length: 64, fill: Fill::default_random(element, 1), access: Access::Read };
+    kernel.arguments[0] = open_input("table", 256);
+    kernel.arguments[1] = Argument { element, content, ..open_input("x", 64) };
+    kernel
+}
+
+#[test]
+fn a_byte_that_is_read_as_signed_fails() {
+    let harness = Harness::new();
+    let body = "for (int i = 0; i < 64; i++) y[i] = V ? (signed char)x[i] : x[i];";
+    let kernel = lookup(&harness, "unsigned char", ElementType::U8, body);
+    audit(&harness, kernel, Purpose::Trials).expect(&[(WrongResult, "if `x` cannot be that large")]);
+}
+
+#[test]
+fn a_probe_on_which_the_reference_reads_out_of_bounds_is_dropped() {
+    let staged = "static float copy[768]; memcpy(copy + 256, table, 1024);
+                  for (int i = 0; i < 64; i++) y[i] = (V ? copy + 256 : table)[(int)(x[i] * 256)];";
+    let unsigned = "for (int i = 0; i < 64; i++) y[i] = V ? table[(unsigned)x[i]] : table[x[i]];";
+    for (index, element, body) in [("float", ElementType::F32, staged), ("int", ElementType::I32, unsigned)] {
+        let harness = Harness::new();
+        audit(&harness, lookup(&harness, index, element, body), Purpose::Finals).expect(&[OK]);
+    }
+}
+
+#[test]
 fn a_range_that_the_user_gave_is_never_left() {
     let harness = Harness::new();
     let mut kernel = kernel(&harness, "while (n--) y[n] = V ? x[n] : fabsf(x[n]);");

@@ -61,6 +61,16 @@ def test_a_lost_abs_shows_where_the_kernels_own_inputs_are_positive(builders, tm
         audit(builders, tmp_path, formula(tvm.tirx.abs), formula(lambda x: x))
 
 
+@pytest.mark.parametrize("mask", [lambda x, i: -1e9 * (2 + x), lambda x, i: 300 * x - 1e4])
+@pytest.mark.parametrize("right", [0.0, 2.0])
+def test_a_mask_of_many_values_hides_no_wrong_score(builders, tmp_path, mask, right):
+    def scores(factor):
+        return kernel(lambda x, i: tvm.tirx.if_then_else(i % 8 == 0, factor * x, mask(x, i)))
+
+    with pytest.raises(tunefleet.WrongResult, match="element 0 is"):
+        audit(builders, tmp_path, scores(right), scores(right + 0.1))
+
+
 def test_a_mask_hides_no_wrong_score(builders, tmp_path):
     with pytest.raises(tunefleet.WrongResult, match="element 0 is"):
         audit(builders, tmp_path, masked(2.0), masked(2.02))

@@ -36,7 +36,7 @@ class Reference:
         self._is_idempotent: bool | None = None
         # Where inputs of both signs leave the kernel's domain, the task's own are positive.
         for self._least in (_SIGNED, _POSITIVE):
-            before, started = self._inputs(0, self._least), time.monotonic()
+            before, started = self._inputs(0, self._least, 1.0), time.monotonic()
             after = dict(enumerate(call(before)))
             self.call_seconds = time.monotonic() - started
             last = len(before) - 1
@@ -54,17 +54,17 @@ class Reference:
         return sum(a.nbytes for case in cases for a in [*case.before, *(o.wanted for o in case.outputs.values())])
 
     def probe(self, number: int) -> Case:
-        """Further inputs, from 1 up: the first has both signs, and the rest have the range of the task's own."""
+        """Further inputs, from 1 up: both signs, then the range of the task's own, then negative floats alone."""
         if number not in self._probes:
-            least = _SIGNED if number == 1 else self._least
-            before = self._inputs(number, least)
+            least, limit = {1: (_SIGNED, 1.0), 3: (_SIGNED, 0.0)}.get(number, (self._least, 1.0))
+            before = self._inputs(number, least, limit)
             # The outputs start as an earlier result, which shows a kernel that skips its work when it finds one.
             for position, output in self.own.outputs.items():
                 before[position] = output.wanted
             after = self._call(before)
             outputs = {at: RightOutput(after[at], before, self._tolerance, is_probe=True) for at in self.own.outputs}
-            description = f"floats in [{least}, 1) from NumPy's default_rng({number}), and outputs that hold a result"
-            self._probes[number] = Case(before, outputs, description)
+            floats = f"floats in [{least:g}, {limit:g}) from NumPy's default_rng({number})"
+            self._probes[number] = Case(before, outputs, f"{floats}, and outputs that hold a result")
         return self._probes[number]
 
     def widen(self, probe: Case) -> None:
@@ -104,15 +104,15 @@ class Reference:
                 warnings.append(f"argument {position} does not depend on the inputs, so a kernel may ignore them")
         return warnings
 
-    def _inputs(self, seed: int, least: float) -> list[Array]:
+    def _inputs(self, seed: int, least: float, limit: float) -> list[Array]:
         random = np.random.default_rng(seed)
-        return [_noise(random, dtype, shape, least) for dtype, shape in self._types]
+        return [_noise(random, dtype, shape, least, limit) for dtype, shape in self._types]
 
 
-def _noise(random: np.random.Generator, dtype: str, shape: list[int], least: float) -> Array:
+def _noise(random: np.random.Generator, dtype: str, shape: list[int], least: float, limit: float) -> Array:
     if "float" in dtype:
         kind = dtype if hasattr(np, dtype) else getattr(importlib.import_module("ml_dtypes"), dtype)
-        return np.asarray(random.uniform(least, 1.0, shape)).astype(kind)
+        return np.asarray(random.uniform(least, limit, shape)).astype(kind)
     # Bytes are data. Wider integers are often indices, which must stay in bounds.
     low, high = {"int8": (-8, 8), "uint8": (0, 16)}.get(dtype, (0, 2))
     return np.asarray(random.integers(low, high, shape)).astype(dtype)

@@ -39,7 +39,7 @@ class _Depth:
     probes: int
 
 
-_DEPTHS = {"contender": _Depth(1, 8, 0.005, probes=1), "finalist": _Depth(32, 56, 1.0, probes=2)}
+_DEPTHS = {"contender": _Depth(1, 8, 0.005, probes=1), "finalist": _Depth(32, 56, 1.0, probes=3)}
 
 
 @dataclass
