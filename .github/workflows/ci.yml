@@ -33,7 +33,6 @@ jobs:
         env:
           DATA_URL: ${{ vars.TUNEFLEET_DATA_URL }}
         run: |
-          : "${DATA_URL:?set the repository variable TUNEFLEET_DATA_URL to a .tar.gz of the public measurements}"
-          mkdir -p "$TUNEFLEET_DATA"
-          curl --fail --silent --show-error --location "$DATA_URL" | tar --extract --gzip --directory "$TUNEFLEET_DATA"
+          : "${DATA_URL:?set the repository variable TUNEFLEET_DATA_URL to a .tar.gz of the folders data and cases}"
+          curl --fail --silent --show-error --location "$DATA_URL" | tar --extract --gzip --directory "$(dirname "$TUNEFLEET_DATA")"
       - run: .ci/run

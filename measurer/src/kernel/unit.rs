@@ -11,6 +11,9 @@ use crate::halt::Halt;
 
 /// Words of a diagnostic that a macro in the place of a name gives.
 const SYNTAX_ERRORS: [&str; 3] = ["expected", "invalid combination", "is not a type name"];
+/// Words that end the type of a pointer.
+const TYPE_WORDS: [&str; 11] =
+    ["void", "char", "short", "int", "long", "unsigned", "float", "double", "half", "__half", "const"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Role {
@@ -70,11 +73,15 @@ impl Unit<'_> {
             return halt;
         }
         let names: Vec<&String> = suspects.union(&self.kernel.no_macros.iter().collect()).copied().collect();
+        let is_in_library = error.lines().find(is_syntax_error).is_some_and(|line| line.starts_with('/'));
+        let other_way =
+            ", or, if your code needs them, `#include` that library in the source, ahead of your own headers";
         with_advice(
             error,
             &format!(
                 "sizes and parameters reach the source as macros, which break other uses of their names; \
-                 if that happened here, add `no_macros = {names:?}` to the task"
+                 if that happened here, add `no_macros = {names:?}` to the task{}",
+                if is_in_library && self.source.ends_with(".cu") { other_way } else { "" }
             ),
         )
     }
@@ -117,7 +124,12 @@ fn declares(line: &str, name: &str) -> bool {
         let is_member = before.ends_with('.') || before.ends_with("->") || before.ends_with("::");
         let is_assigned = after.starts_with('=') && !after.starts_with("==");
         let ends_declarator = before.ends_with(['&', '>', '{']) && after.starts_with([',', ')', ';', '}']);
-        is_whole_word && (follows_type || is_member || is_assigned || ends_declarator || before.is_empty())
+        // `x[i * N]` and `f(i * N)` multiply, so a star declares a pointer only after the name of a type.
+        let follows_pointer = before.strip_suffix('*').is_some_and(|before| {
+            identifiers(before.trim_end()).last().is_some_and(|word| word.ends_with("_t") || TYPE_WORDS.contains(&word))
+        });
+        is_whole_word
+            && (follows_type || follows_pointer || is_member || is_assigned || ends_declarator || before.is_empty())
     })
 }
 
@@ -127,10 +139,18 @@ mod tests {
 
     #[test]
     fn a_declaration_of_a_name_is_told_from_a_use_of_its_value() {
-        for line in ["void f(int N) {", "template <typename N>", "int M = 1, N = 2;", "shape.N * 2", "    N,"] {
+        for line in [
+            "void f(int N) {",
+            "template <typename N>",
+            "int M = 1, N = 2;",
+            "shape.N * 2",
+            "f(float *N)",
+            "uint8_t* N,",
+            "    N,",
+        ] {
             assert!(declares(line, "N"), "{line}");
         }
-        for line in ["return N", "for (i = 0; i < N; i++", "int NN", "if (N == 1", "x[i * N] = 0"] {
+        for line in ["return N", "for (i = 0; i < N; i++", "int NN", "if (N == 1", "x[i * N] = 0", "f(i * N)"] {
             assert!(!declares(line, "N"), "{line}");
         }
     }

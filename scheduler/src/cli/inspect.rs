@@ -88,7 +88,8 @@ fn explanation(explanation: &Explanation) -> String {
             text += &format!("\n  withdrawn at {}: {}", time(withdrawn.time_ms), settings(&withdrawn.config));
             withdrawn.error.lines().take(ERROR_LINES).for_each(|line| text += &format!("\n    {line}"));
         }
-        for failure in &task.failures {
+        let is_shown = |error: &String| task.withdrawn.iter().any(|withdrawn| withdrawn.error == *error);
+        for failure in task.failures.iter().filter(|failure| failure.count > 1 || !is_shown(&failure.error)) {
             text += &format!("\n  {} × {}:", failure.count, failure.outcome);
             failure.error.lines().take(ERROR_LINES).for_each(|line| text += &format!("\n    {line}"));
         }

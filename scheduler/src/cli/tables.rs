@@ -159,7 +159,7 @@ fn summary_in_state(status: &Status, state: &str, why: &str) -> String {
     }
     let voided: u64 = status.tasks.iter().map(|task| task.voided).sum();
     if voided > 0 {
-        totals.push(format!("It leaves out {}; `tunefleet explain` says why.", count(voided, "void result")));
+        totals.push(format!("It no longer counts {}; `tunefleet explain` says why.", count(voided, "result")));
     }
     let seeded = status.tasks.iter().filter(|task| !task.seeded_from.is_empty()).count() as u64;
     if seeded > 0 {

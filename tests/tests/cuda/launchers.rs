@@ -131,6 +131,7 @@ fn a_wrong_signature_is_a_compile_error() {
         ("void run(int n, float *y, void *workspace) {}", "too few arguments"),
         ("void run(int n, double *y) {}", "another element type"),
         ("void run(float n, float *y) {}", "another kind of thing"),
+        ("void run(short n, float *y) {}", "narrower than its entry"),
         ("void run(int n, cudaStream_t stream) {}", "another element type"),
         ("__global__ void run(int n, float *y) {}", "A __global__ function is named with `kernel`"),
         ("void other() {}", "\"run\" is undefined"),

@@ -68,15 +68,17 @@ fn a_cold_gpu_is_warmed_up_before_its_first_trial() {
 #[test]
 fn a_contender_from_before_the_clock_rose_is_measured_again_and_wins() {
     let host = Host::new();
-    // No warm-up helps: the reference's launch and the first two trials' are all at 58% of the clock.
-    host.folder.write("throttled", "0 11 0.58");
-    host.write_doubler(8, "#define EMULATED_MICROSECONDS (V == 0 ? 2300 : V == 1 ? 2010 : 2440 + 10 * V)", "", "");
+    // No warm-up helps: the reference's launches, and the first two trials' with the first's audit, are all at 58% of the clock.
+    host.folder.write("throttled", "0 30 0.58");
+    host.write_doubler(16, "#define EMULATED_MICROSECONDS (V == 0 ? 2300 : V == 1 ? 2010 : 2440 + 10 * V)", "", "");
     let trials = host.tune();
     let clocks: Vec<_> = trials.iter().map(|trial| trial["clock_mhz"].as_u64().unwrap()).collect();
-    assert_eq!(clocks, [870, 870, 1500, 1500, 1500, 1500, 1500, 1500]);
+    // An audit makes as many calls as fit in 5 ms, so the trial in which the clock rises varies.
+    assert_eq!([clocks[0], clocks[1], clocks[15]], [870, 870, 1500], "{clocks:?}");
     let best = &host.run("export --format best").json()["tasks"][0];
     assert_eq!((&best["config"]["V"], &best["clock_mhz"]), (&1.into(), &1500.into()));
     expect_microseconds(std::slice::from_ref(best), &[2010.0], 0.01);
+    assert!(!host.run("status --json").stdout.contains("too noisy"), "the clocks explain why the times moved");
 }
 
 #[test]

@@ -33,6 +33,7 @@ fn readers_folder(commands: &[String]) -> Folder {
 fn run_page(name: &str, commands: &[String], fleet: &TestFleet) {
     let (folder, port) = (readers_folder(commands), Port::claim());
     let mut services = Vec::new();
+    let host_name = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
     let start = |arguments: &str| {
         let mut command = folder.command(arguments);
         command.env("TUNEFLEET_LISTEN", format!("127.0.0.1:{port}")).env("TUNEFLEET_NAMESPACE", name.replace('.', "-"));
@@ -50,6 +51,7 @@ fn run_page(name: &str, commands: &[String], fleet: &TestFleet) {
             .replace("amqp://broker", &fleet.broker.url())
             .replace("redis://store", &fleet.redis.url())
             .replace("localhost:7460", &format!("127.0.0.1:{port}"))
+            .replace("--host gpu-node-3", &format!("--host {}", host_name.trim()))
             .replace("submit examples/cpu/campaign.toml", "submit campaign.toml");
         if command.starts_with("serve") || command.starts_with("measurer ") {
             services.push(start(&command));

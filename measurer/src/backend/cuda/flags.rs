@@ -6,11 +6,11 @@ use tunefleet_common::spec::CudaCompiler;
 
 /// nvcc's options that take a value, and only concern the host compiler, the linker or nvcc itself.
 const HOST_OPTIONS: &str = "-Xcompiler --compiler-options -Xlinker --linker-options -Xcudafe -Xfatbin -ccbin \
-                            --compiler-bindir --threads -t --machine -m --optimize -O";
+                            --compiler-bindir --threads -t --machine -m --optimize -O --default-stream -default-stream";
 /// The same for options that take no value, without their dashes. NVRTC has lambdas and `constexpr` anyway.
 const HOST_SWITCHES: &str = "expt-relaxed-constexpr expt-extended-lambda extended-lambda g debug v verbose \
                              forward-unknown-to-host-compiler Wno-deprecated-gpu-targets allow-unsupported-compiler \
-                             res-usage resource-usage";
+                             res-usage resource-usage Wall Wextra";
 /// Options whose value NVRTC wants after a `=`, where nvcc also takes it as the next word.
 const JOINED_OPTIONS: &str = "std maxrregcount ftz fmad prec-div prec-sqrt rdc diag-suppress";
 /// nvcc's switches that say what kind of file to make, which is for us to choose.

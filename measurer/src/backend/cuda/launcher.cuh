@@ -43,6 +43,9 @@ template <class tunefleet_T> constexpr int tunefleet_category() {
     return std::is_pointer<tunefleet_U>::value ? 1 : std::is_floating_point<tunefleet_U>::value ? 2
            : std::is_integral<tunefleet_U>::value ? 3 : 0;
 }
+template <class tunefleet_T> constexpr unsigned tunefleet_bytes() {
+    return sizeof(typename std::decay<tunefleet_T>::type);
+}
 template <class...> struct tunefleet_list {};
 template <class tunefleet_A, class tunefleet_P> struct tunefleet_fits : std::true_type {};
 template <class tunefleet_A, class... tunefleet_As, class tunefleet_P, class... tunefleet_Ps>
@@ -51,6 +54,10 @@ struct tunefleet_fits<tunefleet_list<tunefleet_A, tunefleet_As...>, tunefleet_li
     static_assert(tunefleet_category<tunefleet_A>() * tunefleet_category<tunefleet_P>() == 0 ||
                       tunefleet_category<tunefleet_A>() == tunefleet_category<tunefleet_P>(),
                   "a parameter is another kind of thing (buffer, float or integer) than its entry in `arguments`");
+    static_assert(tunefleet_category<tunefleet_P>() != 3 || tunefleet_category<tunefleet_A>() != 3 ||
+                      tunefleet_bytes<tunefleet_P>() >= tunefleet_bytes<tunefleet_A>() ||
+                      std::is_same<tunefleet_P, bool>::value,
+                  "an integer parameter is narrower than its entry in `arguments`");
 };
 template <class tunefleet_A, class tunefleet_R, class... tunefleet_P>
 tunefleet_fits<tunefleet_A, tunefleet_list<tunefleet_P...>> tunefleet_compare(tunefleet_A, tunefleet_R (*)(tunefleet_P...));

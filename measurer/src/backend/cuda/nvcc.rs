@@ -23,6 +23,8 @@ use crate::{files, process};
 
 const PACKAGES: &str = "nvidia-cuda-nvcc nvidia-nvvm nvidia-cuda-crt nvidia-cuda-cccl nvidia-cuda-runtime";
 const NOT_A_KERNEL: &str = "a `kernel` is a __global__ function; name a host function with `launcher`";
+/// nvcc's words for a name that stands for several functions.
+const AMBIGUOUS: &str = "cannot determine which instance";
 /// Hidden symbols keep each configuration's templates and statics apart from those of the others in the process. They
 /// also let the linker drop a `main` that the launcher never reaches, with whatever that would need.
 const LIBRARY_OPTIONS: [&str; 6] = [
@@ -95,6 +97,13 @@ impl Nvcc {
         let log = compiled.map_err(|halt| match halt {
             Halt::Failed(failure) if call::is_blamed(&failure.error) && failure.error.contains("in device code") => {
                 undefined(NOT_A_KERNEL)
+            }
+            Halt::Failed(failure) if call::is_blamed(&failure.error) && failure.error.contains(AMBIGUOUS) => {
+                let (source, name) = (compilation.name, compilation.names.first().map_or("", String::as_str));
+                let fix = format!(
+                    "give a template's arguments, as in kernel = \"{name}<float>\", or call it from a `launcher`"
+                );
+                Halt::failed(Outcome::CompileError, format!("{name} in {source} is a template or is overloaded; {fix}"))
             }
             Halt::Failed(failure) if call::is_blamed(&failure.error) => undefined(&failure.error),
             other => other,

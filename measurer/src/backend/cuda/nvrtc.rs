@@ -112,7 +112,7 @@ impl Nvrtc {
     }
 }
 
-/// Points to nvcc when the error, or the source itself, shows host code.
+/// Points to nvcc when the error, or the source itself, shows host code or another thing that only nvcc takes.
 fn advise_on_host_code(halt: Halt, source: &str) -> Halt {
     let Halt::Failed(Failure { outcome: Outcome::CompileError, error }) = &halt else { return halt };
     let shows_host_code = headers::missing_in(error).is_some()
@@ -120,5 +120,14 @@ fn advise_on_host_code(halt: Halt, source: &str) -> Halt {
         || ["<<<", "int main"].iter().any(|words| source.contains(words));
     let advice =
         "NVRTC compiles no host code and has no host headers; for a file with either, set `compiler = \"nvcc\"`";
-    if shows_host_code { with_advice(error, advice) } else { halt }
+    if shows_host_code {
+        with_advice(error, advice)
+    } else if error.contains("unrecognized option") || (source.contains("size_t") && source.contains("uint64_t")) {
+        with_advice(
+            error,
+            "if nvcc compiles this, set `compiler = \"nvcc\"`; NVRTC lacks some of its flags, and its `uint64_t` is no `size_t`",
+        )
+    } else {
+        halt
+    }
 }

@@ -79,9 +79,8 @@ fn drift_noise(task: &Task) -> f64 {
 /// How much slower the geometric mean of the task's times is than its best, as a difference of logarithms, less the noise. `None` until
 /// there are enough results to tell.
 pub(super) fn mean_log_gap(task: &Task) -> Option<f64> {
-    // The best of many drifting times is luckier than most, by as much as its own spot check took back.
-    let slowdown = task.best.and_then(|best| task.spot_checks.slowdown_of(best.trial_index())).unwrap_or(0.0);
-    let noise_floor = sample_noise(task).max(slowdown.clamp(noise::drift(task), 2.0 * noise::drift(task)));
+    // The best of many drifting times is the luckiest, so it is off by about the widest gap, and not the median one.
+    let noise_floor = sample_noise(task).max(task.spot_checks.max_gap().min(2.0 * noise::drift(task)));
     task.time_stats
         .mean_log_gap()
         .filter(|_| task.time_stats.count() >= MIN_RESULTS_FOR_GAP)

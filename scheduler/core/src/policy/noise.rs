@@ -10,7 +10,7 @@
 //!
 //! Both are capped at [`MAX_NOISE`].
 
-use tunefleet_common::outcome::Timing;
+use tunefleet_common::outcome::{Timing, clock_handicap};
 
 use super::constants::{MAX_NOISE, STANDARD_ERRORS};
 use crate::state::{Task, TrialIndex};
@@ -42,9 +42,18 @@ pub(crate) fn beats(new: Timing, old: Timing, margin: f64) -> bool {
 }
 
 /// Whether a new result beats the task's anchor by more than both `min_gain` and the noise. A task's first valid result
-/// always does.
+/// always does. A result at a lower GPU clock is taken at the anchor's, so that a hot GPU retires no task that improves.
 pub(crate) fn is_gain(task: &Task, new: Timing, min_gain: f64) -> bool {
-    task.anchor.is_none_or(|anchor| beats(new, anchor, min_gain.max(between(task, new, anchor))))
+    let Some(anchor) = task.anchor else { return true };
+    let margin = min_gain.max(between(task, new, anchor));
+    match (clock_handicap(new.clock_mhz, anchor.clock_mhz), task.best) {
+        (Some(handicap), _) => beats(Timing { time_ms: new.time_ms / handicap, ..new }, anchor, margin),
+        // Otherwise each swing of the clock would count as a gain.
+        (None, Some(best)) if clock_handicap(anchor.clock_mhz, new.clock_mhz).is_some() => {
+            beats(new, best.timing, margin)
+        }
+        (None, _) => beats(new, anchor, margin),
+    }
 }
 
 /// The fraction by which the task's speed-up over its default may be off: two standard errors of the ratio, or the
@@ -57,7 +66,14 @@ pub(crate) fn of_speedup(task: &Task) -> Option<f64> {
         return Some(0.0);
     }
     let log_ratio = |slow: Timing, fast: Timing| slow.time_ms.ln() - fast.time_ms.ln();
-    let moved = log_ratio(default_timing, best_timing) - log_ratio(first(default)?, first(best)?);
+    let (first_default, first_best) = (first(default)?, first(best)?);
+    let has_lower_clock = |a: Timing, b: Timing| clock_handicap(a.clock_mhz, b.clock_mhz).is_some();
+    // Trials at different clocks give no ratio to compare the finals' with.
+    let moved = if has_lower_clock(first_default, first_best) || has_lower_clock(first_best, first_default) {
+        0.0
+    } else {
+        log_ratio(default_timing, best_timing) - log_ratio(first_default, first_best)
+    };
     let uncertainty =
         standard_errors(task, best_timing, default_timing).max(task.spot_checks.drift()).max(moved.abs() / 2.0);
     Some(uncertainty).filter(|uncertainty| uncertainty.is_finite())

@@ -123,6 +123,7 @@ impl Run {
         let task = &self.campaign.tasks[index];
         let (id, latest) = (task.spec.id, task.latest_toolchain().unwrap_or(""));
         let toolchain = match &measured.stated_toolchain {
+            Some(stated) if report.toolchain.is_empty() => stated.clone(),
             Some(stated) => format!("{}{STATED_SEPARATOR}{stated}", report.toolchain),
             // A command that fails states nothing, which does not mean that its toolchain has changed.
             None if measured.measurement.verdict.timing().is_none() && is_offered(latest, &report.toolchain) => {
@@ -206,5 +207,7 @@ impl Run {
 
 /// Whether a stored toolchain is the one that a measurer offers, apart from what a command has added to it.
 pub(crate) fn is_offered(stored: &str, offered: &str) -> bool {
-    stored.strip_prefix(offered).is_some_and(|stated| stated.is_empty() || stated.starts_with(STATED_SEPARATOR))
+    stored
+        .strip_prefix(offered)
+        .is_some_and(|stated| offered.is_empty() || stated.is_empty() || stated.starts_with(STATED_SEPARATOR))
 }

@@ -18,8 +18,6 @@ struct SpotResult {
     trial: TrialIndex,
     origin: Origin,
     timing: Timing,
-    /// How much slower it was than the first time, as a difference of logarithms.
-    slowdown: f64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -37,18 +35,8 @@ pub(crate) struct SpotChecks {
 impl SpotChecks {
     /// `measured` is the new timing as it came, and `again` as it counts.
     pub(super) fn keep(&mut self, trial: TrialIndex, origin: Origin, measured: Timing, first: Timing, again: Timing) {
-        self.results.push(SpotResult {
-            trial,
-            origin,
-            timing: measured,
-            slowdown: again.time_ms.ln() - first.time_ms.ln(),
-        });
+        self.results.push(SpotResult { trial, origin, timing: measured });
         self.add(first.time_ms, again.time_ms);
-    }
-
-    /// How much slower the trial was in its spot check, if it had one.
-    pub(crate) fn slowdown_of(&self, trial: TrialIndex) -> Option<f64> {
-        self.results.iter().find(|result| result.trial == trial).map(|result| result.slowdown)
     }
 
     pub(super) fn retain(&mut self, is_kept: impl Fn(&TrialIndex, &Origin) -> bool) {
@@ -58,7 +46,7 @@ impl SpotChecks {
     /// `pair` gives a result's first and second timings as they now count.
     pub(super) fn derive_again(&mut self, pair: impl Fn(TrialIndex, &Origin, Timing) -> Option<(Timing, Timing)>) {
         (self.gaps, self.drift) = (VecDeque::new(), 0.0);
-        for SpotResult { trial, origin, timing, .. } in std::mem::take(&mut self.results) {
+        for SpotResult { trial, origin, timing } in std::mem::take(&mut self.results) {
             if let Some((first, again)) = pair(trial, &origin, timing) {
                 self.keep(trial, origin, timing, first, again);
             }

@@ -50,3 +50,26 @@ fn drift_discounts_a_small_gain() {
     (0..2).for_each(|trial| spot_check(&mut campaign, trial, 0.06_f64.exp()));
     assert_close(estimate(&campaign).after(0), FLAT_SCALE.powi(2) / FLAT_SCALE.hypot(0.02) / 16.0);
 }
+
+#[test]
+fn a_gain_at_a_lower_clock_counts_once_and_a_swinging_clock_gives_none() {
+    let mut campaign = campaign(&[1.0], |_| {});
+    let results = [(2.0, 1500), (2.5, 1200), (2.2, 1200), (2.1, 1500), (2.2, 1200), (1.9, 1500)];
+    let gains: Vec<bool> = (0..)
+        .zip(results)
+        .map(|(trial, (time_ms, clock_mhz))| {
+            let timing = Timing { clock_mhz: std::num::NonZeroU32::new(clock_mhz), ..exact(time_ms) };
+            let (task, round) = (campaign.tasks[0].spec.id, RoundId::new(0, 0));
+            let gain = noise::is_gain(first_task(&campaign), timing, 0.01);
+            let measurement = Measurement::new(Verdict::Timed(timing), DEVICE_SECONDS, COMPILE_SECONDS);
+            let facts = [
+                Fact::Issued { round, task, purpose: Purpose::Trials, configs: vec![config(trial)] },
+                Fact::Settled { task, config: config(trial), measurement, gain },
+                Fact::Closed { round, lost: false },
+            ];
+            facts.into_iter().try_for_each(|fact| campaign.apply(fact)).unwrap();
+            gain
+        })
+        .collect();
+    assert_eq!(gains, [true, false, true, false, false, true]);
+}

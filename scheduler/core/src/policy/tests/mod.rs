@@ -1,5 +1,6 @@
 //! Each rule on its own, against values worked out from its formula.
 
+mod agreement;
 mod allocation;
 mod gain;
 mod remeasuring;
