@@ -6,9 +6,9 @@ use tunefleet_tests::servers::{Process, TestFleet};
 use crate::support::{finished, measurers};
 
 /// The optimum of task `T` is `X = T`, at 1 ms, and the others are 2% apart. `PERCENT` is the measurer's own.
-const SCRIPT: &str = r#"echo $(( (100 + 2 * (($1 + 24 - $2) % 24)) * PERCENT ))e-4"#;
+const SCRIPT: &str = "X=$1; echo $(( (100 + 2 * ((X + 24 - $2) % 24)) * $PERCENT ))e-4";
 
-fn write_campaign(fleet: &TestFleet) {
+pub(crate) fn write_campaign(fleet: &TestFleet, tasks: u32) {
     fleet.folder.write("time.sh", SCRIPT);
     let task = |task| {
         format!(
@@ -16,13 +16,12 @@ fn write_campaign(fleet: &TestFleet) {
              files = ['time.sh']\nparameters.X = 'range(24)'\n"
         )
     };
-    fleet.folder.write("c.toml", (0..12).map(task).collect::<String>());
+    let stop = "stop = { task_patience = 'off', campaign_patience = 'off' }\n".to_owned();
+    fleet.folder.write("c.toml", stop + &(0..tasks).map(task).collect::<String>());
 }
 
-fn measurer(fleet: &TestFleet, host: &str, percent: u32) -> Process {
-    Process::start(
-        fleet.command(&format!("measurer --allow command --host {host}")).env("PERCENT", percent.to_string()),
-    )
+pub(crate) fn measurer(fleet: &TestFleet, host: &str, percent: &str) -> Process {
+    Process::start(fleet.command(&format!("measurer --allow command --host {host}")).env("PERCENT", percent))
 }
 
 #[track_caller]
@@ -35,13 +34,13 @@ fn assert_optimal(status: &Value) {
 
 #[test]
 fn one_measurer_of_four_that_is_off_is_named_and_changes_no_winner() {
-    for (percent, words) in [(70, "reads 30% lower"), (130, "reads 30% higher")] {
+    for (percent, words) in [("70", "reads 30% lower"), ("130", "reads 30% higher")] {
         let fleet = TestFleet::default();
         let scheduler = fleet.scheduler();
-        let _measurers = [("a", 100), ("odd", percent), ("c", 100), ("d", 100)]
+        let _measurers = [("a", "100"), ("odd", percent), ("c", "100"), ("d", "100")]
             .map(|(host, percent)| measurer(&fleet, host, percent));
         measurers(&scheduler, |list| list.len() == 4);
-        write_campaign(&fleet);
+        write_campaign(&fleet, 12);
         let submitted = fleet.run(&scheduler, "submit c.toml --wait --json");
         assert!(
             submitted.stderr.contains(&format!("warning: measurer `odd` (slot 0) {words}")),
@@ -62,17 +61,18 @@ fn one_measurer_of_four_that_is_off_is_named_and_changes_no_winner() {
 #[test]
 fn voiding_a_node_reopens_what_its_pods_measured_and_survives_a_restart() {
     let fleet = TestFleet::default();
-    let (mut scheduler, mut bad) = (fleet.scheduler(), measurer(&fleet, "node-1/pod-a", 70));
-    write_campaign(&fleet);
+    let (mut scheduler, mut bad) = (fleet.scheduler(), measurer(&fleet, "node-1/pod-a", "70"));
+    write_campaign(&fleet, 12);
     fleet.run(&scheduler, "submit c.toml --wait").exits(0);
     bad.terminate();
 
     assert!(fleet.run(&scheduler, "void --host node-2").exits(2).stderr.contains("`node-1/pod-a`"));
-    assert!(fleet.run(&scheduler, "void --host node-1").exits(0).stdout.contains("`c`: 288 results; it is running"));
+    let voided = fleet.run(&scheduler, "void --host node-1").exits(0).stdout;
+    assert!(voided.contains("`c`: 288 results; it is running"), "{voided}");
     assert_eq!(fleet.run(&scheduler, "void --host node-1/pod-a --json").json()["result"], "unchanged");
     assert_eq!(fleet.run(&scheduler, "export --format trials").stdout, "");
     scheduler.restart();
-    let _good = measurer(&fleet, "node-2", 100);
+    let _good = measurer(&fleet, "node-2", "100");
     assert_optimal(&finished(&scheduler, "c"));
     assert_eq!(fleet.run(&scheduler, "export --format best").json()["tasks"][0]["host"], "node-2");
     let history = fleet.run(&scheduler, "history t0").json_lines();

@@ -8,25 +8,41 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 use tunefleet_tests::repository;
-use tunefleet_tests::servers::TestFleet;
+use tunefleet_tests::servers::{SchedulerProcess, TestFleet};
 
-use crate::support::{finished, trials};
+use crate::agreement;
+use crate::support::{finished, measurers, trials};
 
-const VERSIONS: [&str; 1] = ["redis-v1"];
+const VERSIONS: [&str; 2] = ["redis-v1", "redis-v2"];
 
 fn fleet() -> TestFleet {
     TestFleet { namespace: "fixture".to_owned(), ..TestFleet::default() }
 }
 
+/// Tunes the campaign `c` on measurers of which one is corrected, and returns its status.
+fn tune_with_off_measurers(fleet: &TestFleet, scheduler: &SchedulerProcess) -> String {
+    let hosts = [("a", "100"), ("b", "100"), ("c", "100"), ("low", "70")];
+    let mut processes = hosts.map(|(host, percent)| agreement::measurer(fleet, host, percent));
+    measurers(scheduler, |list| list.len() == hosts.len());
+    agreement::write_campaign(fleet, 4);
+    let status = fleet.run(scheduler, "submit c.toml --wait --json").exits(0).stdout;
+    processes.iter_mut().for_each(|process| _ = process.terminate());
+    measurers(scheduler, |list| list.is_empty());
+    status
+}
+
 /// Runs the state folder fixture's campaign, and writes the commands that would make every key again.
 fn write_fixture(folder: &Path) {
     let fleet = fleet();
-    let (mut scheduler, _measurer) = (fleet.scheduler(), fleet.measurer("--allow command --device-class fixture"));
+    let mut scheduler = fleet.scheduler();
+    fs::create_dir_all(folder).unwrap();
+    fs::write(folder.join("off-measurers.json"), tune_with_off_measurers(&fleet, &scheduler)).unwrap();
+    let _measurer = fleet.measurer("--allow command --device-class fixture");
     let mut submit = fleet.folder.command(&format!("submit --server {}", scheduler.url));
     assert!(submit.arg(repository().join("tests/fixtures/state-v1/campaign.toml")).status().unwrap().success());
     finished(&scheduler, "fixture");
-    fs::create_dir_all(folder).unwrap();
-    fs::write(folder.join("trials.jsonl"), fleet.run(&scheduler, "export --format trials").exits(0).stdout).unwrap();
+    let exported = fleet.run(&scheduler, "export fixture --format trials").exits(0).stdout;
+    fs::write(folder.join("trials.jsonl"), exported).unwrap();
     scheduler.process.terminate();
     let command = |key: String| {
         let (verb, values): (_, Vec<String>) = match fleet.redis.call::<String>(&["TYPE", &key]).as_str() {
@@ -55,11 +71,16 @@ fn every_stored_format_opens_whole() {
         let scheduler = fleet.scheduler();
         let status = finished(&scheduler, "fixture");
         assert_eq!((trials(&status), &status["complete"]), (40, &json!(true)));
-        let lines = fleet.run(&scheduler, "export --format trials").json_lines();
+        let lines = fleet.run(&scheduler, "export fixture --format trials").json_lines();
         assert_eq!(lines.len(), 40);
         for (line, old) in lines.iter().zip(read("trials.jsonl").lines()) {
             let old: Value = serde_json::from_str(old).unwrap();
             old.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&line[key], value));
+        }
+        if version != "redis-v1" {
+            let stored: Value = read("off-measurers.json").parse().unwrap();
+            let opened = finished(&scheduler, "c");
+            ["trials", "latency_ms", "warnings"].iter().for_each(|key| assert_eq!(opened[key], stored[key]));
         }
     }
 }

@@ -68,7 +68,7 @@ fn a_damaged_copy_of_a_file_is_replaced() {
 /// `trials.jsonl` and `best.json` afresh with its `generate.sh`, and add the folder to this list.
 #[test]
 fn every_released_format_opens_whole_and_continues() {
-    const FIXTURES: &[&str] = &["state-v1"];
+    const FIXTURES: &[&str] = &["state-v1", "state-v2"];
     for fixture in FIXTURES {
         let folder = Folder::default();
         let source = repository().join("tests/fixtures").join(fixture);
