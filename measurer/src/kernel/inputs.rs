@@ -6,12 +6,12 @@ use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::{Access, Content, Fill};
 
 use super::memory::{Memory, search};
+use super::pages::Pages;
 use super::{CheckSpec, Layout, Probe, Region, element};
 use crate::halt::Halt;
 
 /// The whole block as it is before a call: inputs filled, outputs poisoned, guard zones marked.
-#[derive(Clone)]
-pub(super) struct Inputs(pub(super) Vec<u8>);
+pub(super) struct Inputs(pub(super) Pages);
 
 pub(super) fn wrong(error: String) -> Halt {
     Halt::failed(Outcome::WrongResult, error)
@@ -20,7 +20,7 @@ pub(super) fn wrong(error: String) -> Halt {
 impl Inputs {
     /// The task's own.
     pub(super) fn generate(layout: &Layout, fetch: element::Fetch<'_>) -> Result<Self, Halt> {
-        let mut image = vec![0; layout.total_bytes];
+        let mut image = Pages::zeroed(layout.total_bytes)?;
         for (position, region) in layout.regions.iter().enumerate() {
             // Ordinary numbers in every float type, which differ between arguments, so that copying past both
             // ends and adding to what lies past the end both show.
@@ -39,7 +39,7 @@ impl Inputs {
 
     /// These with the probe's random numbers. Constants and files stay as they are.
     pub(super) fn for_probe(&self, layout: &Layout, spec: &CheckSpec, probe: Probe) -> Result<Self, Halt> {
-        let mut image = self.0.clone();
+        let mut image = Pages::copy_of(&self.0)?;
         for (position, Region { argument, bytes, guarded, .. }) in layout.regions.iter().enumerate() {
             if matches!(probe, Probe::OneBuffer(_)) && argument.element.is_float() {
                 // A negative index that lands here then reads a NaN, and makes an element that is not compared.
@@ -66,8 +66,8 @@ impl Inputs {
         spec: &CheckSpec,
         seed: u64,
         fraction: impl Fn(&Region) -> f64,
-    ) -> Self {
-        let mut image = self.0.clone();
+    ) -> Result<Self, Halt> {
+        let mut image = Pages::copy_of(&self.0)?;
         for (position, argument) in spec.random_inputs().filter(|(_, argument)| argument.element.is_float()) {
             let region = &layout.regions[position];
             element::perturb(
@@ -77,17 +77,17 @@ impl Inputs {
                 fraction(region),
             );
         }
-        Self(image)
+        Ok(Self(image))
     }
 
     /// These with other bytes in every guard zone. They are finite in every float type, so 0 times them is still 0.
-    pub(super) fn with_other_guards(&self, layout: &Layout) -> Self {
-        let mut image = self.0.clone();
+    pub(super) fn with_other_guards(&self, layout: &Layout) -> Result<Self, Halt> {
+        let mut image = Pages::copy_of(&self.0)?;
         for Region { bytes, guarded, .. } in &layout.regions {
             image[guarded.start..bytes.start].fill(0x47);
             image[bytes.end..guarded.end].fill(0x47);
         }
-        Self(image)
+        Ok(Self(image))
     }
 
     /// Fails if an input or a guard zone has changed.

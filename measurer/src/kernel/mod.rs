@@ -8,6 +8,7 @@ mod inputs;
 mod layout;
 mod memory;
 mod output;
+mod pages;
 mod probe;
 mod task;
 mod tolerance;

@@ -4,6 +4,7 @@ use tunefleet_common::spec::{Access, ElementType, Tolerance};
 
 use super::inputs::wrong;
 use super::memory::{Memory, search};
+use super::pages::Pages;
 use super::tolerance::{default_relative, typical_magnitude};
 use super::{Region, element};
 use crate::halt::Halt;
@@ -15,7 +16,7 @@ const SLACK_FACTOR: f64 = 2.0;
 pub(crate) struct Output {
     /// The argument's position.
     pub(crate) region: usize,
-    pub(crate) bytes: Vec<u8>,
+    pub(crate) bytes: Pages,
     pub(crate) relative: f64,
     pub(crate) absolute: f64,
     element: ElementType,
@@ -28,13 +29,7 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(
-        region: usize,
-        element: ElementType,
-        bytes: Vec<u8>,
-        tolerance: Tolerance,
-        is_probe: bool,
-    ) -> Self {
+    pub(super) fn new(region: usize, element: ElementType, bytes: Pages, tolerance: Tolerance, is_probe: bool) -> Self {
         let relative = tolerance.relative.unwrap_or_else(|| default_relative(element));
         // A reordered sum errs in proportion to its terms, even where they happen to cancel.
         let scaled = || relative * typical_magnitude(element, &bytes);
@@ -95,6 +90,9 @@ impl Output {
             |bytes: &[u8]| region.access == Access::Write && bytes.iter().all(|&byte| byte == element::poison(element));
         let show = |bytes| if is_poison(bytes) { "unwritten".to_owned() } else { element::show(element, bytes) };
         let mismatch = search(memory, region.bytes.start, &self.bytes, |offset, got, wanted| {
+            if element == ElementType::F32 && self.are_close_f32(got, wanted) {
+                return None;
+            }
             let mut pairs = got.chunks_exact(width).zip(wanted.chunks_exact(width)).enumerate();
             let (index, (got, _)) =
                 pairs.find(|(at, (got, wanted))| got != wanted && !self.agrees(offset / width + at, got, wanted))?;
@@ -107,6 +105,15 @@ impl Output {
             error += &format!(" (tolerance: relative {:.1e}, absolute {:.1e})", self.relative, self.absolute);
         }
         Err(wrong(error))
+    }
+
+    /// A quick way to pass a piece of the commonest type. It has no branch, so it is compiled to vector instructions.
+    fn are_close_f32(&self, got: &[u8], wanted: &[u8]) -> bool {
+        let pairs = got.as_chunks().0.iter().zip(wanted.as_chunks().0);
+        pairs.fold(true, |are_close, (&got, &wanted)| {
+            let (got, wanted) = (f64::from(f32::from_le_bytes(got)), f64::from(f32::from_le_bytes(wanted)));
+            are_close & wanted.is_finite() & ((got - wanted).abs() <= self.absolute + self.relative * wanted.abs())
+        })
     }
 
     fn agrees(&self, index: usize, got: &[u8], wanted: &[u8]) -> bool {

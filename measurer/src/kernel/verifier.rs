@@ -2,13 +2,13 @@
 //!
 //! It lives where the memory can be reached: in the measurer for `c`, and in the GPU's child for `cuda`.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tunefleet_common::spec::{Access, Argument, ArgumentChecks, ExpectedFile, Fill, Kernel, Tolerance};
 
 use super::inputs::{Inputs, wrong};
+use super::pages::Pages;
 use super::tolerance::default_relative;
 use super::{Layout, Memory, Output, Probe, Region, element};
 use crate::halt::Halt;
@@ -81,7 +81,7 @@ pub(crate) struct Verifier {
     pub(crate) layout: Layout,
     inputs: Inputs,
     /// The content of each `expected` file, under its argument's position.
-    expected: BTreeMap<usize, Vec<u8>>,
+    expected: BTreeMap<usize, Pages>,
     /// The id of the binary that gave `outputs`, once there are any.
     reference: Option<u64>,
     /// The right outputs for the task's own inputs.
@@ -94,7 +94,7 @@ impl Verifier {
         let mut expected = BTreeMap::new();
         for (position, region) in layout.regions.iter().enumerate() {
             if let Some(ExpectedFile { hash, offset }) = spec.checks_of(position).expected {
-                let mut bytes = vec![0; region.bytes.len()];
+                let mut bytes = Pages::zeroed(region.bytes.len())?;
                 element::fill(region.argument.element, &Fill::File { hash, offset }, &mut bytes, fetch)?;
                 expected.insert(position, bytes);
             }
@@ -126,7 +126,9 @@ impl Verifier {
             contents = self.read_outputs(&self.inputs, memory)?;
             self.require_writes(&contents)?;
         }
-        contents.extend(self.expected.clone());
+        for (&position, bytes) in &self.expected {
+            contents.insert(position, Pages::copy_of(bytes)?);
+        }
         (self.reference, self.outputs) = (Some(reference), self.outputs_from(contents, false));
         Ok(())
     }
@@ -164,16 +166,19 @@ impl Verifier {
         call: impl FnOnce(&[u8]) -> Result<(), Halt>,
     ) -> Result<(), Halt> {
         let (Step::Accept(probe) | Step::Widen(probe, _) | Step::OtherGuards(probe) | Step::Check(probe)) = step;
-        let mut inputs = match self.probes.get(&probe).and_then(|accepted| accepted.inputs.as_ref()) {
-            Some(kept) => Cow::Borrowed(kept),
-            None => Cow::Owned(self.inputs.for_probe(&self.layout, &self.spec, probe)?),
+        let mut generated = None;
+        let plain = match self.probes.get(&probe).and_then(|accepted| accepted.inputs.as_ref()) {
+            Some(kept) => kept,
+            None => generated.insert(self.inputs.for_probe(&self.layout, &self.spec, probe)?),
         };
-        if let Step::Widen(_, number) = step {
-            inputs =
-                Cow::Owned(inputs.perturbed(&self.layout, &self.spec, number.into(), |input| self.perturbation(input)));
-        } else if let Step::OtherGuards(_) = step {
-            inputs = Cow::Owned(inputs.with_other_guards(&self.layout));
-        }
+        let varied = match step {
+            Step::Widen(_, number) => {
+                Some(plain.perturbed(&self.layout, &self.spec, number.into(), |input| self.perturbation(input))?)
+            }
+            Step::OtherGuards(_) => Some(plain.with_other_guards(&self.layout)?),
+            Step::Accept(_) | Step::Check(_) => None,
+        };
+        let inputs = varied.as_ref().unwrap_or(plain);
         memory.write(0, &inputs.0)?;
         call(&inputs.0)?;
         let unaccepted = || Halt::Sick("a probe was used before the reference ran on it; this is a bug".to_owned());
@@ -184,21 +189,21 @@ impl Verifier {
                 outputs.try_for_each(|output| output.check(&self.layout.regions[output.region], memory))
             }
             Step::Accept(_) => {
-                let outputs = self.outputs_from(self.read_outputs(&inputs, memory)?, true);
-                let inputs = (inputs.0.len() <= MAX_KEPT_INPUT_BYTES).then(|| inputs.into_owned());
+                let outputs = self.outputs_from(self.read_outputs(inputs, memory)?, true);
+                let inputs = generated.filter(|inputs| inputs.0.len() <= MAX_KEPT_INPUT_BYTES);
                 let status = ProbeStatus { coverage: self.coverage(&outputs), is_widened: false };
                 self.probes.insert(probe, AcceptedProbe { inputs, outputs, status });
                 Ok(())
             }
             Step::OtherGuards(_) => {
-                let again = self.outputs_from(self.read_outputs(&inputs, memory)?, true);
+                let again = self.outputs_from(self.read_outputs(inputs, memory)?, true);
                 let mut pairs = self.probes.get(&probe).ok_or_else(unaccepted)?.outputs.iter().zip(&again);
                 let is_same =
                     pairs.all(|(first, again)| first.finite_count() == again.finite_count() && first.accepts(again));
                 if is_same { Ok(()) } else { Err(wrong("the reference reads out of bounds".to_owned())) }
             }
             Step::Widen(..) => {
-                let contents = self.read_outputs(&inputs, memory)?;
+                let contents = self.read_outputs(inputs, memory)?;
                 let accepted = self.probes.get_mut(&probe).ok_or_else(unaccepted)?;
                 accepted.outputs.iter_mut().zip(contents.values()).for_each(|(output, bytes)| output.widen(bytes));
                 accepted.status.is_widened = true;
@@ -236,17 +241,17 @@ impl Verifier {
     }
 
     /// Each output's bytes under its position, if the call left `inputs` alone.
-    fn read_outputs(&self, inputs: &Inputs, memory: &dyn Memory) -> Result<BTreeMap<usize, Vec<u8>>, Halt> {
+    fn read_outputs(&self, inputs: &Inputs, memory: &dyn Memory) -> Result<BTreeMap<usize, Pages>, Halt> {
         inputs.check_untouched(&self.layout, memory)?;
         let outputs = self.layout.regions.iter().enumerate().filter(|(_, region)| region.access.is_output());
         let read = |(position, region): (usize, &Region)| {
-            let mut bytes = vec![0; region.bytes.len()];
+            let mut bytes = Pages::zeroed(region.bytes.len())?;
             memory.read(region.bytes.start, &mut bytes).map(|()| (position, bytes))
         };
         outputs.map(read).collect()
     }
 
-    fn outputs_from(&self, contents: BTreeMap<usize, Vec<u8>>, is_probe: bool) -> Vec<Output> {
+    fn outputs_from(&self, contents: BTreeMap<usize, Pages>, is_probe: bool) -> Vec<Output> {
         let output = |(position, bytes): (usize, _)| {
             Output::new(
                 position,
@@ -260,12 +265,12 @@ impl Verifier {
     }
 
     /// Fails if the reference wrote nothing that another kernel could be checked against.
-    fn require_writes(&self, contents: &BTreeMap<usize, Vec<u8>>) -> Result<(), Halt> {
+    fn require_writes(&self, contents: &BTreeMap<usize, Pages>) -> Result<(), Halt> {
         let mut wrote = false;
         for (&position, bytes) in contents {
             let region = &self.layout.regions[position];
             let (name, element) = (&region.argument.name, region.argument.element);
-            let changed = *bytes != self.inputs.0[region.bytes.clone()];
+            let changed = **bytes != self.inputs.0[region.bytes.clone()];
             wrote |= changed;
             if region.access == Access::Write && !changed && !bytes.is_empty() {
                 return Err(wrong(format!(
