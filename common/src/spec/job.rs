@@ -39,6 +39,7 @@ impl fmt::Display for BackendKind {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "a task has one, behind an `Arc`, and `C(Kernel)` is released")]
 pub enum Job {
     C(Kernel),
     Cuda(Box<CudaJob>),

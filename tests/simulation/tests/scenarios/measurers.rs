@@ -41,7 +41,14 @@ fn assert_optimal(status: &Status, size: u32, case: &str) {
 }
 
 fn named_off(world: &World) -> Vec<String> {
-    world.leader().unwrap().measurers().into_iter().filter(|view| view.off.is_some()).map(|view| view.host).collect()
+    world
+        .leader()
+        .expect("a leader")
+        .measurers()
+        .into_iter()
+        .filter(|view| view.off.is_some())
+        .map(|view| view.host)
+        .collect()
 }
 
 #[test]
