@@ -135,7 +135,9 @@ pub(crate) fn bias(lane: &LaneMeasurers, record: &MeasurerRecord) -> Option<Bias
     let is_alike = |comparison: &&Comparison| (gap(lane, comparison) - median).abs() <= median.abs() / 3.0;
     let alike: Vec<&Comparison> = window(record).iter().filter(is_alike).collect();
     let tolerance = tolerance(lane, record.name.id);
-    if median.abs() <= tolerance || alike.len() < COMPARISONS_FOR_A_VERDICT {
+    // The tolerance is itself estimated from few comparisons, so a gap that is near it needs every one of the window.
+    let needed = if median.abs() < 2.0 * tolerance { COMPARISON_WINDOW } else { COMPARISONS_FOR_A_VERDICT };
+    if median.abs() <= tolerance || alike.len() < needed {
         return None;
     }
     // The fault may have begun midway, so results up to the last comparison that agreed are left as they are.

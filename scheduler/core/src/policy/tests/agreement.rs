@@ -31,6 +31,7 @@ fn correction(peers_ms: &[f64]) -> Option<f64> {
 fn a_measurer_is_corrected_after_four_like_gaps_with_two_peers() {
     assert_close(correction(&[1.25; 4]).unwrap(), 0.8);
     assert_eq!(correction(&[1.25; 3]), None);
+    assert_eq!((correction(&[1.08; 4]), correction(&[1.08; 5]).is_some()), (None, true), "near the tolerance");
     assert_eq!(correction(&[1.04; 5]), None, "within the tolerance");
     assert_eq!(correction(&[1.25, 1.0, 1.25, 1.0, 1.25]), None, "only one peer differs");
 }
