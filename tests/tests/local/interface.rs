@@ -109,7 +109,8 @@ fn the_live_table_fits_a_small_terminal() {
     let drawn: Vec<&str> = screen.split('\r').filter_map(|line| line.trim_start().strip_suffix("\x1b[K")).collect();
     assert_says(&drawn.join("\n"), &["trials", "state", "3 tasks that weigh less", "of 12 trials", "latency"]);
     assert!(drawn.iter().all(|line| line.chars().count() < 50), "{drawn:#?}");
-    assert!(screen.ends_with("\x1b[8A\r\x1b[J"), "{screen:?}");
+    // On a busy machine, a warning about that follows the erased table.
+    assert!(screen.split("warning: ").next().unwrap().ends_with("\x1b[8A\r\x1b[J"), "{screen:?}");
 }
 
 #[test]
