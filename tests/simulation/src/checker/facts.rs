@@ -94,9 +94,14 @@ impl Checker {
             }
             Fact::Measurer { task, measurer } => ledger.task(task)?.measurer.clone_from(measurer),
             Fact::Corrected { .. } => ledger.has_corrections = true,
-            Fact::Withdrawn { task, .. } => {
+            Fact::Withdrawn { task, trial, .. } => {
                 let entry = ledger.task(task)?;
                 (entry.gain_ms, entry.has_valid_result) = (None, false);
+                let mut results = entry.results.iter().enumerate();
+                let was_last_valid = results.all(|(at, result)| at == *trial || result.is_failure || result.is_void);
+                for round in self.rounds.values_mut().filter(|round| round.task == *task && round.is_open) {
+                    round.may_need_second_opinion |= was_last_valid;
+                }
             }
             Fact::Voided { task, scope, .. } => return ledger.void(task, scope, self.epoch),
             Fact::Task { task, state } => return ledger.set_task_state(task, *state, self.epoch),
