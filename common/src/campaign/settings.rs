@@ -20,6 +20,7 @@ pub(super) fn read(top: Table<'_>, path: &Path) -> Read<CampaignSpec> {
         policy: top.optional("policy", policy)?.unwrap_or_default(),
         models: top.entries("models")?.into_iter().map(model).collect::<Read<BTreeMap<_, _>>>()?,
         tasks: Vec::new(),
+        families: BTreeMap::new(),
     })
 }
 

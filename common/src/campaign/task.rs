@@ -72,6 +72,8 @@ pub(super) fn read(item: Item<'_>, campaign: &str, store: &Store) -> Read<Loaded
         space,
         job: Arc::new(job),
         client_search: table.optional("search", client_search)?.unwrap_or(false),
+        shape_of: None,
+        first_configs: Vec::new(),
     };
     let space = spec.check().map_err(|error| item.locate(error))?;
     spec.id = spec.content_id();

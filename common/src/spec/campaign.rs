@@ -20,6 +20,16 @@ pub struct CampaignSpec {
     pub models: BTreeMap<String, Model>,
     /// The tasks, in the file's order, which is for display only. Ids and names are distinct.
     pub tasks: Vec<TaskSpec>,
+    /// What is known of a `shapes` list beyond its tasks, by the [family's](TaskSpec::family) name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub families: BTreeMap<String, FamilySpec>,
+}
+
+/// What a shape that was not tuned needs, to be treated as the tuned ones were.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FamilySpec {
+    /// The sizes that are computed from a shape's columns, each with its expression. One may use those before it.
+    pub derived_sizes: Vec<(String, String)>,
 }
 
 /// A model, such as a neural network, whose latency is the weighted sum of its tasks' times.

@@ -17,7 +17,9 @@ mod space;
 mod task;
 
 pub use argument_checks::{ArgumentChecks, ExpectedFile, InputRange};
-pub use campaign::{AllocatorKind, Budget, CampaignSpec, Model, Objective, Patience, Policy, SearchKind, StopRules};
+pub use campaign::{
+    AllocatorKind, Budget, CampaignSpec, FamilySpec, Model, Objective, Patience, Policy, SearchKind, StopRules,
+};
 pub use client::{ClientAnswer, ClientCandidate};
 pub use cuda::{CudaCompiler, CudaJob, L2, Launch, ReferenceLaunch, Shape};
 pub(crate) use error::Key;

@@ -39,11 +39,23 @@ pub struct TaskSpec {
     /// Other tuners' measurements, which guide the search. They are no part of the task's id.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<History>,
+    /// The name of the `[[task]]` whose `shapes` gave this one. It is no part of the task's id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape_of: Option<String>,
+    /// The configurations to measure after the default, and before any that the search proposes. They are no part of the
+    /// task's id.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub first_configs: Vec<Config>,
 }
 
 impl TaskSpec {
     /// Its weight, summed over the models.
     pub fn weight(&self) -> f64 {
         self.weights.values().sum()
+    }
+
+    /// The name of its family: the tasks of one `shapes` list, or those of one `group` that have sizes.
+    pub fn family(&self) -> Option<&str> {
+        self.shape_of.as_deref().or(self.group.as_deref().filter(|_| !self.sizes.is_empty()))
     }
 }

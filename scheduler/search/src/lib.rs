@@ -21,6 +21,7 @@ mod gp;
 mod observation;
 mod relative;
 mod search;
+pub mod selector;
 mod surrogate;
 mod walk;
 

@@ -104,6 +104,7 @@ impl<'a> Replayer<'a> {
             .map(|name| (name.clone(), Model::default()))
             .collect();
         CampaignSpec {
+            families: Default::default(),
             name: self.log.name.clone(),
             seed: 0,
             share: 1.0,
@@ -163,6 +164,8 @@ fn task_spec(log: &TuningLog, position: usize, records: usize) -> TaskSpec {
         device: None,
         sizes: BTreeMap::new(),
         client_search: false,
+        shape_of: None,
+        first_configs: Vec::new(),
         space: Arc::new(SpaceSpec { parameters: vec![parameter], ..SpaceSpec::default() }),
         default: None,
         job: Arc::new(Job::Replay(ReplayJob { recording: FileHash::of(&[]), pace: 0.0 })),

@@ -70,6 +70,8 @@ impl SimKernel {
             device: None,
             sizes: BTreeMap::new(),
             client_search: false,
+            shape_of: None,
+            first_configs: Vec::new(),
             space: Arc::new(SpaceSpec { parameters, ..SpaceSpec::default() }),
             default: None,
             job: Arc::new(Job::Command(job)),
@@ -191,6 +193,7 @@ impl CampaignPlan {
 
     pub fn spec(&self) -> Arc<CampaignSpec> {
         let mut spec = CampaignSpec {
+            families: Default::default(),
             name: self.name.clone(),
             seed: 1,
             share: self.share,

@@ -57,6 +57,8 @@ fn campaign(weights: &[f64], edit: impl FnOnce(&mut CampaignSpec)) -> Campaign {
         device: Some(DeviceClass::new("gpu")),
         sizes: BTreeMap::new(),
         client_search: false,
+        shape_of: None,
+        first_configs: Vec::new(),
         space: Arc::new(SpaceSpec {
             parameters: vec![Parameter { name: "X".to_owned(), values: (0..4096).map(Value::Int).collect() }],
             ..SpaceSpec::default()
@@ -70,6 +72,7 @@ fn campaign(weights: &[f64], edit: impl FnOnce(&mut CampaignSpec)) -> Campaign {
         })),
     };
     let mut spec = CampaignSpec {
+        families: Default::default(),
         name: "campaign".to_owned(),
         seed: 0,
         share: 1.0,
