@@ -122,6 +122,10 @@ impl CampaignAccess for ServerAccess {
             Query::Report { campaign } => format!("{}/report", path_of(campaign)),
             Query::Explain { campaign, task } => format!("{}/explain?{}", path_of(campaign), filter(task)),
             Query::Best { campaign, task } => format!("{}/best?{}", path_of(campaign), filter(task)),
+            Query::Families { campaign, family } => {
+                let filter = family.as_ref().map_or(String::new(), |family| format!("family={}", encode(family)));
+                format!("{}/families?{filter}", path_of(campaign))
+            }
             Query::Trials { campaign, task, page } => {
                 format!("{}/trials?{}&{}", path_of(campaign), paging(page), filter(task))
             }

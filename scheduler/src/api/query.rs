@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tunefleet_core::fact::StopReason;
-use tunefleet_core::view::{BestRecord, CampaignState, HistoryEntry, Status, TrialLine};
+use tunefleet_core::view::{BestRecord, CampaignState, FamilyList, HistoryEntry, Status, TrialLine};
 use tunefleet_core::{CommandError, Scheduler};
 
 #[derive(Clone, Debug)]
@@ -13,6 +13,7 @@ pub(crate) enum Query {
     Report { campaign: String },
     Explain { campaign: String, task: Option<String> },
     Best { campaign: String, task: Option<String> },
+    Families { campaign: String, family: Option<String> },
     Trials { campaign: String, task: Option<String>, page: Page },
     History { campaign: String, task: String, page: Page },
 }
@@ -88,6 +89,9 @@ impl Query {
             Self::Report { campaign } => json(&scheduler.report(campaign)?),
             Self::Explain { campaign, task } => json(&scheduler.explain(campaign, task.as_deref())?),
             Self::Best { campaign, task } => json(&BestRecord::of(scheduler.campaign(campaign)?, task.as_deref())?),
+            Self::Families { campaign, family } => {
+                json(&FamilyList::of(scheduler.campaign(campaign)?, family.as_deref())?)
+            }
             Self::Trials { campaign, task, page } => json(&page.of(TrialLine::page(
                 scheduler.campaign(campaign)?,
                 task.as_deref(),

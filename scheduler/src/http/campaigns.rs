@@ -24,6 +24,7 @@ static VALIDATIONS: Semaphore = Semaphore::const_new(2);
 #[serde(deny_unknown_fields)]
 pub(super) struct Filter {
     task: Option<String>,
+    family: Option<String>,
     #[serde(default)]
     from: usize,
     limit: Option<usize>,
@@ -38,11 +39,12 @@ pub(super) async fn view(
     Path((campaign, what)): Path<(String, String)>,
     Parameters(filter): Parameters<Filter>,
 ) -> ApiResult {
-    let Filter { task, from, limit } = filter;
+    let Filter { task, family, from, limit } = filter;
     api.ask(match what.as_str() {
         "explain" => Query::Explain { campaign, task },
         "report" => Query::Report { campaign },
         "best" => Query::Best { campaign, task },
+        "families" => Query::Families { campaign, family },
         "trials" => Query::Trials { campaign, task, page: Page { from, limit } },
         _ => return Err(no_route()),
     })
