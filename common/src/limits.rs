@@ -10,6 +10,8 @@ pub const LIST_ITEMS: usize = 100_000;
 
 pub const PARAMETERS: usize = 256;
 pub const VALUES_PER_PARAMETER: usize = 65_536;
+/// Items in a value that is a list, such as `(2, 1, 1)`.
+pub const VALUE_ITEMS: usize = 32;
 pub const CONSTRAINTS: usize = 1024;
 /// A recording's entries, multiplied by its parameters.
 pub const ENTRY_VALUES: usize = 100_000_000;

@@ -6,7 +6,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// One value of a parameter or a size. Floats are finite.
+use crate::expr::Expr;
+
+/// One value of a parameter or a size. Floats are finite. A size is never `None` or a list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Value {
@@ -14,6 +16,10 @@ pub enum Value {
     Int(i64),
     Float(f64),
     Text(String),
+    /// Python's `None`, which is `null` in JSON.
+    None,
+    /// A short list or tuple, with no list inside it.
+    List(Vec<Value>),
 }
 
 impl Value {
@@ -23,19 +29,49 @@ impl Value {
             Self::Bool(flag) => Some(f64::from(u8::from(*flag))),
             Self::Int(int) => Some(*int as f64),
             Self::Float(float) => Some(*float),
-            Self::Text(_) => None,
+            Self::Text(_) | Self::None | Self::List(_) => None,
         }
     }
 
     /// The value as a C compiler is given it, on one line. Booleans are numbers, which work in `#if` and need no header.
+    /// A list is its items with commas between them, which suits an initialiser, a call and template arguments.
     pub fn c_token(&self) -> String {
         match self {
             Self::Bool(flag) => u8::from(*flag).to_string(),
+            Self::List(items) => items.iter().map(Self::c_token).collect::<Vec<_>>().join(", "),
             other => other.to_string().replace(['\n', '\r'], " "),
         }
     }
 
-    /// Numbers in ascending order, then text. `1` and `1.0` stay apart, as they do for a compiler.
+    /// Whether it is a number, a boolean or text.
+    pub(crate) fn is_scalar(&self) -> bool {
+        !matches!(self, Self::None | Self::List(_))
+    }
+
+    /// The `None` or list that this text spells, in JSON or Python. A recording holds such values as text, because the
+    /// ids of replayed tasks depend on that.
+    pub(crate) fn spelt_out(&self) -> Option<Self> {
+        let Self::Text(text) = self else { return None };
+        if text != "None" && !text.starts_with(['[', '(']) {
+            return None;
+        }
+        let as_python = || Expr::parse(&format!("[{text}]")).ok()?.evaluate_list(&Values::new()).ok()?.pop();
+        serde_json::from_str(text).ok().or_else(as_python).filter(|value| !value.is_scalar())
+    }
+
+    /// The value as a campaign file writes it.
+    pub(crate) fn to_toml(&self, quote: fn(&str) -> String) -> String {
+        match self {
+            Self::Text(text) => quote(text),
+            Self::None => "{}".to_owned(),
+            Self::List(items) => {
+                format!("[{}]", items.iter().map(|item| item.to_toml(quote)).collect::<Vec<_>>().join(", "))
+            }
+            number => number.to_string(),
+        }
+    }
+
+    /// Numbers in ascending order, then text, `None` and lists. `1` and `1.0` stay apart, as they do for a compiler.
     pub(crate) fn total_cmp(&self, other: &Self) -> Ordering {
         fn tie_break(value: &Value) -> (u8, i64, &str) {
             match value {
@@ -43,7 +79,13 @@ impl Value {
                 Value::Int(int) => (1, *int, ""),
                 Value::Float(_) => (2, 0, ""),
                 Value::Text(text) => (3, 0, text),
+                Value::None => (4, 0, ""),
+                Value::List(_) => (5, 0, ""),
             }
+        }
+        if let (Self::List(left), Self::List(right)) = (self, other) {
+            let difference = left.iter().zip(right).map(|(left, right)| left.total_cmp(right)).find(|o| o.is_ne());
+            return difference.unwrap_or_else(|| left.len().cmp(&right.len()));
         }
         let number = |value: &Value| value.as_f64().unwrap_or(f64::INFINITY) + 0.0;
         number(self).total_cmp(&number(other)).then_with(|| tie_break(self).cmp(&tie_break(other)))
@@ -58,6 +100,14 @@ impl fmt::Display for Value {
             // The debug form keeps the point of `1.0`, which makes it a float to a compiler.
             Self::Float(float) => write!(f, "{float:?}"),
             Self::Text(text) => text.fmt(f),
+            Self::None => f.pad("None"),
+            Self::List(items) => {
+                let shown = |item: &Self| match item {
+                    Self::Text(text) => serde_json::Value::from(text.as_str()).to_string(),
+                    other => other.to_string(),
+                };
+                f.pad(&format!("[{}]", items.iter().map(shown).collect::<Vec<_>>().join(", ")))
+            }
         }
     }
 }
@@ -73,11 +123,26 @@ pub struct Parameter {
 }
 
 impl Parameter {
-    /// The position of `wanted` among the parameter's values. `2.0` matches `2`.
+    /// The parameter that has these values, and the position in it of each of them.
+    pub(crate) fn sorted(name: String, unsorted: &[Value]) -> (Self, Vec<u32>) {
+        let mut values = unsorted.to_vec();
+        values.sort_by(Value::total_cmp);
+        values.dedup_by(|left, right| left.total_cmp(right).is_eq());
+        let position = |value| values.partition_point(|other| other.total_cmp(value).is_lt()) as u32;
+        let positions = unsorted.iter().map(position).collect();
+        (Self { name, values }, positions)
+    }
+
+    /// The position of `wanted` among the parameter's values. Where no value is exactly that, `2.0` matches `2`, and the
+    /// texts `"None"` and `"[1, 2]"` match what they spell.
     pub(crate) fn position_of(&self, wanted: &Value) -> Option<u32> {
-        let same_number = |value: &Value| value.as_f64().is_some() && value.as_f64() == wanted.as_f64();
-        let exact = self.values.iter().position(|value| value == wanted);
-        exact.or_else(|| self.values.iter().position(same_number)).map(|position| position as u32)
+        let find = |matches: &dyn Fn(&Value) -> bool| self.values.iter().position(matches);
+        let position = find(&|value| value == wanted).or_else(|| match wanted {
+            Value::Text(_) => wanted.spelt_out().and_then(|spelt| find(&|value| *value == spelt)),
+            Value::None | Value::List(_) => find(&|value| value.spelt_out().as_ref() == Some(wanted)),
+            number => find(&|value| value.as_f64() == number.as_f64()),
+        });
+        position.map(|position| position as u32)
     }
 }
 

@@ -10,6 +10,7 @@ Content = bytes | os.PathLike[str]
 """A file's bytes, or where to read them."""
 
 _FILE_NAME = ".campaign.toml"
+_CONFIGURATION_KEYS = ("default", "configs")
 
 
 def read(content: Content) -> bytes:
@@ -41,14 +42,18 @@ def literal(value: object) -> object:
 
 
 def _entries(table: Mapping[str, object]) -> list[str]:
-    return [f"{_text(str(key))} = {_toml(value)}" for key, value in table.items() if value is not None]
+    """A setting that is None is left out. Within a configuration, None is a value."""
+    given = {str(key): value for key, value in table.items() if value is not None}
+    return [f"{_text(key)} = {_toml(value, key in _CONFIGURATION_KEYS)}" for key, value in given.items()]
 
 
 def _text(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _toml(value: object) -> str:
+def _toml(value: object, keeps_none: bool = False) -> str:
+    if value is None:
+        return "{}"
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, str):
@@ -57,8 +62,10 @@ def _toml(value: object) -> str:
         return str(int(value))
     if isinstance(value, numbers.Real):
         return repr(float(value))
+    if isinstance(value, Mapping) and keeps_none:
+        return "{ " + ", ".join(f"{_text(str(key))} = {_toml(item)}" for key, item in value.items()) + " }"
     if isinstance(value, Mapping):
         return "{ " + ", ".join(_entries(value)) + " }"
     if isinstance(value, Iterable) and not isinstance(value, bytes):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    raise TypeError(f"a campaign holds numbers, booleans, text, lists and dictionaries, and not {value!r}")
+        return "[" + ", ".join(_toml(item, keeps_none) for item in value) + "]"
+    raise TypeError(f"a campaign holds numbers, booleans, text, None, lists and dictionaries, and not {value!r}")

@@ -1,9 +1,12 @@
 """The scheduler's answers. They are plain dictionaries, and a newer scheduler may add keys."""
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
-Value = bool | int | float | str
-Config = dict[str, Value]
+Scalar = bool | int | float | str | None
+Value = Scalar | list[Scalar] | tuple[Scalar, ...]
+"""A tuple may be sent as a value. It comes back as a list, as JSON has it."""
+Config = dict[str, Any]
+"""Each is a `Value`. The caller knows which kind, and need not narrow it."""
 State = Literal["running", "paused", "finished", "cancelled"]
 Outcome = Literal["ok", "compile_error", "launch_error", "wrong_result", "crash", "timeout"]
 

@@ -31,6 +31,8 @@ impl<'a> Document<'a> {
                 Some("this line has an unusual space, such as a no-break one; type an ordinary space")
             } else if line.starts_with("```") {
                 Some("remove the Markdown fence")
+            } else if text.get(span.clone()).is_some_and(|written| matches!(written, "None" | "null")) {
+                Some("TOML has no None; write `{}` for it")
             } else if error.message().contains("recurs") {
                 Some("lists and tables nest past the limit of 80 levels")
             } else if error.message().contains("escape") {
@@ -190,6 +192,19 @@ impl<'a> Item<'a> {
                 finite.map(Value::Float).ok_or_else(|| self.mismatch("a finite number"))
             }
             _ => Err(self.mismatch("a single value")),
+        }
+    }
+
+    /// One of a parameter's values. TOML has no null, so `{}` stands for `None`.
+    pub(super) fn value(self) -> Read<Value> {
+        let single = |item: Self| match item.value.get_ref() {
+            DeValue::Table(table) if table.is_empty() => Ok(Value::None),
+            _ => item.scalar(),
+        };
+        if self.is_list() {
+            self.list()?.into_iter().map(single).collect::<Read<_>>().map(Value::List)
+        } else {
+            single(self)
         }
     }
 

@@ -63,8 +63,10 @@ fn read_one(item: Item<'_>, ours: &[Parameter], store: &Store) -> Read<History> 
     let hash = FileHash::of(&bytes);
     let recording = Recording::cached(hash, &bytes)
         .map_err(|error| item.problem(format!("cannot use the history `{file}`: {error}")))?;
-    let theirs = &recording.space.parameters;
     let own = |their: &Parameter| ours.iter().find(|own| own.name == their.name);
+    let (theirs, moved): (Vec<Parameter>, Vec<Vec<u32>>) =
+        recording.space.parameters.iter().map(|their| respelt(their, own(their))).unzip();
+    let move_config = |config: &Config| config.0.iter().zip(&moved).map(|(&at, moved)| moved[at as usize]).collect();
     let varies = |parameter: &&Parameter| parameter.values.len() > 1;
     let varied: Vec<&Parameter> = theirs.iter().filter(varies).collect();
     if !varied.is_empty() && !varied.iter().any(|their| own(their).filter(varies).is_some()) {
@@ -81,12 +83,23 @@ fn read_one(item: Item<'_>, ours: &[Parameter], store: &Store) -> Read<History> 
         theirs.iter().map(|their| their.values.iter().map(|value| is_offered(their, value)).collect()).collect();
     let (inside, outside): (Vec<TimedConfig>, Vec<TimedConfig>) = recording
         .entries()
-        .map(|(config, entry)| (config.clone(), entry.result.as_ref().ok().copied()))
-        .partition(|(config, _)| config.0.iter().zip(&offered).all(|(&position, offered)| offered[position as usize]));
+        .map(|(config, entry)| (move_config(config), entry.result.as_ref().ok().copied()))
+        .partition(|(config, _): &TimedConfig| {
+            config.0.iter().zip(&offered).all(|(&position, offered)| offered[position as usize])
+        });
     let mut results = subsample(inside, limits::HISTORY_RESULTS);
     results.extend(subsample(outside, limits::HISTORY_RESULTS - results.len()));
-    let space = Arc::new(SpaceSpec { parameters: theirs.clone(), ..SpaceSpec::default() });
+    let space = Arc::new(SpaceSpec { parameters: theirs, ..SpaceSpec::default() });
     Ok(History { file: file.to_owned(), hash, space, results })
+}
+
+/// A recording holds `None` and lists as text. Where the task's `own` parameter has such values, this gives the
+/// recording's parameter with them too, and where each of its values has moved to.
+fn respelt(their: &Parameter, own: Option<&Parameter>) -> (Parameter, Vec<u32>) {
+    let own = own.filter(|own| !own.values.iter().all(Value::is_scalar));
+    let respell = |value: &Value| own.filter(|own| !own.values.contains(value)).and_then(|_| value.spelt_out());
+    let values: Vec<Value> = their.values.iter().map(|value| respell(value).unwrap_or_else(|| value.clone())).collect();
+    Parameter::sorted(their.name.clone(), &values)
 }
 
 /// Keeps `count` results: the `count / 4` fastest, then a fixed random sample of the rest, failures included.

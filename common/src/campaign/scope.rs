@@ -19,11 +19,11 @@ impl<'a> Scope<'a> {
             return Err(extra.key_problem(format!("there are more sizes than the limit of {}", limits::SIZES)));
         }
         let is_size = |name: &str| entries.iter().any(|entry| entry.key == name);
-        // Text such as `float`, `row-major` or `data/input` also parses as an expression, but is meant as text.
+        // Text such as `float`, `None`, `row-major` or `data/input` also parses as an expression, but is meant as text.
         let is_arithmetic = |expr: &Expr| {
             let has_operator =
                 ["*", "+", "%", "//", "<<", ">>", " - ", " / "].iter().any(|sign| expr.text().contains(sign));
-            has_operator || expr.names().next().is_none() || expr.names().any(is_size)
+            !expr.mentions_none() && (has_operator || expr.names().next().is_none() || expr.names().any(is_size))
         };
         let mut pending = Vec::new();
         for &entry in &entries {
@@ -67,7 +67,7 @@ impl<'a> Scope<'a> {
     pub(super) fn numeric(&self, item: Item<'_>) -> Read<Value> {
         let value = if item.as_text().is_some() { self.evaluate(item, Expr::evaluate)? } else { item.scalar()? };
         match value {
-            Value::Text(_) => Err(item.mismatch("a number")),
+            Value::Text(_) | Value::None | Value::List(_) => Err(item.mismatch("a number")),
             Value::Bool(flag) => Ok(Value::Int(flag.into())),
             Value::Float(float) if float.fract() == 0.0 && float.abs() < i64::MAX as f64 => {
                 Ok(Value::Int(float as i64))

@@ -25,14 +25,14 @@ pub(super) fn read(task: Table<'_>, scope: &Scope<'_>) -> Read<SpaceSpec> {
 
 fn parameter(entry: Item<'_>, scope: &Scope<'_>) -> Read<Parameter> {
     let mut values = if entry.is_list() {
-        entry.list()?.into_iter().map(Item::scalar).collect::<Read<_>>()?
+        entry.list()?.into_iter().map(Item::value).collect::<Read<_>>()?
     } else if let Some(text) = entry.as_text() {
         let is_one_word = text.chars().all(|c| c.is_alphanumeric() || c == '_');
         scope.evaluate(entry, Expr::evaluate_list).map_err(|problem| {
             if is_one_word { problem.with_help("put a single value in square brackets") } else { problem }
         })?
     } else {
-        vec![entry.scalar()?]
+        vec![entry.value()?]
     };
     values.sort_by(Value::total_cmp);
     values.dedup();
@@ -59,7 +59,7 @@ pub(super) fn default(item: Item<'_>, parameters: &[Parameter]) -> Read<Config> 
 }
 
 fn position_of(entry: Item<'_>, parameter: &Parameter) -> Read<u32> {
-    let wanted = entry.scalar()?;
+    let wanted = entry.value()?;
     parameter.position_of(&wanted).ok_or_else(|| {
         let choices: Vec<String> = parameter.values.iter().map(as_toml).collect();
         let problem = entry.problem(format!("{} is not a value of `{}`", as_toml(&wanted), entry.key));
@@ -68,7 +68,7 @@ fn position_of(entry: Item<'_>, parameter: &Parameter) -> Read<u32> {
 }
 
 fn as_toml(value: &Value) -> String {
-    if let Value::Text(text) = value { format!("{text:?}") } else { value.to_string() }
+    value.to_toml(|text| format!("{text:?}"))
 }
 
 /// The names of a task's parameters and sizes.

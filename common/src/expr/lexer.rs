@@ -39,7 +39,12 @@ pub(super) fn tokens(text: &str) -> Result<Vec<Token<'_>>, ExprError> {
             string(rest, first, start)?
         } else if is_word_part(first) {
             let word = &rest[..rest.find(|c| !is_word_part(c)).unwrap_or(rest.len())];
-            (word.len(), matches!(word, "True" | "False").then(|| Object::Bool(word == "True")))
+            let constant = match word {
+                "True" | "False" => Some(Object::Bool(word == "True")),
+                "None" => Some(Object::None),
+                _ => None,
+            };
+            (word.len(), constant)
         } else {
             (symbol(rest, first, start)?, None)
         };

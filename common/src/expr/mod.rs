@@ -59,6 +59,10 @@ impl Expr {
         self.free.iter().map(|(slot, _)| self.slots[*slot].as_str())
     }
 
+    pub(crate) fn mentions_none(&self) -> bool {
+        lexer::tokens(&self.text).is_ok_and(|tokens| tokens.iter().any(|token| token.text == "None"))
+    }
+
     /// Refuses a name that is not among `known`, even in a branch that is never taken.
     pub fn check_names(&self, known: &[&str]) -> Result<(), ExprError> {
         let Some((slot, span)) = self.free.iter().find(|(slot, _)| !known.contains(&self.slots[*slot].as_str())) else {
@@ -68,12 +72,13 @@ impl Expr {
         let help = match name.as_str() {
             "true" => Some("did you mean `True`?".to_owned()),
             "false" => Some("did you mean `False`?".to_owned()),
+            "none" | "null" => Some("did you mean `None`?".to_owned()),
             _ => suggest::advice(name, known),
         };
         Err(ExprError { kind: ErrorKind::Name, message: format!("unknown name `{name}`"), help, span: span.clone() })
     }
 
-    /// Its value, which must be a single number, boolean or string.
+    /// Its value, which must be a single number, boolean, string or `None`.
     pub fn evaluate(&self, values: &Values) -> Result<Value, ExprError> {
         self.object(values)?.to_value().map_err(|fault| fault.at(&self.root.span))
     }
@@ -83,15 +88,17 @@ impl Expr {
         self.object(values).map(|object| object.is_true())
     }
 
-    /// The items of the list, tuple or range that it gives.
+    /// The items of the list, tuple or range that it gives. An item may itself be a short list.
     pub fn evaluate_list(&self, values: &Values) -> Result<Vec<Value>, ExprError> {
         let items = match self.object(values)? {
-            list @ (Object::List(_) | Object::Tuple(_) | Object::Range(_)) => {
+            list @ (Object::List(_) | Object::Tuple(_) | Object::ListOrTuple(_) | Object::Range(_)) => {
                 list.items(&mut error::StepCounter::default())
             }
             other => Err(error::UnplacedError::wrong_type(format!("expected a list, found {}", other.type_name()))),
         };
-        items.and_then(|items| items.iter().map(Object::to_value).collect()).map_err(|fault| fault.at(&self.root.span))
+        items
+            .and_then(|items| items.iter().map(Object::to_parameter_value).collect())
+            .map_err(|fault| fault.at(&self.root.span))
     }
 
     /// The parts of `a and b and c`, each of which can be checked alone.

@@ -19,7 +19,10 @@ pub(super) enum Object {
     Text(Arc<str>),
     List(Arc<[Object]>),
     Tuple(Arc<[Object]>),
+    /// A parameter's value that is a list. JSON does not tell a list from a tuple, so this can equal either.
+    ListOrTuple(Arc<[Object]>),
     Range(IntRange),
+    None,
 }
 
 impl From<&Value> for Object {
@@ -29,6 +32,8 @@ impl From<&Value> for Object {
             Value::Int(int) => Self::Int((*int).into()),
             Value::Float(float) => Self::Float(*float),
             Value::Text(text) => Self::Text(text.as_str().into()),
+            Value::None => Self::None,
+            Value::List(items) => Self::ListOrTuple(items.iter().map(Self::from).collect()),
         }
     }
 }
@@ -50,7 +55,31 @@ impl Object {
                 .map_err(|_| UnplacedError::limit(format!("{int} does not fit in 64 bits"))),
             Self::Float(float) => Ok(Value::Float(*float)),
             Self::Text(text) => Ok(Value::Text(text.to_string())),
+            Self::None => Ok(Value::None),
             _ => Err(UnplacedError::wrong_type(format!("expected a single value, found {}", self.type_name()))),
+        }
+    }
+
+    /// As [`Self::to_value`], for one of a parameter's values, which may also be a short list of single values.
+    pub(super) fn to_parameter_value(&self) -> Result<Value, UnplacedError> {
+        match self {
+            Self::List(items) | Self::Tuple(items) if items.len() > limits::VALUE_ITEMS => {
+                Err(UnplacedError::limit(format!("one value has more items than the limit of {}", limits::VALUE_ITEMS)))
+            }
+            Self::List(items) | Self::Tuple(items) => {
+                items.iter().map(Self::to_value).collect::<Result<_, _>>().map(Value::List)
+            }
+            single => single.to_value(),
+        }
+    }
+
+    /// The items of both, if they are sequences that can be compared or joined.
+    pub(super) fn paired_items<'a>(&'a self, other: &'a Self) -> Option<(&'a [Self], &'a [Self])> {
+        match (self, other) {
+            (Self::List(left) | Self::ListOrTuple(left), Self::List(right) | Self::ListOrTuple(right))
+            | (Self::Tuple(left) | Self::ListOrTuple(left), Self::Tuple(right))
+            | (Self::Tuple(left), Self::ListOrTuple(right)) => Some((left, right)),
+            _ => None,
         }
     }
 
@@ -60,9 +89,10 @@ impl Object {
             Self::Int(_) => "an integer",
             Self::Float(_) => "a float",
             Self::Text(_) => "a string",
-            Self::List(_) => "a list",
+            Self::List(_) | Self::ListOrTuple(_) => "a list",
             Self::Tuple(_) => "a tuple",
             Self::Range(_) => "a range",
+            Self::None => "None",
         }
     }
 
@@ -72,7 +102,8 @@ impl Object {
             Self::Int(int) => *int != 0,
             Self::Float(float) => *float != 0.0,
             Self::Text(text) => !text.is_empty(),
-            Self::List(items) | Self::Tuple(items) => !items.is_empty(),
+            Self::List(items) | Self::Tuple(items) | Self::ListOrTuple(items) => !items.is_empty(),
+            Self::None => false,
             Self::Range(range) => range.length() > 0,
         }
     }
@@ -130,11 +161,12 @@ impl Object {
         if depth > limits::EXPRESSION_DEPTH {
             return Err(UnplacedError::too_deep());
         }
+        if let Some((left, right)) = self.paired_items(other) {
+            return Ok(left.len() == right.len() && first_difference(left, right, depth + 1, steps)?.is_none());
+        }
         Ok(match (self, other) {
             (Self::Text(left), Self::Text(right)) => steps.take(left.len()).map(|()| left == right)?,
-            (Self::List(left), Self::List(right)) | (Self::Tuple(left), Self::Tuple(right)) => {
-                left.len() == right.len() && first_difference(left, right, depth + 1, steps)?.is_none()
-            }
+            (Self::None, Self::None) => true,
             (Self::Range(left), Self::Range(right)) => left.has_same_items(right),
             _ => self.as_number().zip(other.as_number()).is_some_and(|(left, right)| left.order(right).is_eq()),
         })
@@ -142,17 +174,17 @@ impl Object {
 
     pub(super) fn order(&self, other: &Self, steps: &mut StepCounter) -> Result<Ordering, UnplacedError> {
         steps.take(1)?;
+        if let Some((left, right)) = self.paired_items(other) {
+            return match first_difference(left, right, 0, steps)? {
+                Some(at) if left[at].nesting_exceeds(limits::EXPRESSION_DEPTH, steps)? => {
+                    Err(UnplacedError::too_deep())
+                }
+                Some(at) => left[at].order(&right[at], steps),
+                None => Ok(left.len().cmp(&right.len())),
+            };
+        }
         match (self, other) {
             (Self::Text(left), Self::Text(right)) => steps.take(left.len()).map(|()| left.cmp(right)),
-            (Self::List(left), Self::List(right)) | (Self::Tuple(left), Self::Tuple(right)) => {
-                match first_difference(left, right, 0, steps)? {
-                    Some(at) if left[at].nesting_exceeds(limits::EXPRESSION_DEPTH, steps)? => {
-                        Err(UnplacedError::too_deep())
-                    }
-                    Some(at) => left[at].order(&right[at], steps),
-                    None => Ok(left.len().cmp(&right.len())),
-                }
-            }
             _ => self.as_number().zip(other.as_number()).map(|(left, right)| left.order(right)).ok_or_else(|| {
                 UnplacedError::wrong_type(format!("cannot compare {} with {}", self.type_name(), other.type_name()))
             }),
@@ -174,7 +206,7 @@ impl Object {
         match (self, item) {
             (Self::Text(text), Self::Text(part)) => steps.take(text.len()).map(|()| text.contains(&**part)),
             (Self::Range(range), _) => Ok(item.as_number().and_then(Number::whole).is_some_and(|int| range.has(int))),
-            (Self::List(items) | Self::Tuple(items), _) => {
+            (Self::List(items) | Self::Tuple(items) | Self::ListOrTuple(items), _) => {
                 for candidate in items.iter() {
                     if candidate.equals(item, 0, steps)? {
                         return Ok(true);

@@ -6,10 +6,11 @@ use super::Expr;
 use super::error::{ExprError, UnplacedError};
 use super::functions::Builtin;
 use super::lexer::{self, Token};
+use super::object::Object;
 use super::syntax::{BinaryOp, Clause, ComparisonOp, Node, NodeKind, UnaryOp};
 use crate::limits;
 
-const KEYWORDS: [&str; 10] = ["and", "or", "not", "in", "if", "else", "for", "is", "lambda", "None"];
+const KEYWORDS: [&str; 9] = ["and", "or", "not", "in", "if", "else", "for", "is", "lambda"];
 
 // Python's precedences, loosest first. Those of the binary operators are in `binary_operator`.
 const CONDITIONAL: u8 = 0;
@@ -39,7 +40,7 @@ fn binary_operator(text: &str) -> Option<(BinaryOp, u8)> {
 
 fn comparison_operator(text: &str) -> Option<ComparisonOp> {
     Some(match text {
-        "==" => ComparisonOp::Equal,
+        "==" | "is" => ComparisonOp::Equal,
         "!=" => ComparisonOp::NotEqual,
         "<" => ComparisonOp::Less,
         "<=" => ComparisonOp::LessOrEqual,
@@ -108,7 +109,6 @@ impl<'a> Parser<'a> {
         match self.peek() {
             "" => error("the end of the expression"),
             "=" => error("`=`").with_help("compare with `==`"),
-            "is" => error("`is`").with_help("compare with `==`"),
             "lambda" => error("`lambda`").with_help("write only the function's body, with the parameters' names"),
             other => error(&format!("`{other}`")),
         }
@@ -185,6 +185,10 @@ impl<'a> Parser<'a> {
     fn comparisons(&mut self, first: Node) -> Parsed<NodeKind> {
         let mut rest = Vec::new();
         while let Some(operator) = comparison_operator(self.peek()) {
+            if self.peek() == "is" {
+                rest.push(self.test_for_none()?);
+                continue;
+            }
             self.position += 1;
             if operator == ComparisonOp::NotIn {
                 self.expect("in")?;
@@ -192,6 +196,18 @@ impl<'a> Parser<'a> {
             rest.push((operator, self.expression(COMPARISON + 1)?));
         }
         Ok(NodeKind::Compare(first.into(), rest))
+    }
+
+    /// `is None` or `is not None`. For other values, Python's `is` depends on where they lie in memory.
+    fn test_for_none(&mut self) -> Parsed<(ComparisonOp, Node)> {
+        let keyword = self.here();
+        self.expect("is")?;
+        let operator = if self.eat("not") { ComparisonOp::NotEqual } else { ComparisonOp::Equal };
+        let right = self.expression(COMPARISON + 1)?;
+        if !matches!(right.kind, NodeKind::Constant(Object::None)) {
+            return Err(ExprError::syntax("`is` tests only for `None`", keyword).with_help("compare with `==`"));
+        }
+        Ok((operator, right))
     }
 
     fn subscript(&mut self, sequence: Node) -> Parsed<NodeKind> {

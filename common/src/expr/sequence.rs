@@ -53,7 +53,7 @@ impl Object {
     pub(super) fn length(&self, steps: &mut StepCounter) -> Result<i128, UnplacedError> {
         match self {
             Self::Text(text) => steps.take(text.len()).map(|()| text.chars().count() as i128),
-            Self::List(items) | Self::Tuple(items) => Ok(items.len() as i128),
+            Self::List(items) | Self::Tuple(items) | Self::ListOrTuple(items) => Ok(items.len() as i128),
             Self::Range(range) => Ok(range.length()),
             _ => Err(self.not_a_sequence()),
         }
@@ -63,7 +63,7 @@ impl Object {
         steps.make(self.length(&mut StepCounter::default())?.unsigned_abs())?;
         match self {
             Self::Text(text) => Ok(text.chars().map(|c| Self::Text(c.to_string().into())).collect()),
-            Self::List(items) | Self::Tuple(items) => Ok(items.clone()),
+            Self::List(items) | Self::Tuple(items) | Self::ListOrTuple(items) => Ok(items.clone()),
             Self::Range(range) => Ok((0..range.length()).map(|index| Self::Int(range.item(index))).collect()),
             _ => Err(self.not_a_sequence()),
         }
@@ -77,6 +77,7 @@ impl Object {
                 Self::Text(items.filter_map(text).collect::<String>().into())
             }
             Self::Tuple(_) => Self::Tuple(items.collect()),
+            Self::ListOrTuple(_) => Self::ListOrTuple(items.collect()),
             _ => Self::List(items.collect()),
         }
     }
@@ -89,7 +90,7 @@ impl Object {
         }
         match self {
             Self::Range(range) => Ok(Self::Int(range.item(index))),
-            Self::List(items) | Self::Tuple(items) => Ok(items[index as usize].clone()),
+            Self::List(items) | Self::Tuple(items) | Self::ListOrTuple(items) => Ok(items[index as usize].clone()),
             _ => Ok(self.items(steps)?[index as usize].clone()),
         }
     }
@@ -113,7 +114,7 @@ impl Object {
 
     pub(super) fn concatenate(&self, other: &Self, steps: &mut StepCounter) -> Result<Self, UnplacedError> {
         match (self, other) {
-            (Self::Text(_), Self::Text(_)) | (Self::List(_), Self::List(_)) | (Self::Tuple(_), Self::Tuple(_)) => {
+            _ if matches!((self, other), (Self::Text(_), Self::Text(_))) || self.paired_items(other).is_some() => {
                 let (left, right) = (self.items(steps)?, other.items(steps)?);
                 steps.make((left.len() + right.len()) as u128)?;
                 Ok(self.with_items(left.iter().chain(right.iter()).cloned()))

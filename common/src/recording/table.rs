@@ -51,7 +51,8 @@ impl<'a> EntryTable<'a> {
         if self.rows.is_empty() {
             return Err(RecordingError::Empty);
         }
-        let mut columns: Vec<_> = self.columns.into_iter().map(Column::sorted).enumerate().collect();
+        let mut columns: Vec<_> =
+            self.columns.into_iter().map(|column| Parameter::sorted(column.name, &column.values)).enumerate().collect();
         columns.sort_by(|(_, (left, _)), (_, (right, _))| left.name.cmp(&right.name));
         let config = |row: &[u32]| columns.iter().map(|(index, (_, moved))| moved[row[*index] as usize]).collect();
         let rows: BTreeMap<Config, Entry> = self.rows.into_iter().map(|(row, entry)| (config(&row), entry)).collect();
@@ -61,23 +62,11 @@ impl<'a> EntryTable<'a> {
     }
 }
 
-impl Column<'_> {
-    /// The parameter, and where each value met has moved to.
-    fn sorted(self) -> (Parameter, Vec<u32>) {
-        let mut values = self.values.clone();
-        values.sort_by(Value::total_cmp);
-        values.dedup_by(|left, right| left.total_cmp(right).is_eq());
-        let moved = |value| values.partition_point(|other| other.total_cmp(value).is_lt()) as u32;
-        let moved = self.values.iter().map(moved).collect();
-        (Parameter { name: self.name, values }, moved)
-    }
-}
-
-/// Lists and the like become text, as they do in a Kernel Tuner key.
+/// `null`, lists and the like become text, as they do in a Kernel Tuner key. The ids of replayed tasks depend on that.
 fn value_of(spelling: &str) -> Value {
-    match serde_json::from_str(spelling) {
-        Ok(value) => value,
-        Err(_) if spelling == "null" => Value::Text("None".to_owned()),
-        Err(_) => Value::Text(spelling.split_whitespace().collect::<String>().replace(',', ", ")),
+    match serde_json::from_str(spelling).ok().filter(Value::is_scalar) {
+        Some(value) => value,
+        None if spelling == "null" => Value::Text("None".to_owned()),
+        None => Value::Text(spelling.split_whitespace().collect::<String>().replace(',', ", ")),
     }
 }

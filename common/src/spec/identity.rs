@@ -63,6 +63,11 @@ impl Form {
             Value::Int(int) => self.field("int", int.to_le_bytes()),
             Value::Float(float) => self.field("float", float.to_le_bytes()),
             Value::Text(text) => self.field("text", text),
+            Value::None => self.field("none", []),
+            Value::List(items) => {
+                self.field("list", (items.len() as u64).to_le_bytes());
+                items.iter().for_each(|item| self.value(item));
+            }
         }
     }
 

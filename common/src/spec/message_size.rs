@@ -24,7 +24,10 @@ impl TaskSpec {
 impl SpaceSpec {
     /// An upper bound on the bytes that one configuration of this space takes in a round's message.
     pub fn max_config_bytes(&self) -> usize {
-        let value_bytes = |value: &Value| if let Value::Text(text) = value { json_bytes(text) } else { NUMBER_BYTES };
+        let value_bytes = |value: &Value| match value {
+            Value::Text(_) | Value::List(_) => json_bytes(value),
+            _ => NUMBER_BYTES,
+        };
         let entry_bytes = |parameter: &Parameter| {
             ENTRY_BYTES + json_bytes(&parameter.name) + parameter.values.iter().map(value_bytes).max().unwrap_or(0)
         };

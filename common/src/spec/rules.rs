@@ -8,7 +8,7 @@ use super::{Budget, CampaignSpec, Job, Patience, SpaceSpec, StopRules, TaskSpec}
 use crate::limits;
 use crate::space::{Size, Space};
 use crate::suggest;
-use crate::value::{Config, Value, Values};
+use crate::value::{Config, Parameter, Value, Values};
 
 impl CampaignSpec {
     /// Checks a campaign from an untrusted source. It builds each task's space, so it may take a while. It gives up
@@ -132,11 +132,26 @@ impl TaskSpec {
             "give the space of a replay, and of nothing else",
         )?;
         let space = self.space.usable(&self.sizes, self.default.as_ref())?;
+        self.check_macros()?;
         self.check_message_size()?;
         if let Job::Cuda(job) = &*self.job {
             job.check(self)?;
         }
         Ok(space)
+    }
+
+    /// A compiler has no word for `None`.
+    fn check_macros(&self) -> Checked {
+        let Some(kernel) = self.job.kernel() else { return Ok(()) };
+        let has_none = |value: &Value| matches!(value, Value::List(items) if items.contains(&Value::None));
+        let mut macros = self.space.parameters.iter().filter(|parameter| !kernel.no_macros.contains(&parameter.name));
+        match macros.find(|parameter| parameter.values.iter().any(|value| *value == Value::None || has_none(value))) {
+            None => Ok(()),
+            Some(Parameter { name, .. }) => Err(SpecError::new(format!("`{name}` can be None, which no macro can be"))
+                .with_help("give it a number, such as 0, that the source tests with `#if`")
+                .under(name.as_str())
+                .under("parameters")),
+        }
     }
 
     fn check_message_size(&self) -> Checked {
@@ -159,7 +174,9 @@ impl SpaceSpec {
     pub(crate) fn usable(self: &Arc<Self>, sizes: &Values, default: Option<&Config>) -> Checked<Space> {
         require_at_most(sizes.len(), limits::SIZES, "sizes")?;
         for (name, size) in sizes {
-            check_definition(name, std::slice::from_ref(size)).map_err(|error| error.under("sizes"))?;
+            require(size.is_scalar(), name, "be a number, a boolean or text")
+                .and_then(|()| check_definition(name, std::slice::from_ref(size)))
+                .map_err(|error| error.under("sizes"))?;
         }
         let is_sorted = self.parameters.is_sorted_by_key(|parameter| &parameter.name)
             && self.parameters.iter().all(|parameter| parameter.values.is_sorted_by(|a, b| a.total_cmp(b).is_lt()));
@@ -245,7 +262,13 @@ pub(super) fn check_definition(name: &str, values: &[Value]) -> Checked {
             let is_plain = text.len() <= limits::WORD_BYTES && !text.contains(char::is_control);
             require(is_plain, name, format_args!("be text on one line, of at most {} bytes", limits::WORD_BYTES))
         }
-        Value::Bool(_) | Value::Int(_) => Ok(()),
+        Value::List(items) => {
+            let is_short =
+                items.len() <= limits::VALUE_ITEMS && !items.iter().any(|item| matches!(item, Value::List(_)));
+            let rule = format_args!("have lists of single values, within the limit of {} items", limits::VALUE_ITEMS);
+            require(is_short, name, rule).and_then(|()| check_definition(name, items))
+        }
+        Value::Bool(_) | Value::Int(_) | Value::None => Ok(()),
     })
 }
 

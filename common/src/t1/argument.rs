@@ -218,6 +218,8 @@ impl ArgumentReader<'_> {
 fn python(value: &Value) -> String {
     match value {
         Value::Bool(flag) => u8::from(*flag).to_string(),
+        Value::None => "None".to_owned(),
+        Value::List(items) => draft::list(items.iter().map(python)),
         other => draft::value(other),
     }
 }

@@ -99,7 +99,7 @@ pub(super) fn number_or_quoted(expression: &str) -> String {
 }
 
 pub(super) fn value(value: &Value) -> String {
-    if let Value::Text(text) = value { quoted(text) } else { value.to_string() }
+    value.to_toml(quoted)
 }
 
 /// `64` rather than `64.0`.

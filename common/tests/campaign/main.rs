@@ -6,6 +6,7 @@ mod identity;
 mod reading;
 mod refusals;
 mod submitted;
+mod values;
 
 use std::fs;
 use std::path::PathBuf;

@@ -60,7 +60,11 @@ fn section(winner: &Winner, name: &str, prefix: &str, is_default: bool) -> Strin
         winner.speedup.map_or(String::new(), |speedup| format!(", {speedup:.2} times as fast as the default"));
     let time = time(winner.time_ms).replace('µ', "u");
     let mut text = format!("\n// {}{device}: {time}{speedup}. Task {}.\n", quoted(name), winner.id);
-    let values = || winner.config.iter().chain(&winner.sizes).map(|(name, value)| (identifier(name), token(value)));
+    let defined = || winner.config.iter().chain(&winner.sizes).filter(|(_, value)| **value != Value::None);
+    for (name, _) in winner.config.iter().filter(|(_, value)| **value == Value::None) {
+        text += &format!("// {} is None, so it is not defined.\n", identifier(name));
+    }
+    let values = || defined().map(|(name, value)| (identifier(name), token(value)));
     values().for_each(|(name, value)| text += &format!("#define {prefix}_{name} {value}\n"));
     text += &if is_default { "#ifndef TUNED_PREFIXED_ONLY\n".to_owned() } else { format!("#ifdef {prefix}\n") };
     for (name, value) in values() {
@@ -87,6 +91,7 @@ fn token(value: &Value) -> String {
         {
             quoted(text)
         }
+        Value::List(items) => items.iter().map(token).collect::<Vec<_>>().join(", "),
         other => other.c_token(),
     }
 }
