@@ -127,12 +127,33 @@ pub struct Measurement {
     /// Whether other processes kept every core busy during most of its samples, where the CPU is the device.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub was_machine_busy: bool,
+    /// Whether its compilation was stopped at the [round's limit](crate::round::Round::compile_limit_seconds), short of
+    /// the task's own timeout. The verdict is then a timeout, but the configuration is not known to fail.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_cut_off: bool,
 }
 
 impl Measurement {
     /// One with no warnings.
     pub fn new(verdict: Verdict, device_seconds: f64, compile_seconds: f64) -> Self {
-        Self { verdict, device_seconds, compile_seconds, warnings: Vec::new(), was_machine_busy: false }
+        Self {
+            verdict,
+            device_seconds,
+            compile_seconds,
+            warnings: Vec::new(),
+            was_machine_busy: false,
+            was_cut_off: false,
+        }
+    }
+
+    /// That of a configuration whose compilation was stopped at the round's limit.
+    pub fn cut_off(limit_seconds: f64) -> Self {
+        let error = "the compilation was cut off, since it took far longer than is usual for this kernel; the \
+                     configuration is not known to fail";
+        Self {
+            was_cut_off: true,
+            ..Self::new(Verdict::Failed(Failure::new(Outcome::Timeout, error)), 0.0, limit_seconds)
+        }
     }
 
     /// Whether the numbers can be real. Measurements from another process are checked before they count.
@@ -146,6 +167,7 @@ impl Measurement {
         };
         let has_few_warnings =
             self.warnings.len() <= MAX_WARNINGS && self.warnings.iter().all(|text| text.len() <= MAX_ERROR_BYTES);
-        verdict && has_few_warnings && amount(self.device_seconds) && amount(self.compile_seconds)
+        let is_marked_rightly = !self.was_cut_off || self.verdict.outcome() == Outcome::Timeout;
+        verdict && is_marked_rightly && has_few_warnings && amount(self.device_seconds) && amount(self.compile_seconds)
     }
 }

@@ -75,6 +75,16 @@ pub enum Purpose {
     SpotCheck,
     /// Remeasurements of results that came from another measurer or an earlier campaign, sampled as trials are.
     CrossCheck,
+    /// The task's winner, then configurations that a dispatch file may give for its shape. They are sampled as finalists
+    /// are, and every one is audited.
+    DispatchCheck,
+}
+
+impl Purpose {
+    /// Whether the candidates' samples are interleaved, so that their times can be compared with each other.
+    pub fn is_side_by_side(self) -> bool {
+        matches!(self, Self::Finals | Self::DispatchCheck)
+    }
 }
 
 /// Everything that a measurer needs, except the files, which it fetches by hash.
@@ -101,6 +111,9 @@ pub struct Round {
     /// For finals under a time budget: the device time that they may take. Every finalist still gets one sample.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_device_seconds: Option<f64>,
+    /// A candidate that compiles for longer than this is [cut off](Measurement::was_cut_off).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compile_limit_seconds: Option<f64>,
     /// Measurers that must hand the round back for another to take, such as the one whose result it checks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_for: Vec<MeasurerId>,

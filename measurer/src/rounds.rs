@@ -49,7 +49,7 @@ pub(crate) fn run(
     };
     let measured = Pipeline::run(backend, round, stop, |pipeline| match round.purpose {
         Purpose::Trials | Purpose::SpotCheck | Purpose::CrossCheck => run.trials(pipeline),
-        Purpose::Finals => run.finals(pipeline),
+        Purpose::Finals | Purpose::DispatchCheck => run.finals(pipeline),
     });
     match measured.and_then(|()| run.clear_held()) {
         Err(halt) => halt.into_round_end(),
@@ -135,7 +135,7 @@ impl<'a> RoundRun<'a> {
                 break;
             }
         }
-        self.audit_possible_winners(&mut attempts);
+        self.audit_deployable(&mut attempts);
         // Failures go first: a success releases the failures held before it, and the survivors did run after them.
         attempts.sort_by_key(|attempt| attempt.is_ok());
         for attempt in attempts {
@@ -144,13 +144,15 @@ impl<'a> RoundRun<'a> {
         Ok(())
     }
 
-    /// Audits the finalists, fastest first, until the rest are too slow to tie with one that passed.
-    fn audit_possible_winners(&self, attempts: &mut [Attempt<'_>]) {
+    /// Audits the finalists, fastest first, until the rest are too slow to tie with one that passed. Any candidate of a
+    /// dispatch check may be deployed, however slow it is here, so all of those are audited.
+    fn audit_deployable(&self, attempts: &mut [Attempt<'_>]) {
         attempts.sort_by(|a, b| a.time_ms().unwrap_or(f64::INFINITY).total_cmp(&b.time_ms().unwrap_or(f64::INFINITY)));
         let mut passed_ms = None;
         for attempt in attempts {
             let Some(time_ms) = attempt.time_ms() else { break };
-            if passed_ms.is_some_and(|passed_ms| passed_ms < time_ms * (1.0 - WIDEST_TIE)) {
+            let cannot_win = passed_ms.is_some_and(|passed_ms| passed_ms < time_ms * (1.0 - WIDEST_TIE));
+            if cannot_win && self.round.purpose == Purpose::Finals {
                 break;
             }
             attempt.audit(Depth::Finalist, self.stop);

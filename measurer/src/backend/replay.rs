@@ -28,11 +28,16 @@ pub(crate) fn run(
     let mut best_ms = round.best_ms;
     for candidate in &round.candidates {
         stop.check()?;
-        if paced > limit {
+        // Results that are compared with each other count only together, so handing some back would never end.
+        if paced > limit && !round.purpose.is_side_by_side() {
             return Ok(RoundEnd::HandedBack);
         }
         let missing = || Halt::Unfit(format!("the recording has no entry for {:?}", candidate.values));
-        let measurement = measure(recording.entry(&candidate.config).ok_or_else(missing)?, round.purpose, best_ms);
+        let entry = recording.entry(&candidate.config).ok_or_else(missing)?;
+        let measurement = match round.compile_limit_seconds {
+            Some(limit) if job.pace > 0.0 && entry.compile_seconds > limit => Measurement::cut_off(limit),
+            _ => measure(entry, round.purpose, best_ms),
+        };
         if let Some(start) = paced_since {
             // Counted from the round's start, so that oversleeping does not add up.
             paced += duration(job.pace * (measurement.compile_seconds + measurement.device_seconds));
@@ -63,7 +68,7 @@ fn measure(entry: &Entry, purpose: Purpose, best_ms: Option<f64>) -> Measurement
                 Purpose::Trials | Purpose::SpotCheck | Purpose::CrossCheck => {
                     Repeats::KERNEL.settles_trial(samples, best_ms)
                 }
-                Purpose::Finals => Repeats::KERNEL.settles_final(samples),
+                Purpose::Finals | Purpose::DispatchCheck => Repeats::KERNEL.settles_final(samples),
             };
             let taken = (1..recorded.len()).map(|count| &recorded[..count]).find(settles).unwrap_or(recorded);
             let timing =

@@ -198,6 +198,7 @@ fn round(job: Job, values: impl IntoIterator<Item = u32>) -> Round {
         baseline: job.needs_baseline().then(|| v(0)),
         known_good: None,
         max_device_seconds: None,
+        compile_limit_seconds: None,
         not_for: Vec::new(),
         job: Arc::new(job),
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tunefleet_common::spec::{CampaignSpec, ClientAnswer};
+use tunefleet_common::value::Values;
 
 /// A change to one campaign or, for `Void`, to all of them. Repeating one is harmless. A `task` is a name, an alias or an id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +39,13 @@ pub enum Command {
         task: String,
         answer: ClientAnswer,
     },
+    /// Measures these configurations on each of the family's tasks that has a winner and allows them, side by side with
+    /// that winner. A finished campaign runs until they are in. They are remeasurements, not trials.
+    Measure {
+        campaign: String,
+        family: String,
+        configs: Vec<Values>,
+    },
     /// Voids every result that this machine has given so far.
     Void {
         host: String,
@@ -56,6 +64,7 @@ impl Command {
             | Self::Retire { campaign, .. }
             | Self::Revive { campaign, .. }
             | Self::Answer { campaign, .. }
+            | Self::Measure { campaign, .. }
             | Self::Delete { campaign } => campaign,
         }
     }

@@ -76,6 +76,15 @@ pub enum Fact {
     /// Some of the task's results no longer count, and their trials go back to the budget. They stay in its history.
     /// `retry` has the places of those that go into its next rounds; the search may propose the rest again.
     Voided { task: TaskId, scope: VoidScope, retry: Vec<usize> },
+    /// These configurations are to be measured side by side with the task's winner.
+    DispatchRequested { task: TaskId, configs: Vec<Config> },
+    /// Configurations were measured side by side with the trial at the place `winner`, whose own result is the first.
+    /// If that one failed, the others that were timed are still to be checked, against the next winner.
+    DispatchChecked { task: TaskId, winner: usize, results: Vec<(Config, Measurement)> },
+    /// These requested configurations could not be measured, and are no longer waited for.
+    DispatchDropped { task: TaskId, configs: Vec<Config> },
+    /// The campaign, which had finished for this reason, runs again for its dispatch checks alone.
+    Reopened(StopReason),
 }
 
 /// Which results are void.
@@ -90,6 +99,8 @@ pub enum VoidScope {
     Failure(usize),
     /// All that were reused, and why they cannot be trusted.
     Reused(String),
+    /// The results at these places in the history, whose compilations were cut off.
+    CutOff(Vec<usize>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

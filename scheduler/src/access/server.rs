@@ -156,6 +156,10 @@ fn route(command: &Command) -> (Method, String, Vec<u8>) {
             let body = serde_json::to_vec(answer).expect("an answer has only text keys");
             return (Method::POST, format!("{path}/tasks/{}/candidates", encode(task)), body);
         }
+        Command::Measure { family, configs, .. } => {
+            let body = serde_json::json!({ "configs": configs }).to_string().into_bytes();
+            return (Method::POST, format!("{path}/families/{}/measure", encode(family)), body);
+        }
         Command::Delete { .. } => return (Method::DELETE, path, Vec::new()),
         Command::Void { host } => return (Method::POST, format!("/v1/hosts/{}/void", encode(host)), Vec::new()),
         Command::Pause { .. } => "pause".to_owned(),

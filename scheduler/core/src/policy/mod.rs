@@ -14,6 +14,7 @@
 //! | [`ansor`] | What gain does Ansor's rule expect? It stands in for `gᵢ(k) / cᵢ` under `allocator = "gradient"` |
 //! | [`cost`], [`budget`], [`round_size`] | What does a trial cost, what is left, and how many trials go in a round? |
 //! | [`noise`], [`spot_check`], [`finals`] | Is a faster time real, and what is measured again to find out? |
+//! | [`cut_off`] | When has a compilation taken too long? |
 //! | [`agreement`], [`reuse`] | Can a measurer's results be trusted, and can an earlier campaign's? |
 //!
 //! Every tuned number is in [`constants`], with how it was chosen.
@@ -42,6 +43,7 @@ mod ansor;
 pub(crate) mod budget;
 mod constants;
 pub(crate) mod cost;
+pub(crate) mod cut_off;
 pub(crate) mod finals;
 pub(crate) mod gain;
 pub(crate) mod noise;

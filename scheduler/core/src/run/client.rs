@@ -60,7 +60,11 @@ impl Run {
                 }
             } else {
                 let point = task.spec.locate(&candidate).map_err(faulty)?;
-                let is_known = task.proposals.has_point(&point) || task.spec.default.as_ref() == Some(&point);
+                let is_known = task.proposals.has_point(&point)
+                    || task.is_owed(&point)
+                    || task.open.contains_key(&point)
+                    || task.waiting.contains_key(&point)
+                    || task.trial_of(&point).is_some();
                 if !is_known && located.insert(point.clone()) {
                     points.push(point);
                 }
@@ -94,9 +98,10 @@ impl Run {
     pub(super) fn client_candidates(&self, index: TaskIndex) -> Option<u64> {
         let task = &self.campaign.tasks[index];
         task.spec.client_search.then(|| {
-            let is_unsent = |default| !task.open.contains_key(default) && !task.waiting.contains_key(default);
-            let is_default_due = task.default_trial.is_none() && task.spec.default.as_ref().is_some_and(is_unsent);
-            let count = if is_default_due { 1 } else { task.waiting.len() as u64 };
+            let count = match task.unsent_first().count() {
+                0 => task.waiting.len() as u64,
+                first => first as u64,
+            };
             count.saturating_sub(self.runtimes[index].granted_trials())
         })
     }

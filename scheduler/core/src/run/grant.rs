@@ -26,6 +26,7 @@ pub(crate) enum NextRound {
     Finals { task: TaskIndex },
     ReuseCheck { task: TaskIndex },
     CrossCheck(CrossCheck),
+    DispatchCheck { task: TaskIndex },
 }
 
 /// Work that was granted and has not come back.
@@ -71,6 +72,9 @@ impl Run {
         }
         if let Some(task) = ready().find(|&index| self.wants_finals(index)) {
             return Some(NextRound::Finals { task });
+        }
+        if let Some(task) = ready().find(|&index| self.wants_dispatch_check(index)) {
+            return Some(NextRound::DispatchCheck { task });
         }
         let allocator = Allocator::new(&self.campaign, capacity.parallelism);
         let competing = || ready().filter(|&index| self.wants_trials(index) && self.may_compete(index, now));
@@ -145,10 +149,11 @@ impl Run {
 
     /// Whether the task needs a measurer before the campaign can end.
     pub(crate) fn has_work(&self, index: TaskIndex) -> bool {
-        self.pending_rounds(index) > 0
-            || self.wants_trials(index)
-            || self.wants_finals(index)
-            || self.wants_reuse_check(index)
+        self.pending_rounds(index) > 0 || self.wants_trials(index) || self.wants_remeasuring(index)
+    }
+
+    pub(super) fn wants_remeasuring(&self, index: TaskIndex) -> bool {
+        self.wants_finals(index) || self.wants_reuse_check(index) || self.wants_dispatch_check(index)
     }
 
     /// Roughly how many rounds each task could have open at once, given measurers enough.
@@ -166,9 +171,8 @@ impl Run {
             let allowed = if self.wants_trials(index) { self.trials_within_patience(index) } else { 0 };
             let trials = allowed.min(trials_left).min(size * MAX_RUNNABLE_ROUNDS);
             trials_left -= trials;
-            let rounds = self.pending_rounds(index) as u64
-                + trials.div_ceil(size)
-                + u64::from(self.wants_finals(index) || self.wants_reuse_check(index));
+            let rounds =
+                self.pending_rounds(index) as u64 + trials.div_ceil(size) + u64::from(self.wants_remeasuring(index));
             RunnableRounds { task: index, rounds }
         })
     }
@@ -203,8 +207,18 @@ impl Run {
     /// trials gained. With a patience of 50, 30 trials since the last real gain and 15 open, that is 5.
     pub(crate) fn trials_within_patience(&self, index: TaskIndex) -> u64 {
         let since_gain = self.campaign.tasks[index].trials_since_gain();
-        self.task_patience(index)
-            .map_or(u64::MAX, |patience| open_trials_allowed(patience, since_gain, self.pending_trials(index)))
+        let pending = self.pending_trials(index);
+        let allowed =
+            self.task_patience(index).map_or(u64::MAX, |patience| open_trials_allowed(patience, since_gain, pending));
+        allowed.max(self.trials_beyond_patience(index).saturating_sub(pending))
+    }
+
+    /// The trials that the task gets even if its patience has run out. A patience that the user sets is final.
+    pub(super) fn trials_beyond_patience(&self, index: TaskIndex) -> u64 {
+        match self.campaign.spec.stop.task_patience {
+            Patience::Trials(_) => 0,
+            Patience::Auto | Patience::Off => self.campaign.tasks[index].owed_trials(),
+        }
     }
 
     /// How many more trials the task may open within the campaign's budgets and its fixed patience.

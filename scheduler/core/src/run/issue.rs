@@ -27,18 +27,13 @@ impl Run {
     pub(crate) fn take_round(&mut self, index: TaskIndex) -> Option<Vec<Config>> {
         let (task, runtime) = (&self.campaign.tasks[index], &mut self.runtimes[index]);
         let size = *runtime.grants.front()? as usize;
-        if let Some(default) = &task.spec.default
-            && task.default_trial.is_none()
-            && !(task.open.contains_key(default)
-                || task.waiting.contains_key(default)
-                || runtime.proposed.contains(default))
-        {
-            runtime.proposed.push_front(default.clone());
-        }
+        runtime.put_first(task.unsent_first());
         let configs = match task.waiting.iter().find(|(_, losses)| **losses >= LOSSES_BEFORE_ISOLATION) {
             Some((suspect, _)) => vec![suspect.clone()],
-            // The default goes ahead of whatever a client has sent.
-            None if task.spec.client_search && !runtime.proposed.is_empty() => runtime.proposed.drain(..).collect(),
+            // The default and the first configurations go ahead of whatever a client has sent.
+            None if task.spec.client_search && !runtime.proposed.is_empty() => {
+                runtime.proposed.drain(..size.min(runtime.proposed.len())).collect()
+            }
             None if task.waiting.len() + runtime.proposed.len() < size && !runtime.exhausted => return None,
             None => {
                 let mut configs: Vec<Config> = task.waiting.keys().take(size).cloned().collect();
@@ -155,6 +150,7 @@ impl Run {
             max_device_seconds: (purpose == Purpose::Finals)
                 .then(|| budget::finals_seconds(&self.campaign, task))
                 .flatten(),
+            compile_limit_seconds: self.compile_limit(index, purpose, &configs),
             not_for,
             baseline: baseline.map(values_of),
             known_good: task
@@ -162,8 +158,8 @@ impl Run {
                 .filter(|_| self.runtimes[index].trusts_known_good())
                 .map(|best| values_of(best.trial_index())),
         };
-        // These are needed to name the winner, so they run even when the time for trials is spent.
-        let left = if matches!(purpose, Purpose::Finals | Purpose::CrossCheck) {
+        // These are needed to name the winner, or were asked for, so they run even when the time for trials is spent.
+        let left = if matches!(purpose, Purpose::Finals | Purpose::CrossCheck | Purpose::DispatchCheck) {
             TimeLeft::default()
         } else {
             TimeLeft::of(&self.campaign)

@@ -2,6 +2,8 @@
 
 mod client;
 mod cross_check;
+mod cut_off;
+mod dispatch_check;
 mod grant;
 mod issue;
 mod operator;
@@ -20,6 +22,7 @@ use tunefleet_common::round::Lane;
 
 pub(crate) use client::ClientGrant;
 pub(crate) use cross_check::CrossCheck;
+pub(crate) use cut_off::leave_out_cut_offs;
 pub(crate) use grant::{Load, NextRound, RunnableRounds};
 pub(crate) use operator::find_task;
 pub(crate) use settle::is_offered;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tunefleet_common::ids::{RoundId, TaskId};
 use tunefleet_common::round::Purpose;
-use tunefleet_common::spec::CampaignSpec;
+use tunefleet_common::spec::{CampaignSpec, TaskSpec};
 
 use super::Run;
 use crate::command::{CommandError, CommandOutcome};
@@ -36,20 +36,25 @@ impl Run {
         // If the new budget is below the settled and open trials, the open rounds must give their reservations back.
         let is_overdrawn =
             spec.budget.trials.is_some_and(|limit| self.campaign.trials + self.reserved_trials() > limit);
-        let old_levels: HashMap<TaskId, u8> = old.tasks.iter().map(|task| (task.id, task.job.check_level())).collect();
+        let old_tasks: HashMap<TaskId, &TaskSpec> = old.tasks.iter().map(|task| (task.id, task)).collect();
         self.close_rounds(|campaign, round| {
             let task = &campaign.tasks[round.task_index()];
-            let has_other_checks =
-                round.purpose == Purpose::Finals && old_levels.get(&task.spec.id) != Some(&task.spec.job.check_level());
+            let old_level = old_tasks.get(&task.spec.id).map(|old| old.job.check_level());
+            let has_other_checks = round.purpose.is_side_by_side() && old_level != Some(task.spec.job.check_level());
             !task.current || has_other_checks || (is_overdrawn && round.purpose == Purpose::Trials)
         });
         for index in self.campaign.all_indices() {
             let task = &self.campaign.tasks[index];
-            if !task.current || (old.seed, old.policy.search) != (spec.seed, spec.policy.search) {
+            // A search that is at work may be about to propose a configuration that is now among the first.
+            let has_other_first =
+                old_tasks.get(&task.spec.id).is_some_and(|old| old.first_configs != task.spec.first_configs);
+            if !task.current || has_other_first || (old.seed, old.policy.search) != (spec.seed, spec.policy.search) {
                 self.runtimes[index].close_search();
             }
-            // More patience may give it more tries. The review retires it again if not.
-            if task.state == TaskState::Retired(RetireReason::NoValidConfig) && old.stop != spec.stop {
+            // More patience or new first configurations may give it more tries. The review retires it again if not.
+            if task.state == TaskState::Retired(RetireReason::NoValidConfig)
+                && (old.stop != spec.stop || has_other_first)
+            {
                 self.set_task_state(index, TaskState::Active);
             }
         }
@@ -141,7 +146,7 @@ impl Run {
         }
     }
 
-    fn refuse(&self, why: &str) -> CommandError {
+    pub(super) fn refuse(&self, why: &str) -> CommandError {
         CommandError::Refused(format!("campaign `{}` {why}", self.campaign.spec.name))
     }
 }

@@ -5,7 +5,7 @@
 //! | --- | --- |
 //! | The lists of tasks by lane | A new spec, a task's binding to a class, reused results. These invalidate all the rest too. |
 //! | The objective's summary | A new best time, a spot check, finals, a revised result |
-//! | The shortlist | A new phase, a task that becomes active, a cross-check, a revised result, and a review that starts or ends the campaign's stopping. A task that stops being active ages it. |
+//! | The shortlist | A new phase, a task that becomes active, a cross-check, a request for dispatch checks, a revised result, and a review that starts or ends the campaign's stopping. A task that stops being active ages it. |
 //! | The measurers that want a cross-check | A cross-check's result, a revised result. A measurer's own trials update its entry. |
 //! | A task's search | Reused or revised results |
 //! | The last review | A closed round, a late result, a new phase, a client's candidates, an operator's `retire`, running time under a time budget |
@@ -68,9 +68,11 @@ impl Run {
                 let index = index_of(*task);
                 self.runtimes[index].close_search();
             }
-            Fact::Phase(_) => (stale.shortlist, stale.review) = (true, true),
+            Fact::Phase(_) | Fact::Reopened(_) | Fact::DispatchRequested { .. } => {
+                (stale.shortlist, stale.review) = (true, true)
+            }
             Fact::Ran { .. } => stale.review |= self.campaign.spec.budget.wall_seconds.is_some(),
-            Fact::Proposed { .. } | Fact::Closed { .. } => stale.review = true,
+            Fact::Proposed { .. } | Fact::Closed { .. } | Fact::DispatchDropped { .. } => stale.review = true,
             Fact::Settled { task, config, measurement, .. } => {
                 let task = &self.campaign.tasks[index_of(*task)];
                 stale.objective |= measurement
@@ -108,6 +110,7 @@ impl Run {
             | Fact::Toolchain { .. }
             | Fact::Measurer { .. }
             | Fact::Audited { .. }
+            | Fact::DispatchChecked { .. }
             | Fact::Forecast { .. }
             | Fact::Issued { .. }
             | Fact::Revived { .. } => {}

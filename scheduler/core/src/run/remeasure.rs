@@ -19,6 +19,9 @@ impl Run {
         report: &Report,
         capacity: Option<&LaneCapacity>,
     ) -> bool {
+        if round.purpose == Purpose::DispatchCheck {
+            return self.note_dispatch_checks(round, report);
+        }
         let index = round.task_index();
         let task = &self.campaign.tasks[index];
         let usable: Vec<(TrialIndex, &Measured)> = (round.configs.iter())
@@ -35,7 +38,7 @@ impl Run {
         let results: Vec<_> =
             usable.into_iter().map(|(trial, measured)| (trial, measured.measurement.clone())).collect();
         match round.purpose {
-            Purpose::Trials => {}
+            Purpose::Trials | Purpose::DispatchCheck => {}
             Purpose::SpotCheck => {
                 results.into_iter().for_each(|(trial, again)| self.note_spot_check(index, trial, again))
             }

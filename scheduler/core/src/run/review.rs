@@ -26,7 +26,7 @@ impl Run {
         }
         // This is asked without a review too, since a cross-check stops being due when its last peer leaves.
         if let Some(reason) = self.stopping.filter(|_| self.campaign.rounds.is_empty())
-            && !self.campaign.current_tasks().any(finals::are_due)
+            && !self.campaign.current_tasks().any(|task| finals::are_due(task) || task.awaits_dispatch_checks())
             && !capacity.iter().any(|(lane, capacity)| self.due_cross_check(lane, capacity).is_some())
         {
             self.enter(Phase::Finished(reason));
@@ -41,7 +41,10 @@ impl Run {
         for index in self.campaign.current_indices().collect::<Vec<_>>() {
             self.review_task(index);
         }
-        let stopping = stop::due(&self.campaign, &self.objective, self.campaign_patience());
+        let stopping = self
+            .campaign
+            .reopened_from
+            .or_else(|| stop::due(&self.campaign, &self.objective, self.campaign_patience()));
         if mem::replace(&mut self.stopping, stopping) != stopping {
             self.refresh(Stale::SHORTLIST);
         }
@@ -53,7 +56,11 @@ impl Run {
     /// Reviews only the shortlisted tasks, and says whether that was enough. A full review is needed once for each new
     /// shortlist, and whenever the campaign may be about to end.
     fn review_shortlist(&mut self) -> bool {
-        let Some(list) = self.shortlist.as_mut().filter(|_| self.stopping.is_none()) else { return false };
+        let Some(list) =
+            self.shortlist.as_mut().filter(|_| self.stopping.is_none() && self.campaign.reopened_from.is_none())
+        else {
+            return false;
+        };
         if !mem::replace(&mut list.is_reviewed, true) {
             return false;
         }
@@ -78,10 +85,15 @@ impl Run {
     pub(crate) fn campaign_patience(&self) -> Option<u64> {
         let active =
             self.campaign.current_indices().filter(|&index| self.campaign.tasks[index].state == TaskState::Active);
-        stop::patience(&self.campaign, active.map(|index| self.expected_objective_gain(index)).fold(0.0, f64::max))
+        // A trial that is owed is worth making, whatever is expected of it.
+        let gain = |index| {
+            if self.trials_beyond_patience(index) > 0 { f64::INFINITY } else { self.expected_objective_gain(index) }
+        };
+        stop::patience(&self.campaign, active.map(gain).fold(0.0, f64::max))
     }
 
     pub(super) fn review_task(&mut self, index: TaskIndex) {
+        self.retry_cut_offs(index);
         let task = &self.campaign.tasks[index];
         let state = match self.reason_to_retire(index) {
             None => TaskState::Active,
@@ -109,9 +121,8 @@ impl Run {
     /// reason no longer holds: after an amendment or, under `auto` patience, when their share has grown.
     fn reason_to_retire(&self, index: TaskIndex) -> Option<RetireReason> {
         let task = &self.campaign.tasks[index];
-        let is_out_of_patience =
-            || self.task_patience(index).is_some_and(|patience| task.trials_since_gain() >= patience);
-        let is_used_up = || task.open.is_empty() && self.runtimes[index].has_no_candidates_left(task);
+        let is_out_of_patience = || self.is_out_of_patience(index);
+        let is_used_up = || self.is_used_up(index) && task.cut_offs.is_empty();
         match task.state {
             TaskState::Retired(
                 reason @ (RetireReason::Operator | RetireReason::Exhausted | RetireReason::NoValidConfig),
@@ -124,5 +135,17 @@ impl Run {
             _ if is_used_up() => Some(RetireReason::Exhausted),
             _ => is_out_of_patience().then_some(RetireReason::Stalled),
         }
+    }
+
+    pub(super) fn is_out_of_patience(&self, index: TaskIndex) -> bool {
+        let since_gain = self.campaign.tasks[index].trials_since_gain();
+        self.trials_beyond_patience(index) == 0
+            && self.task_patience(index).is_some_and(|patience| since_gain >= patience)
+    }
+
+    /// Whether every configuration has a result, if only a cut-off.
+    pub(super) fn is_used_up(&self, index: TaskIndex) -> bool {
+        let task = &self.campaign.tasks[index];
+        task.open.is_empty() && self.runtimes[index].has_no_candidates_left(task)
     }
 }

@@ -2,7 +2,7 @@
 
 use tunefleet_common::ids::MeasurerId;
 use tunefleet_common::outcome::{Failure, Measurement, Outcome, Verdict};
-use tunefleet_common::round::{Lane, Purpose};
+use tunefleet_common::round::Lane;
 
 use super::Run;
 use crate::fact::{Fact, RetireReason, TaskState, VoidScope};
@@ -71,8 +71,8 @@ impl Run {
 
     /// Gives the task its whole patience, and lets it and its campaign go on. An operator's `retire` still holds.
     fn restart_patience(&mut self, index: TaskIndex, has_new_candidates: bool) {
-        // Finals that are under way were chosen from results that have changed.
-        self.close_rounds(|_, round| round.task_index() == index && round.purpose == Purpose::Finals);
+        // Finals and dispatch checks that are under way were chosen from results that have changed.
+        self.close_rounds(|_, round| round.task_index() == index && round.purpose.is_side_by_side());
         let task = &self.campaign.tasks[index];
         let (is_current, reason) = (task.current, task.state.reason());
         self.record(Fact::Revived { task: task.spec.id });

@@ -171,7 +171,7 @@ impl Run {
             }
             RoundEnd::HandedBack | RoundEnd::Sick { .. } => false,
         };
-        self.close_round(report.round, has_failed && matches!(purpose, Purpose::Finals | Purpose::CrossCheck));
+        self.close_round(report.round, has_failed && !matches!(purpose, Purpose::Trials | Purpose::SpotCheck));
     }
 
     /// `lost` says that a measurer vanished with the round, which its configurations may have caused, or that its
@@ -180,6 +180,7 @@ impl Run {
         let Some(index) = self.campaign.rounds.get(&id).map(|round| round.task_index()) else { return };
         self.record(Fact::Closed { round: id, lost });
         self.note_cross_check_closed(id, lost);
+        self.drop_hopeless_dispatch_checks(index);
 
         let task = &self.campaign.tasks[index];
         if lost && reuse::awaits_check(task) {

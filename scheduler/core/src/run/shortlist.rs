@@ -64,7 +64,7 @@ impl Run {
         let (mut kept, mut ranked) = (Vec::new(), Vec::new());
         for (place, &index) in indices.iter().enumerate() {
             let is_under_way = self.pending_rounds(index) > 0 || !self.campaign.tasks[index].waiting.is_empty();
-            if is_under_way || self.wants_finals(index) || self.wants_reuse_check(index) {
+            if is_under_way || self.wants_remeasuring(index) {
                 kept.push(place);
             } else if self.wants_trials(index) && self.trials_within_patience(index) > 0 {
                 ranked.push(ShortlistEntry { priority: allocator.priority(&self.allocation_input(index)), place });

@@ -1,6 +1,6 @@
 //! What a scheduler keeps for a task in memory only. All of it can be lost without losing work.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -84,8 +84,21 @@ impl TaskRuntime {
         (self.exhausted, self.relative_length) = (stays_exhausted, None);
     }
 
+    /// Puts these at the head of `proposed`, in order. The search is told of all that is there, and so never repeats them.
+    pub(super) fn put_first<'a>(&mut self, configs: impl Iterator<Item = &'a Config>) {
+        let configs: Vec<&Config> = configs.collect();
+        if !self.proposed.iter().take(configs.len()).eq(configs.iter().copied()) {
+            let moved: HashSet<&Config> = configs.iter().copied().collect();
+            self.proposed.retain(|config| !moved.contains(config));
+            configs.into_iter().rev().for_each(|config| self.proposed.push_front(config.clone()));
+        }
+    }
+
     pub(super) fn has_no_candidates_left(&self, task: &Task) -> bool {
-        (self.exhausted || task.proposals.finished) && self.proposed.is_empty() && task.waiting.is_empty()
+        (self.exhausted || task.proposals.finished)
+            && self.proposed.is_empty()
+            && task.waiting.is_empty()
+            && task.untried_first.iter().all(|config| task.open.contains_key(config))
     }
 
     /// Holds the task back for a time that doubles with each attempt.

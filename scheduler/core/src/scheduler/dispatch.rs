@@ -10,7 +10,7 @@ use super::{Scheduler, is_live};
 use crate::fact::Fact;
 use crate::fleet::{LaneCapacity, ShareCandidate};
 use crate::outbox::Effect;
-use crate::run::{CrossCheck, Load, NextRound, Run};
+use crate::run::{CrossCheck, Load, NextRound, Run, leave_out_cut_offs};
 use crate::state::TaskIndex;
 use crate::transfer;
 
@@ -96,11 +96,18 @@ impl Scheduler {
         };
         let served: Vec<TaskIndex> = run.reuse_unchecked.extract_if(.., is_served).collect();
         served.iter().for_each(|&index| run.hold_turn_for_client(index, self.now));
-        let facts: Vec<Fact> = served
+        let mut facts: Vec<Fact> = served
             .into_iter()
             .filter_map(|index| transfer::reuse_facts(&self.runs, name, index, &self.fleet))
             .flatten()
             .collect();
+        for fact in &mut facts {
+            if let Fact::Reused { task, from, results } = fact
+                && let Some(source) = self.runs[from].campaign.task(*task)
+            {
+                leave_out_cut_offs(source, results);
+            }
+        }
         if !facts.is_empty() {
             let run = self.run_mut(name);
             run.record_all(facts);
@@ -164,6 +171,10 @@ impl Scheduler {
                 let sample = self.runs[name].reuse_sample(task);
                 self.publish(name, task, Purpose::CrossCheck, sample);
             }
+            NextRound::DispatchCheck { task } => {
+                let configs = self.runs[name].dispatch_check_round(task);
+                self.publish(name, task, Purpose::DispatchCheck, configs);
+            }
             NextRound::CrossCheck(CrossCheck { entry, subject }) => {
                 let run = &self.runs[name];
                 let task = &run.campaign.tasks[entry.task];
@@ -195,7 +206,7 @@ impl Scheduler {
     fn publish(&mut self, name: &str, index: TaskIndex, purpose: Purpose, configs: Vec<Config>) {
         let run = &self.runs[name];
         let capacity = run.campaign.tasks[index].lane.as_ref().and_then(|lane| self.fleet.capacity.get(lane));
-        let not_for = capacity.map(|capacity| run.unfit_for(index, purpose == Purpose::Finals, capacity));
+        let not_for = capacity.map(|capacity| run.unfit_for(index, purpose.is_side_by_side(), capacity));
         self.publish_except(name, index, purpose, configs, not_for.unwrap_or_default());
     }
 

@@ -120,6 +120,7 @@ impl Scheduler {
             Command::Retire { task, .. } => run.retire(&task),
             Command::Revive { task, .. } => run.revive(&task),
             Command::Answer { task, answer, .. } => run.accept_candidates(&task, answer, self.now),
+            Command::Measure { family, configs, .. } => run.request_dispatch_checks(&family, configs),
             Command::Void { host } => self.void_host(&host),
             Command::Delete { .. } if run.is_running() => {
                 Err(CommandError::Refused(format!("campaign `{name}` is running; cancel it first")))

@@ -10,7 +10,7 @@ use tunefleet_common::spec::CampaignSpec;
 use tunefleet_common::value::Config;
 
 use super::{Campaign, LogEntry, OpenRound, Origin, RoundTotals, Task, TaskIndex, TrialIndex};
-use crate::fact::{Fact, ReusedResult};
+use crate::fact::{Fact, Phase, ReusedResult};
 
 /// A fact that cannot follow from those before it, so the journal is damaged.
 #[derive(Debug, thiserror::Error)]
@@ -19,6 +19,12 @@ pub struct BadFact(pub(super) &'static str);
 
 impl Campaign {
     pub fn apply(&mut self, fact: Fact) -> Result<(), BadFact> {
+        if matches!(
+            fact,
+            Fact::Phase(Phase::Finished(_)) | Fact::Defined(_) | Fact::Revived { .. } | Fact::Proposed { .. }
+        ) {
+            self.reopened_from = None;
+        }
         match fact {
             Fact::Defined(spec) => self.define(spec),
             Fact::Phase(phase) => self.phase = phase,
@@ -61,6 +67,10 @@ impl Campaign {
                 self.measurers.entry(lane).or_default().has_set_aside = true;
             }
             Fact::Voided { task, scope, retry } => self.void(task, scope, &retry)?,
+            Fact::DispatchRequested { task, configs } => self.request_dispatch_checks(task, configs)?,
+            Fact::DispatchChecked { task, winner, results } => self.note_dispatch_checks(task, winner, results)?,
+            Fact::DispatchDropped { task, configs } => self.drop_dispatch_checks(task, &configs)?,
+            Fact::Reopened(reason) => (self.phase, self.reopened_from) = (Phase::Running, Some(reason)),
         }
         Ok(())
     }
@@ -69,7 +79,7 @@ impl Campaign {
         self.index_of(id).ok_or(BadFact("it names an unknown task"))
     }
 
-    fn task_mut(&mut self, id: TaskId) -> Result<&mut Task, BadFact> {
+    pub(super) fn task_mut(&mut self, id: TaskId) -> Result<&mut Task, BadFact> {
         let index = self.require_task(id)?;
         Ok(&mut self.tasks[index])
     }
@@ -83,6 +93,7 @@ impl Campaign {
                 Some(task) => (task.spec, task.current) = (task_spec.clone(), true),
                 None => self.tasks.push(Task::new(task_spec.clone())),
             }
+            self.tasks[index].list_untried_first();
             self.current.push(index.0);
         }
         self.trials = self.current_tasks().map(Task::trials).sum();
@@ -125,6 +136,7 @@ impl Campaign {
             task.spot_checks.issued.extend(configs.iter().cloned());
             task.spot_checks.last_at = task.history.len();
         }
+        task.due_checks.has_open_round |= purpose == Purpose::DispatchCheck;
         task.open_rounds += 1;
         self.rounds.insert(round, OpenRound { task: index.0, purpose, configs });
         Ok(())
@@ -154,6 +166,7 @@ impl Campaign {
         let task = &mut self.tasks[index];
         if let (Some(name), Some(measurers)) =
             (&origin.measurer, task.lane.as_ref().and_then(|lane| self.measurers.get_mut(lane)))
+            && !measurement.was_cut_off
         {
             measurers.record_of(name).add_trial(entry, measurement.verdict.timing().is_some());
         }
@@ -165,6 +178,10 @@ impl Campaign {
         let round = self.rounds.remove(&round).ok_or(BadFact("it closes a round that is not open"))?;
         let task = &mut self.tasks[round.task_index()];
         task.open_rounds -= 1;
+        if round.purpose == Purpose::DispatchCheck {
+            task.due_checks.has_open_round = false;
+            task.due_checks.lost_rounds += u32::from(lost);
+        }
         if round.purpose != Purpose::Trials {
             task.lost_finals += u32::from(lost && round.purpose == Purpose::Finals);
             return Ok(());

@@ -4,9 +4,12 @@
 mod apply;
 mod client;
 mod clock_bands;
+mod compile_times;
+mod dispatch_checks;
 mod index;
 mod measurers;
 mod origin;
+mod owed;
 mod remeasure;
 mod revision;
 mod spot_checks;
@@ -26,13 +29,15 @@ use tunefleet_common::value::Config;
 pub use apply::BadFact;
 pub use client::Proposals;
 pub(crate) use client::fingerprint;
+pub(crate) use compile_times::CompileTimes;
+pub use dispatch_checks::DispatchCheck;
 pub(crate) use index::{PerTask, TaskIndex, TrialIndex};
 pub(crate) use measurers::{Comparison, LaneMeasurers, MeasurerRecord, Tally};
 pub(crate) use origin::Origin;
 pub use task::{Best, Task, Trial};
 pub(crate) use typed::{LogEntry, RoundTotals, TimedTrial};
 
-use crate::fact::{Fact, Phase};
+use crate::fact::{Fact, Phase, StopReason};
 
 /// A round that was issued and not yet closed.
 #[derive(Clone, Debug)]
@@ -66,6 +71,8 @@ pub struct Campaign {
     pub reissued_rounds: u64,
     /// The objective at its last real gain, which the next one must beat.
     pub anchor: Option<f64>,
+    /// Why it had finished, while it runs again for dispatch checks alone. Whatever calls for more trials ends this.
+    pub reopened_from: Option<StopReason>,
     /// The measurers that have given results, on each lane.
     pub(crate) measurers: BTreeMap<Lane, LaneMeasurers>,
     /// The length of `log` when `anchor` was set.
@@ -88,6 +95,7 @@ impl Campaign {
             wall_seconds: 0.0,
             reissued_rounds: 0,
             anchor: None,
+            reopened_from: None,
             measurers: BTreeMap::new(),
             log_at_anchor: 0,
             indices: HashMap::new(),

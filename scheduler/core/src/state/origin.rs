@@ -35,7 +35,7 @@ impl VoidScope {
         match self {
             Self::Host(host) => origin.measurer.as_ref().is_some_and(|name| name.is_on(host)),
             Self::FailuresOf(measurer) => is_failure && origin.measurer_id() == Some(*measurer),
-            Self::Failure(_) | Self::Reused(_) => false,
+            Self::Failure(_) | Self::Reused(_) | Self::CutOff(_) => false,
         }
     }
 
@@ -43,6 +43,7 @@ impl VoidScope {
     pub(super) fn covers_trial(&self, trial: TrialIndex, reused: usize, origin: &Origin, is_failure: bool) -> bool {
         match self {
             Self::Failure(place) => is_failure && *place == trial.0,
+            Self::CutOff(places) => is_failure && places.contains(&trial.0),
             Self::Reused(_) => trial.0 < reused,
             Self::Host(_) | Self::FailuresOf(_) => self.covers_remeasurement(origin, is_failure),
         }

@@ -30,7 +30,7 @@ impl Campaign {
         record.ok_or(BadFact("it names an unknown measurer"))
     }
 
-    fn require_trial(&self, task: TaskId, trial: usize) -> Result<LogEntry, BadFact> {
+    pub(super) fn require_trial(&self, task: TaskId, trial: usize) -> Result<LogEntry, BadFact> {
         let task = self.require_task(task)?;
         match self.tasks[task].history.get(trial) {
             Some(result) if !result.is_void => Ok(LogEntry { task, trial: TrialIndex(trial) }),
@@ -39,7 +39,7 @@ impl Campaign {
     }
 
     /// Charges a remeasurement. Gives it with its origin.
-    fn remeasure(&mut self, index: TaskIndex, measurement: &Measurement) -> Remeasurement {
+    pub(super) fn remeasure(&mut self, index: TaskIndex, measurement: &Measurement) -> Remeasurement {
         let task = &mut self.tasks[index];
         task.remeasurements += 1;
         task.device_seconds += measurement.device_seconds;

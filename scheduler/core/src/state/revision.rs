@@ -61,6 +61,7 @@ impl Task {
         self.trials_in(scope).next().is_some()
             || self.withdrawals.values().any(|withdrawal| scope.covers_remeasurement(&withdrawal.origin, true))
             || self.finals.values().any(|result| scope.covers_remeasurement(&result.origin, result.timing.is_none()))
+            || self.dispatch_checks.values().any(|check| check.is_in(scope))
     }
 
     /// Gives how many of the void results were trials, rather than reused.
@@ -82,6 +83,9 @@ impl Task {
         self.finals.retain(|trial, result| is_kept(trial, &result.origin, result.timing.is_none()));
         self.cross_checks.retain(|trial, result| is_kept(trial, &result.origin, false));
         self.spot_checks.retain(|trial, origin| is_kept(trial, origin, false));
+        self.cut_offs.retain(|trial| !voided.contains(trial));
+        self.void_dispatch_checks(&scope);
+        self.list_untried_first();
 
         let trials = voided.range(TrialIndex(self.reused)..).count();
         self.void_trials += trials;

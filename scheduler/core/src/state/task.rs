@@ -1,6 +1,6 @@
 //! One task's history, and what it adds up to.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 use std::sync::Arc;
 
 use tunefleet_common::ids::DeviceClass;
@@ -10,10 +10,11 @@ use tunefleet_common::spec::{BackendKind, TaskSpec};
 use tunefleet_common::value::{Config, Values};
 
 use super::clock_bands::ClockBands;
+use super::dispatch_checks::DueChecks;
 use super::revision::{Remeasurement, Withdrawal, corrected};
 use super::spot_checks::SpotChecks;
 use super::time_stats::TimeStats;
-use super::{Origin, Proposals, TimedTrial, TrialIndex};
+use super::{CompileTimes, DispatchCheck, Origin, Proposals, TimedTrial, TrialIndex};
 use crate::fact::{TaskState, VoidScope};
 
 /// An entry in a cost history.
@@ -109,6 +110,14 @@ pub struct Task {
     pub open_rounds: usize,
     /// How many finals in a row gave no usable result.
     pub lost_finals: u32,
+    /// The latest dispatch check of each configuration that has had one.
+    pub dispatch_checks: BTreeMap<Config, DispatchCheck>,
+    pub(crate) due_checks: DueChecks,
+    /// The spec's `first_configs` that have no result, in order and without the default.
+    pub(crate) untried_first: VecDeque<Config>,
+    pub(crate) compile_times: CompileTimes,
+    /// The results that were cut off while compiling, and are not void.
+    pub(crate) cut_offs: BTreeSet<TrialIndex>,
     /// The most bytes that one of the task's configurations adds to a round's message.
     pub(crate) max_config_bytes: usize,
     pub(crate) time_stats: TimeStats,
@@ -177,6 +186,11 @@ impl Task {
             proposals: Proposals::default(),
             open_rounds: 0,
             lost_finals: 0,
+            dispatch_checks: BTreeMap::new(),
+            due_checks: DueChecks::default(),
+            untried_first: VecDeque::new(),
+            compile_times: CompileTimes::default(),
+            cut_offs: BTreeSet::new(),
             time_stats: TimeStats::default(),
             spot_checks: SpotChecks::default(),
             clock_bands: ClockBands::default(),
@@ -258,6 +272,11 @@ impl Task {
         self.history.iter().rposition(|trial| !trial.is_void && trial.config == *config).map(TrialIndex)
     }
 
+    /// Whether the trial's compilation was cut off. It counts as a timeout, but is not known to fail.
+    pub(crate) fn is_cut_off(&self, trial: TrialIndex) -> bool {
+        self.cut_offs.contains(&trial)
+    }
+
     pub(crate) fn toolchain_of(&self, origin: &Origin) -> Option<&str> {
         Some(&self.toolchains[origin.toolchain? as usize].1)
     }
@@ -270,9 +289,11 @@ impl Task {
         timed.take(looked_at).filter_map(|trial| self.toolchain_of(&trial.origin)).collect()
     }
 
-    /// Where each of its first measurements and finals came from.
+    /// Where each of its first measurements, finals and dispatch checks came from.
     pub(crate) fn origins(&self) -> impl Iterator<Item = &Origin> {
-        self.history.iter().map(|trial| &trial.origin).chain(self.finals.values().map(|result| &result.origin))
+        let (finals, checks) = (self.finals.values(), self.dispatch_checks.values());
+        let again = finals.map(|result| &result.origin).chain(checks.map(|check| &check.origin));
+        self.history.iter().map(|trial| &trial.origin).chain(again)
     }
 
     /// Where a trial's latest timing came from.
@@ -286,6 +307,13 @@ impl Task {
         if self.spec.default.as_ref() == Some(&config) {
             self.default_trial = Some(trial.0);
         }
+        if let Some(place) = self.untried_first.iter().position(|first| *first == config) {
+            self.untried_first.remove(place);
+        }
+        if measurement.was_cut_off {
+            self.cut_offs.insert(trial);
+        }
+        self.compile_times.add(measurement.compile_seconds);
         self.note_warnings(&measurement);
         let Measurement { verdict, device_seconds, compile_seconds, was_machine_busy, .. } = measurement;
         let measured = match verdict {

@@ -56,6 +56,9 @@ pub struct TaskExplanation {
     /// The configurations that passed their trials and failed later, the fastest first.
     #[serde(default)]
     pub withdrawn: Vec<WithdrawnConfig>,
+    /// How many of its timeouts are compilations that were cut off, and so are not known to fail.
+    #[serde(default)]
+    pub cut_off: u64,
     #[serde(default)]
     pub warnings: Vec<String>,
 }
@@ -124,6 +127,11 @@ impl Scheduler {
             why += &format!(" It reuses {} from campaign `{from}`.", count(status.reused, "result"));
         }
         why += &describe_revisions(task);
+        why += &describe_cut_offs(task);
+        if task.awaits_dispatch_checks() {
+            let configs = count(task.due_checks.configs.len() as u64, "configuration");
+            why += &format!(" It has {configs} to measure beside its winner, for a dispatch file.");
+        }
         if !status.seeded_from.is_empty() {
             let files = status.seeded_from.join("`, `");
             why += &format!(" Its search is seeded from `{files}`; those times are none of its results.");
@@ -142,6 +150,7 @@ impl Scheduler {
             rank,
             failures: failure_groups(task).into_iter().take(MAX_FAILURE_GROUPS).collect(),
             withdrawn: withdrawn(task),
+            cut_off: task.cut_offs.len() as u64,
             warnings: status.warnings.clone(),
         }
     }
@@ -163,6 +172,23 @@ fn withdrawn(task: &Task) -> Vec<WithdrawnConfig> {
     configs
 }
 
+fn describe_cut_offs(task: &Task) -> String {
+    let mut text = String::new();
+    if let Some(&latest) = task.cut_offs.last() {
+        text += &format!(
+            " It has cut off {}, the latest after {}, for taking far longer than is usual. A `compile_timeout` above the \
+             default turns that off.",
+            count(task.cut_offs.len() as u64, "compilation"),
+            time(1e3 * task.history[latest].compile_seconds),
+        );
+    }
+    let places = |scope: &VoidScope| if let VoidScope::CutOff(places) = scope { places.len() as u64 } else { 0 };
+    if let retried @ 1.. = task.void_scopes.iter().map(places).sum::<u64>() {
+        text += &format!(" It gave {} the whole timeout in a second try.", count(retried, "cut-off compilation"));
+    }
+    text
+}
+
 /// A sentence for the task's withdrawn results, and one for each reason why some are void.
 fn describe_revisions(task: &Task) -> String {
     let mut sentences = Vec::new();
@@ -175,6 +201,7 @@ fn describe_revisions(task: &Task) -> String {
         VoidScope::FailuresOf(_) | VoidScope::Failure(_) => {
             " Failures that only one measurer gave are void.".to_owned()
         }
+        VoidScope::CutOff(_) => String::new(),
         VoidScope::Reused(why) => {
             let from = task.reused_from.as_deref().unwrap_or_default();
             format!(" The results of campaign `{from}` only guide its search, because {why}.")
@@ -271,6 +298,9 @@ fn explain_campaign(run: &Run, obstacles: &[String]) -> String {
         (Phase::Cancelled, _) => "An operator cancelled it. `resume` continues it.".to_owned(),
         (Phase::Finished(reason), _) => explain_stop(run, reason),
         (Phase::Running, _) if !obstacles.is_empty() => format!("It is held up: {}.", obstacles.join("; ")),
+        (Phase::Running, _) if campaign.reopened_from.is_some() => {
+            "It had finished, and runs again only to measure the configurations of a dispatch file.".to_owned()
+        }
         (Phase::Running, Some(reason)) => {
             format!("{} It waits for its open rounds and its finals.", explain_stop(run, reason))
         }

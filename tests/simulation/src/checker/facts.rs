@@ -302,6 +302,7 @@ impl CampaignLedger {
                 VoidScope::Host(host) => measurer.is_some_and(|name| name.host == *host),
                 VoidScope::FailuresOf(id) => result.is_failure && measurer.is_some_and(|name| name.id == *id),
                 VoidScope::Failure(trial) => result.is_failure && place == *trial,
+                VoidScope::CutOff(trials) => result.is_failure && trials.contains(&place),
                 VoidScope::Reused(_) => result.is_reused,
             };
             if result.is_void {
