@@ -13,6 +13,9 @@ pub const VALUES_PER_PARAMETER: usize = 65_536;
 /// Items in a value that is a list, such as `(2, 1, 1)`.
 pub const VALUE_ITEMS: usize = 32;
 pub const CONSTRAINTS: usize = 1024;
+/// Rows of `configs` where they are the space, and where they are only tried first.
+pub const CONFIGS: usize = 65_536;
+pub const FIRST_CONFIGS: usize = 256;
 /// A recording's entries, multiplied by its parameters.
 pub const ENTRY_VALUES: usize = 100_000_000;
 /// The most configurations in a space that is listed. A larger space is sampled.
@@ -36,6 +39,8 @@ pub const DURATION_SECONDS: f64 = 100.0 * 365.25 * 86_400.0;
 pub const HISTORIES: usize = 8;
 /// The results kept from each `history` file, which bounds what a journal stores. A search models at most 256 of them.
 pub const HISTORY_RESULTS: usize = 512;
+/// The shapes of a family that get its `history`. The others learn from these.
+pub const SHAPES_WITH_HISTORY: usize = 64;
 pub const T1_FILE_BYTES: u64 = 4 << 20;
 
 pub const ARGUMENTS: usize = 64;

@@ -1,5 +1,7 @@
 //! Turns the bytes of a user's file into text, and unpacks gzip.
 
+pub mod csv;
+
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};

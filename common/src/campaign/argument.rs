@@ -71,6 +71,7 @@ pub(super) fn checks(
     item: Item<'_>,
     position: usize,
     argument: &Argument,
+    scope: &Scope<'_>,
     store: &Store,
 ) -> Read<Option<ArgumentChecks>> {
     let range = match item.get("fill") {
@@ -79,7 +80,7 @@ pub(super) fn checks(
         _ => InputRange::Open,
     };
     let expected = item.get("expected").map(|file| {
-        let (name, (hash, data::Extent { offset, length })) = (file.text()?, locate(file, argument.element, store)?);
+        let (name, hash, data::Extent { offset, length }) = locate(file, argument.element, scope, store)?;
         match argument.content {
             Content::Buffer { length: wanted, .. } if wanted != length => {
                 let problem = file.problem(format!("`{name}` holds {length} elements, but the buffer has {wanted}"));
@@ -94,11 +95,16 @@ pub(super) fn checks(
 }
 
 /// Stores the file that `file` names, and finds its elements.
-fn locate(file: Item<'_>, element: ElementType, store: &Store) -> Read<(FileHash, data::Extent)> {
-    let name = file.text()?;
-    let stored = store.get(&store.folder.join(name), Kind::Data, file)?;
-    let extent = data::locate(name, &stored.bytes, element).map_err(|why| file.problem(format!("`{name}` {why}")))?;
-    Ok((stored.hash, extent))
+fn locate(
+    file: Item<'_>,
+    element: ElementType,
+    scope: &Scope<'_>,
+    store: &Store,
+) -> Read<(String, FileHash, data::Extent)> {
+    let name = scope.path(file, &store.folder)?;
+    let stored = store.get(&store.folder.join(&name), Kind::Data, file)?;
+    let extent = data::locate(&name, &stored.bytes, element).map_err(|why| file.problem(format!("`{name}` {why}")))?;
+    Ok((name, stored.hash, extent))
 }
 
 /// Whether a scalar's `value` is an expression that has a parameter in it.
@@ -118,7 +124,7 @@ fn from_file(
         let problem = extra.key_problem(format!("`{}` and `file` both set the buffer's content", extra.key));
         return Err(problem.with_help("drop one of them"));
     }
-    let (name, (hash, data::Extent { offset, length })) = (file.text()?, locate(file, element, store)?);
+    let (name, hash, data::Extent { offset, length }) = locate(file, element, scope, store)?;
     if length == 0 {
         return Err(file.problem(format!("`{name}` holds no elements")));
     }

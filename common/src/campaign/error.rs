@@ -15,6 +15,7 @@ pub struct CampaignError(pub(super) String);
 pub(super) struct Problem {
     message: String,
     help: Option<String>,
+    note: Option<String>,
     /// The byte range to point at, in the file's text.
     span: Range<usize>,
 }
@@ -23,7 +24,7 @@ pub(super) type Read<T> = Result<T, Problem>;
 
 impl Problem {
     pub(super) fn new(message: impl Into<String>, span: Range<usize>) -> Self {
-        Self { message: message.into(), help: None, span }
+        Self { message: message.into(), help: None, note: None, span }
     }
 
     pub(super) fn with_help(self, help: impl Into<String>) -> Self {
@@ -34,6 +35,14 @@ impl Problem {
         Self { help, ..self }
     }
 
+    pub(super) fn with_note(self, note: String) -> Self {
+        Self { note: Some(note), ..self }
+    }
+
+    pub(super) fn start(&self) -> usize {
+        self.span.start
+    }
+
     pub(super) fn render(&self, path: &Path, text: &str) -> CampaignError {
         let boundary = |at: usize| (0..=at.min(text.len())).rev().find(|&at| text.is_char_boundary(at)).unwrap_or(0);
         let start = boundary(self.span.start);
@@ -41,7 +50,9 @@ impl Problem {
         let marked = AnnotationKind::Primary.span(start..boundary(self.span.end).clamp(start, line_end));
         let snippet = Snippet::source(text).path(path.to_string_lossy()).annotation(marked);
         let help = self.help.as_deref().map(|help| Level::HELP.message(printable(help)));
-        let report = Level::ERROR.no_name().primary_title(printable(&self.message)).element(snippet).elements(help);
+        let note = self.note.as_deref().map(|note| Level::NOTE.message(printable(note)));
+        let title = Level::ERROR.no_name().primary_title(printable(&self.message));
+        let report = title.element(snippet).elements(note).elements(help);
         CampaignError(Renderer::plain().render(&[report]))
     }
 

@@ -6,13 +6,16 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
-use super::document::{Item, Table};
+use super::document::Item;
+use super::entry::Instance;
 use super::error::{Problem, Read};
+use super::scope::Scope;
 use super::store::Store;
+use super::vllm::Winners;
 use crate::ids::FileHash;
 use crate::limits;
-use crate::recording::Recording;
-use crate::spec::{History, Job, Policy, SearchKind, SpaceSpec};
+use crate::recording::{Recording, RecordingError};
+use crate::spec::{History, Job, Policy, SearchKind, SpaceSpec, TaskSpec};
 use crate::value::{Config, Parameter, Value};
 
 /// A history with fewer successful measurements is left out, since the search would fit no model to it.
@@ -21,21 +24,46 @@ const MIN_TIMES: usize = 6;
 /// A configuration and its time in milliseconds. `None` is a failure.
 type TimedConfig = (Config, Option<f64>);
 
-pub(super) fn read(
-    task: Table<'_>,
+#[derive(Clone)]
+pub(super) enum HistoryFile {
+    Measured(FileHash, Arc<Recording>),
+    Winners(Arc<Winners>),
+}
+
+#[derive(Default)]
+pub(super) struct Histories<'a> {
+    pub(super) measured: Vec<History>,
+    /// vLLM's files, each with the item that names it.
+    pub(super) winners: Vec<(Item<'a>, Arc<Winners>)>,
+}
+
+pub(super) fn read<'a>(
+    task: Instance<'a>,
+    scope: &Scope<'_>,
     ours: &[Parameter],
     job: &Job,
     store: &Store,
     warnings: &mut Vec<Problem>,
-) -> Read<Vec<History>> {
-    let Some(item) = task.get("history") else { return Ok(Vec::new()) };
+) -> Read<Histories<'a>> {
+    let Some(item) = task.entry.table.get("history") else { return Ok(Histories::default()) };
     let items = if item.is_list() { item.list()? } else { vec![item] };
     if let Some(extra) = items.get(limits::HISTORIES) {
         return Err(extra.problem(format!("`history` has more files than the limit of {}", limits::HISTORIES)));
     }
-    let mut histories: Vec<History> = Vec::new();
-    for item in items {
-        let history = read_one(item, ours, store)?;
+    let (mut histories, mut winners) = (Vec::<History>::new(), Vec::new());
+    for (item, shared) in items.into_iter().zip(&task.entry.shared.histories) {
+        let file = scope.path(item, &store.folder)?;
+        let is_shared = task.shape.is_some() && file == item.text()?;
+        let open = || open(&file, item, store);
+        let history = match if is_shared { shared.get_or_init(open).clone()? } else { open()? } {
+            HistoryFile::Winners(found) => {
+                require_overlap(&file, item, found.names().collect(), ours)?;
+                winners.push((item, found));
+                continue;
+            }
+            HistoryFile::Measured(..) if is_shared && !task.is_heavy => continue,
+            HistoryFile::Measured(hash, recording) => select(&file, item, hash, &recording, ours)?,
+        };
         let times = history.results.iter().filter(|(_, time_ms)| time_ms.is_some()).count();
         if times < MIN_TIMES {
             let problem = item.problem(format!("`{}` is too short to guide a search, and is left out", history.file));
@@ -47,33 +75,47 @@ pub(super) fn read(
             histories.push(history);
         }
     }
-    Ok(histories)
+    Ok(Histories { measured: histories, winners })
 }
 
-/// A warning if a task has a `history` that its search ignores: only `search = "auto"` has a model to guide.
-pub(super) fn unused(tasks: &[Item<'_>], policy: &Policy) -> Option<Problem> {
-    let mut unguided = tasks.iter().filter(|task| policy.search != SearchKind::Auto || task.get("search").is_some());
-    let item = unguided.find_map(|task| task.get("history"))?;
+/// A warning if the task has a `history` that its search ignores: only `search = "auto"` has a model to guide.
+pub(super) fn unused(task: Instance<'_>, spec: &TaskSpec, policy: &Policy) -> Option<Problem> {
+    let is_ignored = spec.client_search || (policy.search != SearchKind::Auto && !spec.history.is_empty());
+    let item = task.entry.table.get("history").filter(|_| is_ignored)?;
     Some(item.problem("`history` has no effect on this search").with_help(r#"it guides only `search = "auto"`"#))
 }
 
-fn read_one(item: Item<'_>, ours: &[Parameter], store: &Store) -> Read<History> {
-    let file = item.text()?;
+fn open(file: &str, item: Item<'_>, store: &Store) -> Read<HistoryFile> {
     let bytes = store.peek(&store.folder.join(file), item)?;
     let hash = FileHash::of(&bytes);
-    let recording = Recording::cached(hash, &bytes)
-        .map_err(|error| item.problem(format!("cannot use the history `{file}`: {error}")))?;
+    let refuse = |error: String| item.problem(format!("cannot use the history `{file}`: {error}"));
+    match Recording::cached(hash, &bytes) {
+        Ok(recording) => Ok(HistoryFile::Measured(hash, recording)),
+        Err(error @ RecordingError::UnknownFormat) => match Winners::parse(&bytes) {
+            Some(winners) => winners.map(Arc::new).map(HistoryFile::Winners).map_err(refuse),
+            None => Err(refuse(format!(r#"{error}, or vLLM's {{"M": config}}"#))),
+        },
+        Err(error) => Err(refuse(error.to_string())),
+    }
+}
+
+/// Refuses a file that tunes other parameters than the task does.
+fn require_overlap(file: &str, item: Item<'_>, theirs: Vec<&str>, ours: &[Parameter]) -> Read<()> {
+    if theirs.is_empty() || ours.iter().any(|own| theirs.contains(&own.name.as_str())) {
+        return Ok(());
+    }
+    let problem = item.problem(format!("`{file}` varies none of the parameters that this task tunes"));
+    Err(problem.with_help(format!("parameters are matched by name, and it has {}", theirs.join(", "))))
+}
+
+fn select(file: &str, item: Item<'_>, hash: FileHash, recording: &Recording, ours: &[Parameter]) -> Read<History> {
     let own = |their: &Parameter| ours.iter().find(|own| own.name == their.name);
     let (theirs, moved): (Vec<Parameter>, Vec<Vec<u32>>) =
         recording.space.parameters.iter().map(|their| respelt(their, own(their))).unzip();
     let move_config = |config: &Config| config.0.iter().zip(&moved).map(|(&at, moved)| moved[at as usize]).collect();
     let varies = |parameter: &&Parameter| parameter.values.len() > 1;
-    let varied: Vec<&Parameter> = theirs.iter().filter(varies).collect();
-    if !varied.is_empty() && !varied.iter().any(|their| own(their).filter(varies).is_some()) {
-        let names: Vec<&str> = varied.iter().map(|their| their.name.as_str()).collect();
-        let problem = item.problem(format!("`{file}` varies none of the parameters that this task tunes"));
-        return Err(problem.with_help(format!("parameters are matched by name, and it has {}", names.join(", "))));
-    }
+    let tuned: Vec<Parameter> = ours.iter().filter(varies).cloned().collect();
+    require_overlap(file, item, theirs.iter().filter(varies).map(|their| their.name.as_str()).collect(), &tuned)?;
 
     // Configurations that the task could take say the most, so they are kept first.
     let is_offered = |their: &Parameter, value: &Value| {

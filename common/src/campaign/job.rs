@@ -4,6 +4,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use super::document::{Item, Table};
+use super::entry::Shared;
 use super::error::{Problem, Read};
 use super::keys::Section;
 use super::scope::Scope;
@@ -25,6 +26,7 @@ pub(super) fn kernel(
     backend: BackendKind,
     scope: &Scope<'_>,
     space: &Arc<SpaceSpec>,
+    shared: &Shared,
     store: &Store,
     warnings: &mut Vec<Problem>,
 ) -> Read<Kernel> {
@@ -39,12 +41,13 @@ pub(super) fn kernel(
         .map(|(index, item)| argument::read(item, backend, index, scope, space, store));
     let arguments: Vec<_> = arguments.collect::<Read<_>>()?;
     let checks = task.list("arguments")?.into_iter().zip(&arguments).enumerate();
-    let checks =
-        checks.filter_map(|(index, (item, argument))| argument::checks(item, index, argument, store).transpose());
+    let checks = checks
+        .filter_map(|(index, (item, argument))| argument::checks(item, index, argument, scope, store).transpose());
     let argument_checks = checks.collect::<Read<_>>()?;
 
     let wanted: Vec<Item<'_>> = std::iter::once(source).chain(reference.map(|(source, _)| source)).collect();
-    let sources::Sources { files, flags, paths } = sources::gather(task, &wanted, store, warnings)?;
+    let sources::Sources { files, flags, paths } =
+        shared.sources.get_or_init(|| sources::gather(task, &wanted, store, warnings)).clone()?;
     let has_c_reference_in_source = backend == BackendKind::C && paths.get(1) == paths.first();
     Ok(Kernel {
         files,

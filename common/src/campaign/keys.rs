@@ -17,9 +17,10 @@ pub(super) enum Section {
     Reference(BackendKind),
     Tolerance,
     FillRange,
+    Trace,
 }
 
-const EVERY_TASK: &str = "name backend weight target group flop device sizes default search history";
+const EVERY_TASK: &str = "name backend weight target group flop device sizes default search history shapes configs";
 
 fn backend_keys(backend: BackendKind) -> &'static str {
     match backend {
@@ -83,6 +84,7 @@ impl Section {
             Self::Reference(_) => "source kernel",
             Self::Tolerance => "relative absolute",
             Self::FillRange => "low high",
+            Self::Trace => "file columns weight",
         };
         keys.split_whitespace().collect()
     }
@@ -100,6 +102,7 @@ impl Section {
             Self::Reference(_) => "in `reference`",
             Self::Tolerance => "in `tolerance`",
             Self::FillRange => "in `fill`",
+            Self::Trace => "in `shapes`",
         }
         .to_owned()
     }

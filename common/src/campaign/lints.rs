@@ -1,10 +1,18 @@
 //! Things in a valid campaign that its writer probably did not mean.
 
+use std::collections::HashSet;
+
 use super::Loaded;
 use crate::spec::{Access, Argument, Content, Fill, Job, Kernel, TaskSpec};
 
 /// A larger file is input data, which names no parameter.
 const MAX_SOURCE_BYTES: usize = 4 << 20;
+
+/// Whether a source has `name` as a whole word.
+pub(super) fn has_word(text: &[u8], name: &str) -> bool {
+    let mut words = text.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
+    text.len() <= MAX_SOURCE_BYTES && words.any(|word| word == name.as_bytes())
+}
 
 impl Loaded {
     #[doc(hidden)]
@@ -12,12 +20,16 @@ impl Loaded {
         self.lints()
     }
 
-    /// A warning for each likely mistake.
+    /// A warning for each likely mistake. A family's first shape stands for them all.
     pub fn lints(&self) -> Vec<String> {
         let about = |task: &TaskSpec| {
-            self.lints_for(task).into_iter().map(|lint| format!("task `{}`: {lint}", task.name)).collect::<Vec<_>>()
+            let name = task.shape_of.as_ref().unwrap_or(&task.name);
+            self.lints_for(task).into_iter().map(|lint| format!("task `{name}`: {lint}")).collect::<Vec<_>>()
         };
-        self.spec.tasks.iter().flat_map(about).collect()
+        let mut families = HashSet::new();
+        let tasks =
+            self.spec.tasks.iter().filter(|task| task.shape_of.as_ref().is_none_or(|name| families.insert(name)));
+        tasks.flat_map(about).collect()
     }
 
     fn lints_for(&self, task: &TaskSpec) -> Vec<String> {
@@ -66,9 +78,6 @@ impl Loaded {
             .chain([&kernel.function])
             .chain(tuned_scalars.iter().map(|(_, text)| text))
             .map(String::as_bytes);
-        let mut texts = files.filter(|content| content.len() <= MAX_SOURCE_BYTES).chain(words);
-        texts.any(|text| {
-            text.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_').any(|word| word == name.as_bytes())
-        })
+        files.chain(words).any(|text| has_word(text, name))
     }
 }

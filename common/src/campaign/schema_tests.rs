@@ -32,6 +32,7 @@ fn every_table_has_the_loaders_keys_and_describes_each() {
         ("reference", Section::Reference(BackendKind::Cuda)),
         ("tolerance", Section::Tolerance),
         ("fill_range", Section::FillRange),
+        ("trace", Section::Trace),
     ];
     let tables = definitions.map(|(name, section)| (&schema["definitions"][name], section));
     for (table, section) in tables.into_iter().chain([(&schema, Section::Top)]) {

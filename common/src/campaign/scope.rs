@@ -1,5 +1,8 @@
 //! A task's sizes, and the values that are computed from them.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
 use super::document::{Item, Table};
 use super::error::{Problem, Read};
 use crate::expr::{ErrorKind, Expr, ExprError};
@@ -8,17 +11,60 @@ use crate::value::{Value, Values};
 
 pub(super) struct Scope<'a> {
     pub(super) sizes: Values,
+    /// The sizes that came from expressions, each after those that it uses.
+    computed: Vec<(&'a str, Expr)>,
     parameters: Option<Item<'a>>,
 }
 
 impl<'a> Scope<'a> {
-    pub(super) fn read(task: Table<'a>) -> Read<Self> {
-        let mut scope = Self { sizes: Values::new(), parameters: task.get("parameters") };
-        let entries = task.entries("sizes")?;
+    /// The task's `sizes`, with those of one of its shapes added or in their place.
+    pub(super) fn read(task: Table<'a>, shape: Values) -> Read<Self> {
+        let mut entries = task.entries("sizes")?;
+        entries.retain(|entry| !shape.contains_key(entry.key));
+        Self::resolve(task, &entries, shape)
+    }
+
+    /// The values of one row of `shapes`, whose cells are read as `sizes` are, and may use those.
+    pub(super) fn evaluate_row(task: Table<'a>, cells: &[Item<'a>]) -> Read<Values> {
+        let is_cell = |name: &str| cells.iter().any(|cell| cell.key == name);
+        let has_text = cells.iter().any(|cell| cell.as_text().is_some());
+        let mut entries = if has_text { task.entries("sizes")? } else { Vec::new() };
+        entries.retain(|entry| !is_cell(entry.key));
+        entries.extend(cells);
+        let mut sizes = Self::resolve(task, &entries, Values::new())?.sizes;
+        sizes.retain(|name, _| is_cell(name));
+        Ok(sizes)
+    }
+
+    /// The sizes that are computed from a family's `columns`, each with its expression, and after those that it uses.
+    pub(super) fn derived_from(&self, columns: &BTreeSet<String>) -> Vec<(String, String)> {
+        let mut derived: Vec<(String, String)> = Vec::new();
+        for (name, expr) in self.computed.iter().filter(|(name, _)| !columns.contains(*name)) {
+            if expr.names().any(|used| columns.contains(used) || derived.iter().any(|(earlier, _)| earlier == used)) {
+                derived.push(((*name).to_owned(), expr.text().to_owned()));
+            }
+        }
+        derived
+    }
+
+    /// A file's path, in which `{NAME}` stands for a size unless a file in `folder` has those very braces.
+    pub(super) fn path(&self, item: Item<'_>, folder: &Path) -> Read<String> {
+        let written = item.string()?;
+        if !written.contains('{') || folder.join(&written).exists() {
+            return Ok(written);
+        }
+        Ok(self
+            .sizes
+            .iter()
+            .fold(written, |path, (name, size)| path.replace(&format!("{{{name}}}"), &size.to_string())))
+    }
+
+    fn resolve(task: Table<'a>, entries: &[Item<'a>], given: Values) -> Read<Self> {
+        let mut scope = Self { sizes: given.clone(), computed: Vec::new(), parameters: task.get("parameters") };
         if let Some(extra) = entries.get(limits::SIZES) {
             return Err(extra.key_problem(format!("there are more sizes than the limit of {}", limits::SIZES)));
         }
-        let is_size = |name: &str| entries.iter().any(|entry| entry.key == name);
+        let is_size = |name: &str| given.contains_key(name) || entries.iter().any(|entry| entry.key == name);
         // Text such as `float`, `None`, `row-major` or `data/input` also parses as an expression, but is meant as text.
         let is_arithmetic = |expr: &Expr| {
             let has_operator =
@@ -26,7 +72,7 @@ impl<'a> Scope<'a> {
             !expr.mentions_none() && (has_operator || expr.names().next().is_none() || expr.names().any(is_size))
         };
         let mut pending = Vec::new();
-        for &entry in &entries {
+        for &entry in entries {
             let expr = entry.as_text().and_then(|text| Expr::parse(text).ok());
             match expr.filter(is_arithmetic) {
                 Some(expr) => pending.push((entry, expr)),
@@ -40,9 +86,10 @@ impl<'a> Scope<'a> {
                     .problem("sizes depend on each other in a circle")
                     .with_help("make one of them a number"));
             };
-            let (entry, _) = pending.remove(ready);
+            let (entry, expr) = pending.remove(ready);
             let value = scope.evaluate(entry, Expr::evaluate)?;
             scope.sizes.insert(entry.key.to_owned(), value);
+            scope.computed.push((entry.key, expr));
         }
         Ok(scope)
     }

@@ -52,6 +52,7 @@ impl SourcePath {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Sources {
     pub(super) files: FileSet,
     pub(super) flags: Vec<String>,

@@ -71,6 +71,10 @@ impl Store {
         std::mem::take(&mut self.contents().by_hash)
     }
 
+    pub(super) fn content(&self, hash: FileHash) -> Option<Arc<[u8]>> {
+        self.contents().by_hash.get(&hash).cloned()
+    }
+
     fn contents(&self) -> MutexGuard<'_, Contents> {
         self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -1,15 +1,16 @@
-//! Reads one `[[task]]`.
+//! Reads one task: a `[[task]]`, or one of its shapes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::document::{Item, Table};
+use super::entry::{Instance, backend};
 use super::error::{Problem, Read};
-use super::keys::Section;
 use super::scope::Scope;
 use super::store::{Kind, Store};
-use super::{cuda, job, space};
+use super::{configs, cuda, history, job, space};
 use crate::ids::{DeviceClass, FileHash, TaskId};
+use crate::limits;
 use crate::recording::Recording;
 use crate::space::Size;
 use crate::spec::{BackendKind, Job, ReplayJob, TaskSpec};
@@ -21,62 +22,78 @@ pub(super) struct LoadedTask {
 }
 
 /// Reads and checks one task. A plain `weight = 3` counts for a model that is named after the `campaign`.
-pub(super) fn read(item: Item<'_>, campaign: &str, store: &Store) -> Read<LoadedTask> {
-    let (table, name) = open(item)?;
+pub(super) fn read(task: Instance<'_>, campaign: &str, store: &Store) -> Read<LoadedTask> {
+    task.with_scope(|scope| read_in_scope(task, &scope, campaign, store))
+}
+
+fn read_in_scope(task: Instance<'_>, scope: &Scope<'_>, campaign: &str, store: &Store) -> Read<LoadedTask> {
+    let (table, shared) = (task.entry.table, &task.entry.shared);
     let backend = backend(table.required("backend", r#""c""#)?)?;
-    let scope = Scope::read(table)?;
     let mut device = table.optional("device", Item::text)?.map(DeviceClass::new);
     let mut warnings = Vec::new();
     let (space, job, kernel_name) = match backend {
         BackendKind::C => {
-            let space = Arc::new(space::read(table, &scope)?);
-            let kernel = job::kernel(table, backend, &scope, &space, store, &mut warnings)?;
+            let space = space::read(task.entry, scope)?;
+            let kernel = job::kernel(table, backend, scope, &space, shared, store, &mut warnings)?;
             let function = kernel.function.clone();
-            (space, Job::C(kernel), Some(function))
+            (space, Arc::new(Job::C(kernel)), Some(function))
         }
         BackendKind::Cuda => {
-            let space = Arc::new(space::read(table, &scope)?);
-            let kernel = job::kernel(table, backend, &scope, &space, store, &mut warnings)?;
+            let space = space::read(task.entry, scope)?;
+            let kernel = job::kernel(table, backend, scope, &space, shared, store, &mut warnings)?;
             let function = kernel.function.clone();
-            let job = cuda::read(table, kernel, &scope, &space)?;
-            (space, Job::Cuda(Box::new(job)), Some(function))
+            let job = cuda::read(table, kernel, scope, &space)?;
+            (space, Arc::new(Job::Cuda(Box::new(job))), Some(function))
         }
         BackendKind::Command => {
-            let space = space::read(table, &scope)?;
-            let command = job::command(table, &scope, &space, store, &mut warnings)?;
-            (space.into(), Job::Command(command), None)
+            let space = space::read(task.entry, scope)?;
+            let read = || Ok(Arc::new(Job::Command(job::command(table, scope, &space, store, &mut warnings)?)));
+            let job = shared.command.get_or_init(read).clone()?;
+            (space, job, None)
         }
         BackendKind::Replay => {
             warnings.extend(
                 table.get("device").map(|item| item.problem("any measurer serves a replay, so `device` is ignored")),
             );
             device = Some(DeviceClass::any());
-            let (hash, recording) = recording(table, store)?;
+            let (hash, recording) = recording(table, scope, store)?;
             let replay = ReplayJob { recording: hash, pace: table.optional("pace", Item::number)?.unwrap_or(0.0) };
-            (recording.space.clone(), Job::Replay(replay), recording.kernel_name.clone())
+            (
+                space::shared_if_equal(shared, recording.space.clone()),
+                Arc::new(Job::Replay(replay)),
+                recording.kernel_name.clone(),
+            )
         }
     };
+    let histories = history::read(task, scope, &space.parameters, &job, store, &mut warnings)?;
     let mut spec = TaskSpec {
         id: TaskId::of(&[]),
-        name,
+        name: task.name(),
         aliases: Vec::new(),
-        weights: weights(table, campaign)?,
+        weights: weights(task, campaign)?,
         target_ms: table.optional("target", Item::milliseconds)?,
         group: table.optional("group", Item::string)?,
         flop: table.optional("flop", |item| scope.number(item))?,
         kernel_name,
         device,
         default: table.optional("default", |item| space::default(item, &space.parameters))?,
-        history: super::history::read(table, &space.parameters, &job, store, &mut warnings)?,
-        sizes: scope.sizes,
+        history: histories.measured,
+        sizes: scope.sizes.clone(),
         space,
-        job: Arc::new(job),
+        job,
         client_search: table.optional("search", client_search)?.unwrap_or(false),
-        shape_of: None,
+        shape_of: task.shape.map(|_| task.entry.name.to_owned()),
         first_configs: Vec::new(),
     };
-    let space = spec.check().map_err(|error| item.locate(error))?;
+    let space = spec.check().map_err(|error| table.item.locate(error))?;
     spec.id = spec.content_id();
+    let mut first = configs::first(task, &spec, &space, &mut warnings)?;
+    for (item, winners) in histories.winners.iter().filter(|_| !spec.client_search) {
+        first.extend(winners.nearest(task, *item, &spec, &space, &mut warnings));
+    }
+    let mut seen = HashSet::new();
+    spec.first_configs =
+        first.into_iter().filter(|config| seen.insert(config.clone())).take(limits::FIRST_CONFIGS).collect();
     warnings.extend(space.erroring_constraints().filter_map(|note| {
         let message = format!("`{}` raises an error for some configurations, which are left out", note.constraint);
         Some(table.get("constraints")?.problem(message).with_help(note.error.as_ref()?.to_string()))
@@ -85,24 +102,17 @@ pub(super) fn read(item: Item<'_>, campaign: &str, store: &Store) -> Read<Loaded
 }
 
 /// The task's name and the size of its space. Of its files, only a recording is read.
-pub(super) fn read_space(item: Item<'_>, store: &Store) -> Read<(String, Size)> {
-    let (table, name) = open(item)?;
-    let scope = Scope::read(table)?;
-    let is_replay =
-        table.get("recording").is_some() || table.optional("backend", backend)? == Some(BackendKind::Replay);
-    let spec = if is_replay { recording(table, store)?.1.space.clone() } else { space::read(table, &scope)?.into() };
-    let default = table.optional("default", |item| space::default(item, &spec.parameters))?;
-    let space = spec.usable(&scope.sizes, default.as_ref()).map_err(|error| item.locate(error))?;
-    Ok((name, space.size()))
-}
-
-fn open(item: Item<'_>) -> Read<(Table<'_>, String)> {
-    let table = item.table(Section::Task(item.get("backend").map(backend).transpose()?))?;
-    Ok((table, table.required("name", r#""saxpy""#)?.string()?))
-}
-
-fn backend(item: Item<'_>) -> Read<BackendKind> {
-    item.choice(&BackendKind::ALL.map(|kind| (kind.as_str(), kind)))
+pub(super) fn read_space(task: Instance<'_>, store: &Store) -> Read<(String, Size)> {
+    let table = task.entry.table;
+    task.with_scope(|scope| {
+        let is_replay =
+            table.get("recording").is_some() || table.optional("backend", backend)? == Some(BackendKind::Replay);
+        let spec =
+            if is_replay { recording(table, &scope, store)?.1.space.clone() } else { space::read(task.entry, &scope)? };
+        let default = table.optional("default", |item| space::default(item, &spec.parameters))?;
+        let space = spec.usable(&scope.sizes, default.as_ref(), is_replay).map_err(|error| table.item.locate(error))?;
+        Ok((task.name(), space.size()))
+    })
 }
 
 fn client_search(item: Item<'_>) -> Read<bool> {
@@ -111,19 +121,31 @@ fn client_search(item: Item<'_>) -> Read<bool> {
     })
 }
 
-fn recording(task: Table<'_>, store: &Store) -> Read<(FileHash, Arc<Recording>)> {
+fn recording(task: Table<'_>, scope: &Scope<'_>, store: &Store) -> Read<(FileHash, Arc<Recording>)> {
     let item = task.required("recording", r#""cache.json""#)?;
-    let path = item.text()?;
-    let stored = store.get(&store.folder.join(path), Kind::Data, item)?;
+    let path = scope.path(item, &store.folder)?;
+    let stored = store.get(&store.folder.join(&path), Kind::Data, item)?;
     let recording = Recording::cached(stored.hash, &stored.bytes);
     Ok((stored.hash, recording.map_err(|error| item.problem(format!("cannot use the recording `{path}`: {error}")))?))
 }
 
-fn weights(task: Table<'_>, campaign: &str) -> Read<BTreeMap<String, f64>> {
-    match task.get("weight") {
+/// The task's own weights, times those of its shape.
+fn weights(task: Instance<'_>, campaign: &str) -> Read<BTreeMap<String, f64>> {
+    let calls = task.shape.map_or(1.0, |shape| shape.weight);
+    let own = match task.entry.table.get("weight") {
         Some(item) if item.is_table() => {
-            item.entries()?.into_iter().map(|entry| Ok((entry.key.to_owned(), entry.number()?))).collect()
+            return item
+                .entries()?
+                .into_iter()
+                .map(|entry| Ok((entry.key.to_owned(), entry.number()? * calls)))
+                .collect();
         }
-        plain => Ok([(campaign.to_owned(), plain.map_or(Ok(1.0), Item::number)?)].into()),
+        plain => plain.map_or(Ok(1.0), Item::number)?,
+    };
+    let mut weights = task.shape.map(|shape| shape.model_weights.clone()).unwrap_or_default();
+    if calls > 0.0 {
+        *weights.entry(campaign.to_owned()).or_default() += calls;
     }
+    weights.values_mut().for_each(|weight| *weight *= own);
+    Ok(weights)
 }

@@ -55,18 +55,8 @@ impl Decomposition {
     }
 
     fn new(parameters: &[Parameter], rules: Vec<Expr>, sizes: &Values) -> Self {
-        let mut bindings = BTreeMap::new();
-        for (name, size) in sizes {
-            bindings.insert(name.as_str(), Binding { column: None, domain: Domain::new(std::slice::from_ref(size)) });
-        }
-        for (column, Parameter { name, values }) in parameters.iter().enumerate() {
-            bindings
-                .insert(name, Binding { column: (values.len() > 1).then_some(column), domain: Domain::new(values) });
-        }
-        let (varying, constant): (Vec<_>, Vec<_>) = rules
-            .into_iter()
-            .map(|rule| Predicate::new(rule, |name| bindings.get(name).cloned()))
-            .partition(|rule| rule.columns().next().is_some());
+        let (varying, constant): (Vec<_>, Vec<_>) =
+            bind(parameters, rules, sizes).into_iter().partition(|rule| rule.columns().next().is_some());
         let contradiction = constant.iter().find_map(|rule| match rule.holds(&[], &mut 0) {
             Ok(true) => None,
             verdict => Some(ConstraintNote { constraint: rule.text().to_owned(), error: verdict.err() }),
@@ -91,4 +81,16 @@ impl Decomposition {
     pub(super) fn blocking_constraint(&self) -> Option<&ConstraintNote> {
         self.contradiction.as_ref().or_else(|| self.groups.iter().find(|group| group.rows.len() == 0)?.note.as_ref())
     }
+}
+
+/// The rules, ready to be evaluated on configurations of these parameters.
+pub(super) fn bind(parameters: &[Parameter], rules: Vec<Expr>, sizes: &Values) -> Vec<Predicate> {
+    let mut bindings = BTreeMap::new();
+    for (name, size) in sizes {
+        bindings.insert(name.as_str(), Binding { column: None, domain: Domain::new(std::slice::from_ref(size)) });
+    }
+    for (column, Parameter { name, values }) in parameters.iter().enumerate() {
+        bindings.insert(name, Binding { column: (values.len() > 1).then_some(column), domain: Domain::new(values) });
+    }
+    rules.into_iter().map(|rule| Predicate::new(rule, |name| bindings.get(name).cloned())).collect()
 }

@@ -10,8 +10,10 @@
 
 mod backtrack;
 mod decomposition;
+mod filter;
 mod group;
 mod iter;
+mod nearest;
 mod plan;
 pub(crate) mod rows;
 mod size;
@@ -30,6 +32,7 @@ pub use crate::spec::SpaceError;
 use crate::spec::SpaceSpec;
 use crate::value::{Config, Parameter, Values};
 use decomposition::Decomposition;
+use filter::Filtered;
 
 /// A constraint, or one side of its `and`, that the user should look at.
 #[derive(Clone, Debug, PartialEq)]
@@ -42,8 +45,10 @@ pub struct ConstraintNote {
 
 #[derive(Clone, Debug)]
 enum Members {
-    /// The configurations that [`SpaceSpec::entries`] lists: those of a recording.
+    /// The configurations that [`SpaceSpec::entries`] lists, where there are no constraints.
     Entries,
+    /// Those of them that meet the constraints.
+    Filtered(Arc<Filtered>),
     /// Every combination of values that meets the constraints.
     Constrained(Arc<Decomposition>),
 }
@@ -61,7 +66,11 @@ impl Space {
     pub fn build(spec: &Arc<SpaceSpec>, sizes: &Values) -> Result<Self, SpaceError> {
         let rules = spec.checked_rules(sizes)?;
         let (size, members) = match &spec.entries {
-            Some(entries) => (Size::Exact(entries.len() as u128), Members::Entries),
+            Some(entries) if rules.is_empty() => (Size::Exact(entries.len() as u128), Members::Entries),
+            Some(entries) => {
+                let filtered = Filtered::new(entries, &decomposition::bind(&spec.parameters, rules, sizes))?;
+                (Size::Exact(filtered.kept.len() as u128), Members::Filtered(Arc::new(filtered)))
+            }
             None => {
                 let decomposition = Decomposition::shared(&spec.parameters, rules, sizes);
                 (decomposition.size(), Members::Constrained(decomposition))
@@ -82,6 +91,7 @@ impl Space {
     pub fn listed_len(&self) -> Option<usize> {
         match (&self.members, self.size) {
             (Members::Entries, _) => Some(self.entries().len()),
+            (Members::Filtered(filtered), _) => Some(filtered.kept.len()),
             (_, Size::Exact(count)) if count <= limits::LISTED_CONFIGURATIONS as u128 => Some(count as usize),
             _ => None,
         }
@@ -93,7 +103,11 @@ impl Space {
     /// Unless `index` is below [`Self::listed_len`].
     pub fn get(&self, index: usize) -> Config {
         assert!(self.listed_len().is_some_and(|length| index < length), "index {index} is not listed");
-        let Members::Constrained(decomposition) = &self.members else { return self.entries()[index].clone() };
+        let decomposition = match &self.members {
+            Members::Entries => return self.entries()[index].clone(),
+            Members::Filtered(filtered) => return self.entries()[filtered.kept[index]].clone(),
+            Members::Constrained(decomposition) => decomposition,
+        };
         let (mut config, mut rest) = (self.first_values(), index);
         for group in decomposition.groups.iter().rev() {
             group.plan.write(group.rows.row(rest % group.rows.len()), &mut config.0);
@@ -105,6 +119,9 @@ impl Space {
     pub fn contains(&self, config: &Config) -> bool {
         match &self.members {
             Members::Entries => self.entries().binary_search(config).is_ok(),
+            Members::Filtered(filtered) => {
+                self.entries().binary_search(config).is_ok_and(|index| filtered.kept.binary_search(&index).is_ok())
+            }
             Members::Constrained(decomposition) => config.fits(self.parameters()) && decomposition.allows(&config.0),
         }
     }
@@ -114,7 +131,7 @@ impl Space {
     pub fn sample(&self, rng: &mut impl Rng) -> Option<Config> {
         match &self.members {
             _ if self.size.as_f64() == 0.0 => None,
-            Members::Entries => Some(self.get(rng.random_range(0..self.entries().len()))),
+            Members::Entries | Members::Filtered(_) => Some(self.get(rng.random_range(0..self.listed_len()?))),
             Members::Constrained(decomposition) => {
                 let mut config = self.first_values();
                 decomposition.groups.iter().for_each(|group| group.sample(rng, &mut config.0));
@@ -136,7 +153,10 @@ impl Space {
 
     /// The constraint that is most to blame, if constraints leave no known configuration.
     pub fn blocking_constraint(&self) -> Option<&ConstraintNote> {
-        self.decomposition()?.blocking_constraint()
+        match &self.members {
+            Members::Filtered(filtered) => filtered.strictest.as_ref().filter(|_| filtered.kept.is_empty()),
+            _ => self.decomposition()?.blocking_constraint(),
+        }
     }
 
     /// Constraints that excluded configurations through an error that looks like a mistake.
@@ -146,12 +166,13 @@ impl Space {
             .into_iter()
             .flat_map(|decomposition| &decomposition.groups)
             .filter_map(|group| group.note.as_ref());
-        notes.filter(|note| note.error.as_ref().is_some_and(|error| error.kind != ErrorKind::Undefined))
+        let of_list = if let Members::Filtered(filtered) = &self.members { filtered.strictest.as_ref() } else { None };
+        notes.chain(of_list).filter(|note| note.error.as_ref().is_some_and(|error| error.kind != ErrorKind::Undefined))
     }
 
     fn decomposition(&self) -> Option<&Decomposition> {
         match &self.members {
-            Members::Entries => None,
+            Members::Entries | Members::Filtered(_) => None,
             Members::Constrained(decomposition) => Some(decomposition),
         }
     }

@@ -19,6 +19,7 @@ pub struct CampaignSpec {
     /// Every model that a task's weights name. Plain weights belong to a model named after the campaign.
     pub models: BTreeMap<String, Model>,
     /// The tasks, in the file's order, which is for display only. Ids and names are distinct.
+    #[serde(with = "super::stored_tasks")]
     pub tasks: Vec<TaskSpec>,
     /// What is known of a `shapes` list beyond its tasks, by the [family's](TaskSpec::family) name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]

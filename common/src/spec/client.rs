@@ -105,7 +105,7 @@ impl TaskSpec {
         }
         let point = parameters.iter().map(|parameter| position(parameter, config)).collect::<Result<Config, _>>()?;
         if self.space.entries.as_ref().is_some_and(|entries| entries.binary_search(&point).is_err()) {
-            return Err("the recording does not hold this configuration".to_owned());
+            return Err("the recording or `configs` does not hold this configuration".to_owned());
         }
         let mut values = point.values(parameters);
         values.extend(self.sizes.clone());

@@ -26,6 +26,12 @@ impl TaskSpec {
             form.value(size);
         }
         form.space(&self.space);
+        // A recording's entries follow from its hash.
+        if !matches!(*self.job, Job::Replay(_)) {
+            for entry in self.space.entries.iter().flatten() {
+                form.field("listed", entry.0.iter().flat_map(|position| position.to_le_bytes()).collect::<Vec<_>>());
+            }
+        }
         self.default
             .iter()
             .flat_map(|default| &default.0)
@@ -71,7 +77,6 @@ impl Form {
         }
     }
 
-    /// A recording's entries follow from its hash.
     fn space(&mut self, space: &SpaceSpec) {
         for parameter in &space.parameters {
             self.field("parameter", &parameter.name);

@@ -14,6 +14,7 @@ mod message_size;
 mod path;
 mod rules;
 mod space;
+mod stored_tasks;
 mod task;
 
 pub use argument_checks::{ArgumentChecks, ExpectedFile, InputRange};
@@ -31,6 +32,6 @@ pub use job::{
 };
 pub(crate) use job_rules::is_function;
 pub use path::is_safe_path;
-pub(crate) use rules::is_identifier;
+pub(crate) use rules::{check_definition, check_task_name, is_identifier};
 pub use space::{SpaceError, SpaceSpec};
 pub use task::TaskSpec;

@@ -1,10 +1,11 @@
 //! The rules that every campaign meets, whether it came from a file or from a client.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::error::{Checked, SpecError, require, require_at_most};
-use super::{Budget, CampaignSpec, Job, Patience, SpaceSpec, StopRules, TaskSpec};
+use super::{Budget, CampaignSpec, FamilySpec, Job, Patience, SpaceSpec, StopRules, TaskSpec};
+use crate::expr::Expr;
 use crate::limits;
 use crate::space::{Size, Space};
 use crate::suggest;
@@ -44,7 +45,21 @@ impl CampaignSpec {
         let round_fits = self.policy.round_size.is_none_or(|size| (1..=limits::ROUND_SIZE).contains(&size));
         require(round_fits, "round_size", format_args!("be from 1 to {}", limits::ROUND_SIZE))
             .map_err(|error| error.under("policy"))?;
-        self.check_models()
+        self.check_models()?;
+        self.check_families()
+    }
+
+    fn check_families(&self) -> Checked {
+        let members: HashMap<&str, &TaskSpec> =
+            self.tasks.iter().filter_map(|task| Some((task.family()?, task))).collect();
+        self.families.iter().try_for_each(|(name, family)| {
+            let member = members.get(name.as_str());
+            require(member.is_some(), name, "be the family of a task")
+                .and_then(|()| {
+                    member.map_or(Ok(()), |task| family.check(&task.sizes)).map_err(|error| error.under(name.as_str()))
+                })
+                .map_err(|error| error.under("families"))
+        })
     }
 
     pub(crate) fn check_name(&self) -> Checked {
@@ -78,6 +93,22 @@ impl CampaignSpec {
     }
 }
 
+impl FamilySpec {
+    /// `sizes` are those of one of its tasks.
+    fn check(&self, sizes: &Values) -> Checked {
+        require_at_most(self.derived_sizes.len(), limits::SIZES, "derived_sizes")?;
+        let is_derived = |name: &&str| self.derived_sizes.iter().any(|(derived, _)| derived == name);
+        let mut known: Vec<&str> = sizes.keys().map(String::as_str).filter(|name| !is_derived(name)).collect();
+        for (name, text) in &self.derived_sizes {
+            let is_new_size = sizes.contains_key(name) && !known.contains(&name.as_str());
+            let is_sound = is_new_size && Expr::parse(text).and_then(|expr| expr.check_names(&known)).is_ok();
+            require(is_sound, "derived_sizes", "give sizes of the family, each once and from those before it")?;
+            known.push(name);
+        }
+        Ok(())
+    }
+}
+
 impl Budget {
     fn check(&self, task_count: usize) -> Checked {
         if let Some(trials) = self.trials.filter(|&trials| trials < task_count as u64) {
@@ -104,9 +135,7 @@ impl TaskSpec {
     /// The rules for one task, apart from its id. Gives its space.
     pub(crate) fn check(&self) -> Checked<Space> {
         require_at_most(self.aliases.len(), limits::TASKS, "aliases")?;
-        for name in std::iter::once(&self.name).chain(&self.aliases) {
-            check_name(name, limits::NAME_BYTES).map_err(|error| error.under("name"))?;
-        }
+        std::iter::once(&self.name).chain(&self.aliases).try_for_each(|name| check_task_name(name))?;
         require(!self.weights.is_empty(), "weight", "name at least one model")?;
         for (model, &weight) in &self.weights {
             check_name(model, limits::NAME_BYTES).map_err(|error| error.under("weight"))?;
@@ -121,17 +150,23 @@ impl TaskSpec {
         )?;
         self.job.check()?;
         require(!self.is_open_ended() || self.default.is_none(), "default", "come with `parameters`")?;
-        for (key, name) in [("group", &self.group), ("kernel", &self.kernel_name)] {
+        for (key, name) in [("group", &self.group), ("kernel", &self.kernel_name), ("shape_of", &self.shape_of)] {
             name.iter().try_for_each(|name| check_name(name, limits::NAME_BYTES)).map_err(|error| error.under(key))?;
         }
         super::History::check_all(&self.history)?;
         let is_replay = matches!(*self.job, Job::Replay(_));
+        let is_recorded = self.space.entries.is_some() && self.space.constraints.is_empty();
+        require(!is_replay || is_recorded, "recording", "give the space of a replay, which has no constraints")?;
+        let space = self.space.usable(&self.sizes, self.default.as_ref(), is_replay)?;
+        require_at_most(self.first_configs.len(), limits::FIRST_CONFIGS, "first_configs")?;
+        let mut seen = HashSet::new();
+        let are_sound = self.first_configs.iter().all(|config| space.contains(config) && seen.insert(config));
+        require(are_sound, "first_configs", "hold distinct, valid configurations")?;
         require(
-            is_replay == self.space.entries.is_some(),
-            "recording",
-            "give the space of a replay, and of nothing else",
+            !self.client_search || self.first_configs.is_empty(),
+            "first_configs",
+            "be empty for a client's search",
         )?;
-        let space = self.space.usable(&self.sizes, self.default.as_ref())?;
         self.check_macros()?;
         self.check_message_size()?;
         if let Job::Cuda(job) = &*self.job {
@@ -170,8 +205,14 @@ impl TaskSpec {
 }
 
 impl SpaceSpec {
-    /// Builds a space that is fit for tuning: not empty, and with the default in it.
-    pub(crate) fn usable(self: &Arc<Self>, sizes: &Values, default: Option<&Config>) -> Checked<Space> {
+    /// Builds a space that is fit for tuning: not empty, and with the default in it. The parameters of a space that
+    /// `is_recorded` reach no program, so they may have any names.
+    pub(crate) fn usable(
+        self: &Arc<Self>,
+        sizes: &Values,
+        default: Option<&Config>,
+        is_recorded: bool,
+    ) -> Checked<Space> {
         require_at_most(sizes.len(), limits::SIZES, "sizes")?;
         for (name, size) in sizes {
             require(size.is_scalar(), name, "be a number, a boolean or text")
@@ -181,7 +222,7 @@ impl SpaceSpec {
         let is_sorted = self.parameters.is_sorted_by_key(|parameter| &parameter.name)
             && self.parameters.iter().all(|parameter| parameter.values.is_sorted_by(|a, b| a.total_cmp(b).is_lt()));
         require(is_sorted, "parameters", "be sorted by name, with distinct values in ascending order")?;
-        for parameter in self.parameters.iter().filter(|_| self.entries.is_none()) {
+        for parameter in self.parameters.iter().filter(|_| !is_recorded) {
             check_definition(&parameter.name, &parameter.values).map_err(|error| error.under("parameters"))?;
         }
         let space = Space::build(self, sizes)?;
@@ -224,6 +265,10 @@ impl SpaceSpec {
     }
 }
 
+pub(crate) fn check_task_name(name: &str) -> Checked {
+    check_name(name, limits::NAME_BYTES).map_err(|error| error.under("name"))
+}
+
 fn check_name(name: &str, limit_bytes: usize) -> Checked {
     // Marks that reorder text or break lines could make one name pass for another in a table or a log.
     let is_layout = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -250,7 +295,7 @@ pub(crate) fn is_identifier(name: &str) -> bool {
 }
 
 /// The rules for a size or a parameter, each of which becomes a macro.
-pub(super) fn check_definition(name: &str, values: &[Value]) -> Checked {
+pub(crate) fn check_definition(name: &str, values: &[Value]) -> Checked {
     require(
         is_identifier(name),
         name,

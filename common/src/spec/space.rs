@@ -15,7 +15,8 @@ pub struct SpaceSpec {
     pub parameters: Vec<Parameter>,
     /// Python expressions over the parameters and the task's sizes.
     pub constraints: Vec<String>,
-    /// A recording's entries, sorted. Where they are given, no other configuration is valid.
+    /// A recording's entries or a task's `configs`, sorted. Where they are given, no other configuration is valid, and
+    /// nor is one of them that breaks a constraint.
     #[serde(default, with = "super::entries")]
     pub entries: Option<Vec<Config>>,
 }
@@ -83,7 +84,6 @@ impl SpaceSpec {
 
     fn check_entries(&self) -> Result<(), SpaceError> {
         match &self.entries {
-            Some(_) if !self.constraints.is_empty() => Err(SpaceError::Entries("cannot be combined with constraints")),
             Some(entries) if !entries.iter().all(|entry| entry.fits(&self.parameters)) => {
                 Err(SpaceError::Entries("name values that the parameters do not have"))
             }

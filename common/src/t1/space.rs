@@ -52,7 +52,7 @@ impl Tunables {
         let mut spec = SpaceSpec { parameters: parameters.clone(), constraints, entries: None };
         spec.parameters.sort_by(|left, right| left.name.cmp(&right.name));
         let spec = Arc::new(spec);
-        let usable = spec.usable(&sizes, None);
+        let usable = spec.usable(&sizes, None, false);
         let size = usable.as_ref().map_or(0.0, |space| space.size().as_f64());
         match usable {
             Err(error) => draft.obstacle(format!("The space needs mending: {error}")),
@@ -159,7 +159,7 @@ fn default<'a>(
         rows.extend((values.len() > 1).then(|| (name.as_str(), draft::value(&values[position as usize]))));
     }
     let config: Config = positions.into_values().collect();
-    spec.usable(sizes, Some(&config))
+    spec.usable(sizes, Some(&config), false)
         .map_err(|error| format!("{}; {}", error.message, error.help.unwrap_or_default()))?;
     Ok(rows)
 }

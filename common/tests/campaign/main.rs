@@ -1,11 +1,14 @@
 //! Campaign files, from their text to a checked spec.
 #![cfg(test)]
 
+mod configs;
 mod files;
 mod identity;
 mod reading;
 mod refusals;
+mod shapes;
 mod submitted;
+mod traces;
 mod values;
 
 use std::fs;

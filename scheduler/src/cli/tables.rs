@@ -55,7 +55,7 @@ fn row(task: &TaskStatus, longest_name: usize) -> Vec<String> {
     let known = |text: Option<String>| text.unwrap_or_else(|| NOTHING.to_owned());
     vec![
         shortened(&task.name, longest_name),
-        if task.weight.fract() == 0.0 { task.weight.to_string() } else { number(task.weight) },
+        weight(task.weight),
         known(task.best_ms.map(time)),
         known(task.speedup().map(|ratio| speedup(ratio, task.speedup_uncertainty))),
         known(task.gflops.map(number)),
@@ -63,6 +63,10 @@ fn row(task: &TaskStatus, longest_name: usize) -> Vec<String> {
         task.trials_since_gain.to_string(),
         state(task),
     ]
+}
+
+pub(super) fn weight(weight: f64) -> String {
+    if weight.fract() == 0.0 { weight.to_string() } else { number(weight) }
 }
 
 /// Drops the middle, since generated names often differ only at their ends.

@@ -2,6 +2,7 @@
 
 mod campaign;
 mod chart;
+pub(crate) mod folding;
 mod overview;
 mod tasks;
 

@@ -1,20 +1,16 @@
 //! CSV traces: one trial a row, in the order measured.
 
-use csv::{ReaderBuilder, StringRecord, Trim};
 use tunefleet_common::limits;
 use tunefleet_common::outcome::Outcome;
+use tunefleet_common::text::csv::{Row, Rows, is_summary_label};
 
 use super::log::{LineError, LoggedTask, TuningLog};
 
-const DELIMITERS: [u8; 3] = [b',', b';', b'\t'];
 /// The names of the time's column, and the milliseconds in each one's unit.
 const TIME_COLUMNS: [(&str, f64); 4] = [("latency_us", 1e-3), ("latency_ms", 1.0), ("time_us", 1e-3), ("time_ms", 1.0)];
-/// A spreadsheet may put a title above the header.
-const MAX_TITLE_ROWS: usize = 10;
-const SUMMARY_LABELS: [&str; 4] = ["total", "totals", "grand total", "average"];
 
 struct Columns {
-    header: StringRecord,
+    header: Row,
     task: usize,
     time: (usize, f64),
     weight: Option<usize>,
@@ -24,9 +20,9 @@ struct Columns {
 }
 
 impl Columns {
-    fn find(header: StringRecord) -> Option<Self> {
+    fn find(header: Row) -> Option<Self> {
         let column =
-            |name: &str| header.iter().position(|cell| cell.replace([' ', '-'], "_").eq_ignore_ascii_case(name));
+            |name: &str| header.cells().position(|cell| cell.replace([' ', '-'], "_").eq_ignore_ascii_case(name));
         Some(Self {
             task: column("task")?,
             time: TIME_COLUMNS.iter().find_map(|&(name, unit_ms)| Some((column(name)?, unit_ms)))?,
@@ -39,17 +35,16 @@ impl Columns {
     }
 
     /// Whether this is a spreadsheet's row of totals, and not a task that has such a name.
-    fn is_summary(&self, row: &StringRecord, log: &TuningLog) -> bool {
-        let name = row.get(self.task).unwrap_or_default();
-        SUMMARY_LABELS.iter().any(|label| name.trim_end_matches(':').eq_ignore_ascii_case(label))
-            && log.tasks.iter().all(|task| task.name != name)
+    fn is_summary(&self, row: &Row, log: &TuningLog) -> bool {
+        let name = row.cell(self.task);
+        is_summary_label(name) && log.tasks.iter().all(|task| task.name != name)
     }
 
     /// Adds a last row that has no line end, and returns the end of a notice about it.
     ///
     /// The file may have been cut short, but many editors also save a whole file like that. So the row is left out only
     /// if it cannot be read, or ends in a time under half its task's best, as when 1234 is cut to 12.
-    fn add_unterminated(&self, row: &StringRecord, log: &mut TuningLog) -> &'static str {
+    fn add_unterminated(&self, row: &Row, log: &mut TuningLog) -> &'static str {
         let before = log.records.len();
         let is_read = self.add(row, log).is_ok();
         let is_too_good = log.records.split_last().is_some_and(|(last, earlier)| {
@@ -57,19 +52,19 @@ impl Columns {
                 earlier.iter().filter(|record| record.task == last.task).filter_map(|record| record.result.ok());
             times.reduce(f64::min).is_some_and(|best_ms| last.result.is_ok_and(|time_ms| time_ms < best_ms / 2.0))
         });
-        if is_read && !(is_too_good && self.time.0 + 1 == self.header.len()) {
+        if is_read && !(is_too_good && self.time.0 + 1 == self.header.width()) {
             return "; it was taken as whole";
         }
         log.records.truncate(before);
         " and seems cut short, so it was left out; if it is whole, end it"
     }
 
-    fn add(&self, row: &StringRecord, log: &mut TuningLog) -> Result<(), String> {
-        let cell = |column: Option<usize>| column.and_then(|column| row.get(column)).unwrap_or_default();
+    fn add(&self, row: &Row, log: &mut TuningLog) -> Result<(), String> {
+        let cell = |column: Option<usize>| column.map_or("", |column| row.cell(column));
         let number = |column: Option<usize>| match cell(column) {
             "" => Ok(None),
             text => text.parse::<f64>().map(Some).map_err(|_| {
-                let name = column.and_then(|column| self.header.get(column)).unwrap_or_default();
+                let name = column.map_or("", |column| self.header.cell(column));
                 format!("`{text}` in `{name}` is not a plain number; write it like 1234.5, with no unit or separators")
             }),
         };
@@ -109,48 +104,31 @@ impl Columns {
     }
 }
 
-fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
-    let reader = ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .trim(Trim::All)
-        .from_reader(text.as_bytes());
-    // A flexible reader of text in memory has no way to fail.
-    reader.into_records().flatten().filter(|row| row.iter().any(|cell| !cell.is_empty()))
-}
-
 pub(super) fn read(text: &str, log: &mut TuningLog) -> Result<(), LineError> {
-    let header_under = |delimiter: u8| {
-        let mut rows = rows(text, delimiter);
-        let columns = rows.by_ref().take(MAX_TITLE_ROWS).find_map(Columns::find)?;
-        Some((columns, rows.peekable()))
-    };
-    let (columns, mut rows) = DELIMITERS.into_iter().find_map(header_under).ok_or_else(|| {
-        (
+    let found = Rows::below_header(text, |row, _| Columns::find(row.clone()).map(drop));
+    let (columns, mut rows) =
+        found.and_then(|(header, rows)| Some((Columns::find(header)?, rows.peekable()))).ok_or_else(|| {
+            (
             1,
             "this is no Ansor log or MetaSchedule database, nor a CSV trace with the columns `task` and `latency_us`"
                 .to_owned(),
         )
-    })?;
+        })?;
     while let Some(row) = rows.next() {
-        let line = row.position().map_or(0, |position| position.line() as usize);
+        let line = row.line;
         let is_unterminated = rows.peek().is_none() && !text.ends_with(['\n', '\r']);
-        let cells =
-            row.iter().enumerate().filter(|(_, cell)| !cell.is_empty()).last().map_or(0, |(index, _)| index + 1);
-        if row == columns.header {
-            // An appended run repeats it.
-        } else if row.get(0).is_some_and(|cell| cell.starts_with("```")) {
-            // A Markdown fence came with a paste.
+        let cells = row.filled_width();
+        if row.is_filler(&columns.header) {
+            continue;
         } else if rows.peek().is_none() && columns.is_summary(&row, log) {
             log.notices.push(format!("The last line ({line}) sums up the others, and was left out."));
-        } else if is_unterminated && row.len() < columns.header.len() {
+        } else if is_unterminated && row.width() < columns.header.width() {
             log.notices.push(format!("The last line ({line}) is cut short, and was left out."));
-        } else if cells > columns.header.len()
-            || (row.len() <= columns.time.0 && columns.status.is_none_or(|status| row.len() <= status))
+        } else if cells > columns.header.width()
+            || (row.width() <= columns.time.0 && columns.status.is_none_or(|status| row.width() <= status))
         {
-            let hint = if cells > columns.header.len() { "is there a decimal comma?" } else { "mend or remove it" };
-            let why = format!("the row has {} cells and the header {}; {hint}", row.len(), columns.header.len());
+            let hint = if cells > columns.header.width() { "is there a decimal comma?" } else { "mend or remove it" };
+            let why = format!("the row has {} cells and the header {}; {hint}", row.width(), columns.header.width());
             return Err((line, why));
         } else if is_unterminated {
             let notice = columns.add_unterminated(&row, log);
