@@ -131,9 +131,16 @@ pub(crate) fn state_snapshot(scheduler: &Scheduler) -> String {
         status.obstacles.clear();
         status.tasks.iter_mut().for_each(|task| task.error = None);
         lines.push(format!("{status:?}"));
-        lines.push(format!("{:?}", (&campaign.rounds, &campaign.log, campaign.anchor, campaign.open_trials)));
+        lines.push(format!(
+            "{:?}",
+            (&campaign.rounds, &campaign.log, campaign.anchor, campaign.open_trials, campaign.reopened_from)
+        ));
+        let explained =
+            scheduler.explain(&campaign.spec.name, None).into_iter().flat_map(|explanation| explanation.tasks);
+        lines.push(format!("{:?}", explained.map(|task| task.cut_off).collect::<Vec<_>>()));
         for task in &campaign.tasks {
             lines.push(format!("{:?}", (&task.open, &task.waiting, &task.progress, &task.remeasured, task.anchor)));
+            lines.push(format!("{:?}", (&task.dispatch_checks, task.awaits_dispatch_checks())));
         }
     }
     lines.join("\n")

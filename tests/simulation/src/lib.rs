@@ -16,7 +16,7 @@ mod world;
 pub use checker::{Rule, Violation};
 pub use fault::Fault;
 pub use measurer::{SimMachine, result_of};
-pub use plan::{Behaviour, CampaignPlan, SimKernel, index_of};
+pub use plan::{Behaviour, CampaignPlan, SimKernel, config_at, index_of};
 pub use settings::{Bug, SimSettings};
 pub use world::World;
 

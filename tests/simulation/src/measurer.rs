@@ -115,8 +115,7 @@ pub fn result_of(kernel: &SimKernel, config: &Config, purpose: Purpose, rng: &mu
         (Behaviour::Flatters { later_ms, .. }, _) => later_ms,
     };
     // Finalists are measured side by side, so drift does not set them apart.
-    let (samples, drift) =
-        if purpose == Purpose::Finals { (FINAL_SAMPLES, 0.0) } else { (TRIAL_SAMPLES, kernel.drift) };
+    let (samples, drift) = if purpose.is_side_by_side() { (FINAL_SAMPLES, 0.0) } else { (TRIAL_SAMPLES, kernel.drift) };
     // The sum of three uniform numbers is roughly normal, with a variance of 1.
     let bell: f64 = (0..3).map(|_| rng.random_range(-1.0..1.0)).sum();
     let error = bell * drift.hypot(kernel.noise / f64::from(samples).sqrt());
@@ -126,7 +125,7 @@ pub fn result_of(kernel: &SimKernel, config: &Config, purpose: Purpose, rng: &mu
         }
         None => Verdict::Failed(Failure::new(Outcome::CompileError, "too many registers")),
     };
-    let SimKernel { device_seconds, compile_seconds, .. } = *kernel;
+    let (device_seconds, compile_seconds) = (kernel.device_seconds, kernel.compile_seconds_of(config));
     Some(Measured::new(config.clone(), Measurement::new(verdict, device_seconds, compile_seconds)))
 }
 
@@ -231,10 +230,12 @@ impl World {
 
     fn plan_step(&mut self, index: usize) {
         let measurer = &self.measurers[index];
-        let Some(RoundInProgress { assignment: Assignment { round, .. }, .. }) = &measurer.work else { return };
+        let Some(RoundInProgress { assignment: Assignment { round, .. }, done, .. }) = &measurer.work else { return };
         let kernel = &self.kernels[&round.task];
         let pace = if let Job::Replay(replay) = &*round.job { replay.pace } else { 1.0 };
-        let seconds = pace * (kernel.device_seconds + kernel.compile_seconds / f64::from(measurer.machine.parallelism));
+        let limit = round.compile_limit_seconds.unwrap_or(f64::INFINITY);
+        let compile_seconds = kernel.compile_seconds_of(&round.candidates[*done].config).min(limit);
+        let seconds = pace * (kernel.device_seconds + compile_seconds / f64::from(measurer.machine.parallelism));
         self.events.after(seconds.max(INSTANT_SECONDS), SimEvent::Measurer(index, MeasurerEvent::Step));
     }
 
@@ -265,6 +266,9 @@ impl World {
             }
             Verdict::Timed(timing) => timing.time_ms *= machine.reads,
             Verdict::Failed(_) => {}
+        }
+        if let Some(limit) = round.compile_limit_seconds.filter(|&limit| measured.measurement.compile_seconds > limit) {
+            measured.measurement = Measurement::cut_off(limit);
         }
         let class = if is_replay { DeviceClass::any() } else { measurer.machine.class.clone() };
         self.checker.measured(round, &measured, class);

@@ -9,9 +9,12 @@ use tunefleet_common::spec::{
     TaskSpec, Timeouts,
 };
 use tunefleet_common::value::{Config, Parameter, Value};
+use tunefleet_core::Command;
 
 const COLUMNS: u32 = 64;
 const TIMEOUTS: Timeouts = Timeouts { compile_seconds: 60.0, run_seconds: 10.0 };
+/// Beyond the limit of a task whose compilations usually take a second.
+const SLOW_COMPILE_SECONDS: f64 = 15.0;
 
 /// What a configuration does.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,11 +42,18 @@ pub struct SimKernel {
     pub(crate) drift: f64,
     pub(crate) device_seconds: f64,
     pub(crate) compile_seconds: f64,
+    /// Whether a configuration takes [`SLOW_COMPILE_SECONDS`] to compile instead.
+    pub(crate) compiles_slowly: Arc<dyn Fn(u32) -> bool>,
 }
 
 /// A configuration's number.
 pub fn index_of(config: &Config) -> u32 {
     config.0[0] * COLUMNS + config.0[1]
+}
+
+/// The configuration with this number.
+pub fn config_at(index: u32) -> Config {
+    [index / COLUMNS, index % COLUMNS].into_iter().collect()
 }
 
 impl SimKernel {
@@ -76,7 +86,15 @@ impl SimKernel {
             default: None,
             job: Arc::new(Job::Command(job)),
         };
-        Self { spec, behaviour: Arc::new(behaviour), noise: 0.0, drift: 0.0, device_seconds: 0.1, compile_seconds: 0.0 }
+        Self {
+            spec,
+            behaviour: Arc::new(behaviour),
+            noise: 0.0,
+            drift: 0.0,
+            device_seconds: 0.1,
+            compile_seconds: 0.0,
+            compiles_slowly: Arc::new(|_| false),
+        }
     }
 
     /// A task of 4,096 valid configurations with these times.
@@ -116,7 +134,23 @@ impl SimKernel {
     }
 
     pub fn default_at(self, index: u32) -> Self {
-        self.with(|spec| spec.default = Some([index / COLUMNS, index % COLUMNS].into_iter().collect()))
+        self.with(|spec| spec.default = Some(config_at(index)))
+    }
+
+    pub fn first(self, indices: impl IntoIterator<Item = u32>) -> Self {
+        self.with(|spec| spec.first_configs = indices.into_iter().map(config_at).collect())
+    }
+
+    pub fn shape_of(self, family: &str) -> Self {
+        self.with(|spec| spec.shape_of = Some(family.into()))
+    }
+
+    pub fn slow_to_compile(self, compiles_slowly: impl Fn(u32) -> bool + 'static) -> Self {
+        Self { compiles_slowly: Arc::new(compiles_slowly), ..self }
+    }
+
+    pub(crate) fn compile_seconds_of(&self, config: &Config) -> f64 {
+        if (self.compiles_slowly)(index_of(config)) { SLOW_COMPILE_SECONDS } else { self.compile_seconds }
     }
 
     /// As a replay, which has no finals.
@@ -189,6 +223,14 @@ impl CampaignPlan {
     pub fn with(mut self, edit: impl FnOnce(&mut Self)) -> Self {
         edit(&mut self);
         self
+    }
+
+    /// The command that measures these configurations on each of the family's tasks.
+    pub fn measure(&self, family: &str, indices: impl IntoIterator<Item = u32>) -> Command {
+        let value = |name: &str, position: u32| (name.to_owned(), Value::Int(position.into()));
+        let values = |index: u32| [value("A", index / COLUMNS), value("B", index % COLUMNS)].into();
+        let configs = indices.into_iter().map(values).collect();
+        Command::Measure { campaign: self.name.clone(), family: family.into(), configs }
     }
 
     pub fn spec(&self) -> Arc<CampaignSpec> {

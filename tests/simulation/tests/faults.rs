@@ -28,12 +28,15 @@ fn every_seed_keeps_every_rule() {
     }
     let total = |part: fn(&chaos::ChaosSummary) -> u64| summaries.iter().map(part).sum::<u64>();
     eprintln!(
-        "{} seeds passed: {} faults, {} commands, {} trials, {} reissued rounds, {} virtual hours",
+        "{} seeds passed: {} faults, {} commands, {} trials, {} reissued rounds, {} cut-offs, {} dispatch checks, \
+         {} virtual hours",
         summaries.len(),
         total(|summary| summary.faults),
         total(|summary| summary.commands),
         total(|summary| summary.trials),
         total(|summary| summary.reissued_rounds),
+        total(|summary| summary.cut_offs),
+        total(|summary| summary.dispatch_checks),
         total(|summary| summary.seconds as u64) / 3600,
     );
     assert!(failed.is_empty(), "replay one with TUNEFLEET_SEEDS=N:\n{}", failed.join("\n"));

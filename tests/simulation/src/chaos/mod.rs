@@ -5,6 +5,7 @@ mod plans;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use tunefleet_core::fact::Fact;
 use tunefleet_core::{Command, Scheduler};
 
 use crate::journal::state_snapshot;
@@ -25,6 +26,8 @@ pub struct ChaosSummary {
     pub commands: u64,
     pub trials: u64,
     pub reissued_rounds: u64,
+    pub cut_offs: u64,
+    pub dispatch_checks: u64,
     pub seconds: f64,
 }
 
@@ -117,6 +120,13 @@ impl Chaos {
         self.world.audit(&live);
         self.summary.trials = statuses.iter().map(|status| status.trials).sum();
         self.summary.reissued_rounds = statuses.iter().map(|status| status.reissued_rounds).sum();
+        for (_, fact) in self.plans.iter().flat_map(|plan| self.world.journal.facts(&plan.name)) {
+            match fact {
+                Fact::Settled { measurement, .. } => self.summary.cut_offs += u64::from(measurement.was_cut_off),
+                Fact::DispatchChecked { results, .. } => self.summary.dispatch_checks += results.len() as u64,
+                _ => {}
+            }
+        }
         self.summary.seconds = self.world.seconds();
         self.world.checker.verdict()
     }
@@ -165,7 +175,7 @@ impl Chaos {
     fn command(&mut self, index: usize) {
         let plan = &mut self.plans[index];
         let (campaign, task) = (plan.name.clone(), pick(&mut self.rng, &plan.kernels).spec.name);
-        let command = match self.rng.random_range(0..13) {
+        let command = match self.rng.random_range(0..15) {
             0 | 1 => self.world.submission(plan),
             2..=4 => {
                 plans::amend(plan, &mut self.rng);
@@ -177,6 +187,10 @@ impl Chaos {
             9 => Command::Retire { campaign, task },
             10 => Command::Revive { campaign, task },
             11 => Command::Void { host: format!("host-{}", self.rng.random_range(0..self.world.measurers.len())) },
+            12 | 13 => {
+                let count = pick(&mut self.rng, &[1, 3, 10]);
+                plan.measure(pick(&mut self.rng, &plans::FAMILIES), (0..count).map(|_| self.rng.random_range(0..12)))
+            }
             _ => Command::Delete { campaign },
         };
         self.summary.commands += 1;

@@ -13,6 +13,7 @@ const KERNEL_POOL: u64 = 2000;
 const NEIGHBOURS: u64 = 10;
 /// Enough tasks for the core to work from a shortlist.
 const MANY_TASKS: usize = 80;
+pub(super) const FAMILIES: [&str; 2] = ["wide", "tall"];
 
 pub(super) fn campaign(name: &str, rng: &mut ChaCha8Rng) -> CampaignPlan {
     let mut plan = CampaignPlan::new(name, []);
@@ -28,12 +29,13 @@ pub(super) fn campaign(name: &str, rng: &mut ChaCha8Rng) -> CampaignPlan {
 
 pub(super) fn amend(plan: &mut CampaignPlan, rng: &mut ChaCha8Rng) {
     let position = rng.random_range(0..plan.kernels.len());
-    match rng.random_range(0..7) {
+    match rng.random_range(0..8) {
         0 | 1 => plan.budget = budget(plan.kernels.len(), rng),
         2 => plan.stop = stop_rules(rng),
         3 => plan.policy = policy(rng),
         4 => plan.kernels[position] = plan.kernels[position].clone().weight(rng.random_range(0.1..50.0)),
         5 if plan.kernels.len() > 1 => drop(plan.kernels.remove(position)),
+        6 => plan.kernels[position] = with_first_configs(plan.kernels[position].clone(), rng),
         _ => add_kernel(plan, rng),
     }
 }
@@ -68,6 +70,15 @@ fn kernel(number: u64) -> SimKernel {
     if rng.random_bool(0.5) {
         kernel = kernel.default_at(rng.random_range(0..size));
     }
+    if rng.random_bool(0.3) {
+        kernel = with_first_configs(kernel, rng);
+    }
+    if rng.random_bool(0.7) {
+        kernel = kernel.shape_of(pick(rng, &FAMILIES));
+    }
+    if rng.random_bool(0.5) {
+        kernel = kernel.slow_to_compile(|index| index % 7 == 3);
+    }
     match rng.random_range(0..6) {
         0 => kernel.replayed(pick(rng, &[0.0, 1.0])),
         1 => kernel.compiled(),
@@ -75,6 +86,12 @@ fn kernel(number: u64) -> SimKernel {
         3 => kernel.on(pick(rng, &CLASSES)),
         _ => kernel,
     }
+}
+
+fn with_first_configs(kernel: SimKernel, rng: &mut impl Rng) -> SimKernel {
+    let size: usize = kernel.spec.space.parameters.iter().map(|parameter| parameter.values.len()).product();
+    let count = pick(rng, &[0, 2, 12]).min(size);
+    kernel.first(rand::seq::index::sample(rng, size, count).into_iter().map(|index| index as u32))
 }
 
 fn budget(tasks: usize, rng: &mut impl Rng) -> Budget {

@@ -39,6 +39,7 @@ impl Checker {
 
     fn enter(&mut self, ledger: &mut CampaignLedger, fact: &Fact) -> RuleResult {
         self.epoch += 1;
+        ledger.check_requests(fact)?;
         match fact {
             Fact::Defined(spec) => ledger.define(spec, self.epoch),
             Fact::Phase(phase) => {
@@ -68,6 +69,7 @@ impl Checker {
                         is_reused: true,
                         is_failure: !is_timed,
                         is_void: false,
+                        is_cut_off: false,
                     });
                 }
             }
@@ -92,6 +94,14 @@ impl Checker {
             Fact::SpotChecked { measurement, .. } | Fact::CrossChecked { measurement, .. } => {
                 ledger.gpu_seconds += measurement.device_seconds
             }
+            Fact::DispatchChecked { task, results, .. } => {
+                ledger.gpu_seconds += results.iter().map(|(_, result)| result.device_seconds).sum::<f64>();
+                let device = &ledger.task(task)?.device;
+                return results
+                    .iter()
+                    .try_for_each(|(config, result)| self.check_origin(*task, config, result, device));
+            }
+            Fact::Reopened(_) => ledger.phase = Phase::Running,
             Fact::Measurer { task, measurer } => ledger.task(task)?.measurer.clone_from(measurer),
             Fact::Corrected { .. } => ledger.has_corrections = true,
             Fact::Withdrawn { task, trial, .. } => {
@@ -203,11 +213,12 @@ impl CampaignLedger {
             gpu_seconds: 0.0,
             is_overspent: false,
             has_corrections: false,
+            reopened_from: None,
             invalidated_at: 0,
         }
     }
 
-    fn task(&mut self, id: &TaskId) -> Result<&mut TaskEntry, (Rule, String)> {
+    pub(super) fn task(&mut self, id: &TaskId) -> Result<&mut TaskEntry, (Rule, String)> {
         self.tasks.get_mut(id).ok_or_else(|| (Rule::Lifecycle, "the task is unknown".into()))
     }
 
@@ -231,6 +242,7 @@ impl CampaignLedger {
                 since_gain: 0,
                 gain_ms: None,
                 has_valid_result: false,
+                requested: HashSet::new(),
                 invalidated_at: 0,
             });
             entry.is_current = true;
@@ -275,6 +287,7 @@ impl CampaignLedger {
             is_reused: false,
             is_failure: time_ms.is_none(),
             is_void: false,
+            is_cut_off: measurement.was_cut_off,
         });
         entry.trials += 1;
         entry.since_gain += 1;

@@ -2,6 +2,7 @@
 //! ledgers: nothing here calls the core.
 
 mod facts;
+mod requests;
 mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -14,7 +15,7 @@ use tunefleet_common::outcome::Measurement;
 use tunefleet_common::round::{MeasurerName, Purpose};
 use tunefleet_common::spec::{BackendKind, CampaignSpec};
 use tunefleet_common::value::Config;
-use tunefleet_core::fact::{Phase, TaskState};
+use tunefleet_core::fact::{Phase, StopReason, TaskState};
 use tunefleet_core::view::Status;
 
 use traffic::SchedulerKnowledge;
@@ -41,6 +42,12 @@ pub enum Rule {
     OneDeviceClass,
     /// No winner is a void result or a failure.
     WinnerStands,
+    /// A task's first configurations go before its search's, and `auto` patience does not stall it without them.
+    FirstConfigsFirst,
+    /// Only a search's proposals are cut off, and a cut-off is never final: not reused, and no end to a space.
+    CutOffsAreProvisional,
+    /// Requested dispatch checks are made before a campaign finishes, and reopening it for them adds no trial.
+    DispatchChecks,
     ReloadEqualsLive,
     /// What users are shown agrees with the facts.
     TrueStatus,
@@ -97,6 +104,8 @@ struct CampaignLedger {
     is_overspent: bool,
     /// Whether any times are corrected, so that gains are not judged by the times as measured.
     has_corrections: bool,
+    /// Why it had finished, while it runs for dispatch checks alone.
+    reopened_from: Option<StopReason>,
     /// The epoch at which the campaign was last amended or ended. Results of earlier rounds may be dropped.
     invalidated_at: u64,
 }
@@ -119,6 +128,8 @@ struct TaskEntry {
     /// The time at the last real gain, unless finals have replaced it.
     gain_ms: Option<f64>,
     has_valid_result: bool,
+    /// The configurations whose dispatch checks were requested, and are not in.
+    requested: HashSet<Config>,
     invalidated_at: u64,
 }
 
@@ -128,6 +139,7 @@ struct ResultEntry {
     is_reused: bool,
     is_failure: bool,
     is_void: bool,
+    is_cut_off: bool,
 }
 
 struct RoundEntry {

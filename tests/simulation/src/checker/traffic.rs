@@ -9,6 +9,7 @@ use tunefleet_common::spec::BackendKind;
 use tunefleet_common::value::Config;
 use tunefleet_common::wire::{FromMeasurer, News, Report};
 
+use super::requests::check_compile_limit;
 use super::{Checker, Rule, RuleResult, require};
 
 /// After this much silence from a measurer, a scheduler must no longer queue rounds for it. It exceeds the core's
@@ -78,6 +79,7 @@ impl Checker {
                 && stored.configs.iter().eq(round.candidates.iter().map(|candidate| &candidate.config))
         });
         self.note(require(is_stored, Rule::CommitBeforePublish, || format!("round {} is not stored", round.id)));
+        self.note(check_compile_limit(round));
     }
 
     pub(crate) fn acknowledged(&mut self, delivery: u64, token: u64, message: &FromMeasurer) {

@@ -2,9 +2,12 @@
 
 mod allocation;
 mod budgets;
+mod cut_offs;
+mod dispatch_checks;
 mod drift;
 mod faults;
 mod finals;
+mod first_configs;
 mod measurers;
 mod old_paths;
 mod reuse;
@@ -14,7 +17,7 @@ mod stalling;
 use tunefleet_common::round::Purpose;
 use tunefleet_core::fact::{Fact, TaskState};
 use tunefleet_core::view::{Status, TaskStatus};
-use tunefleet_simulation::{SimKernel, World};
+use tunefleet_simulation::{SimKernel, World, index_of};
 
 fn task<'a>(status: &'a Status, name: &str) -> &'a TaskStatus {
     status.tasks.iter().find(|task| task.name == name).expect("the campaign has this task")
@@ -39,6 +42,12 @@ fn rounds(world: &World, campaign: &str) -> Vec<(f64, usize, usize)> {
         _ => None,
     };
     world.facts(campaign).into_iter().filter_map(round).collect()
+}
+
+/// The numbers of the configurations that were settled, in order.
+fn settled(world: &World, campaign: &str) -> Vec<u32> {
+    let number = |(_, fact)| if let Fact::Settled { config, .. } = fact { Some(index_of(&config)) } else { None };
+    world.facts(campaign).into_iter().filter_map(number).collect()
 }
 
 fn task_states(world: &World, campaign: &str) -> Vec<TaskState> {
