@@ -10,6 +10,8 @@ use tunefleet_common::round::RoundEnd;
 pub(crate) enum Halt {
     /// The configuration's fault, unless the device turns out to be unwell.
     Failed(Failure),
+    /// Its compilation was stopped after these seconds, short of the task's timeout. That is nobody's fault.
+    CutOff(f64),
     Stopped,
     /// This machine lacks something that this task needs.
     Unfit(String),
@@ -37,7 +39,7 @@ impl Halt {
 
     pub(crate) fn into_round_end(self) -> RoundEnd {
         match self {
-            Self::Stopped => RoundEnd::HandedBack,
+            Self::Stopped | Self::CutOff(_) => RoundEnd::HandedBack,
             Self::Sick(error) => RoundEnd::Sick { error },
             Self::Unfit(error) | Self::Failed(Failure { error, .. }) => RoundEnd::Unfit { error },
         }
@@ -48,6 +50,7 @@ impl Display for Halt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Failed(failure) => write!(f, "{}: {}", failure.outcome, failure.error),
+            Self::CutOff(seconds) => write!(f, "cut off after {seconds} s"),
             Self::Stopped => f.write_str("stopped"),
             Self::Unfit(error) | Self::Sick(error) => f.write_str(error),
         }

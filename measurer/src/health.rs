@@ -97,7 +97,7 @@ impl HealthChecks {
         let mut answer = None;
         for known_good in self.known_good.values().iter().filter(|known_good| Some(known_good.task) != except) {
             let KnownGood { job, sizes, baseline, values, .. } = &**known_good;
-            let subject = Subject { job, sizes, baseline: baseline.as_ref(), values };
+            let subject = Subject { baseline: baseline.as_ref(), ..Subject::new(job, sizes, values) };
             match self.passes(|| self.backend.compile(subject, Build::Cached, stop), stop) {
                 Ok(()) => return Some(Ok(())),
                 Err(halt) => answer = Some(Err(sick("a configuration that ran well", halt))),

@@ -183,7 +183,7 @@ impl Machine {
         values: &Values,
         arch: Option<&str>,
     ) -> Result<(), CompileFailure> {
-        let subject = Subject { job, sizes, baseline: None, values };
+        let subject = Subject::new(job, sizes, values);
         let compiled = match (job, &self.cuda) {
             (Job::Command(_) | Job::Replay(_), _) => Ok(()),
             (Job::Cuda(_), Some(cuda)) => cuda.compile(subject, arch),

@@ -36,7 +36,11 @@ impl<'a> Pipeline<'a> {
             while !compiling.requested() {
                 let position = next.fetch_add(1, Ordering::Relaxed);
                 let Some(candidate) = round.candidates.get(position) else { break };
-                let compiled = backend.compile(Subject::of(round, &candidate.values), Build::Cached, &compiling);
+                let subject = Subject {
+                    compile_limit_seconds: round.compile_limit_seconds,
+                    ..Subject::of(round, &candidate.values)
+                };
+                let compiled = backend.compile(subject, Build::Cached, &compiling);
                 let _ = finished.send((position, compiled));
             }
         };

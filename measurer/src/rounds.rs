@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tunefleet_common::outcome::{Outcome, Timing, WIDEST_TIE, clock_handicap};
+use tunefleet_common::outcome::{Measurement, Outcome, Timing, WIDEST_TIE, clock_handicap};
 use tunefleet_common::round::{Candidate, Measured, Purpose, Round, RoundEnd};
 use tunefleet_common::value::Values;
 
@@ -87,6 +87,12 @@ impl<'a> RoundRun<'a> {
                 return Ok(());
             }
             for (candidate, compiled) in batch {
+                if let Err(Halt::CutOff(seconds)) = compiled.program {
+                    // It says nothing about the machine, so it waits for no health check.
+                    self.reported += 1;
+                    (self.report)(Measured::new(candidate.config.clone(), Measurement::cut_off(seconds)));
+                    continue;
+                }
                 self.device.take_if(|(_, since)| since.elapsed() > DEVICE_TURN);
                 let mut attempt = self.start(candidate, compiled)?;
                 while attempt.is_ok() && !repeats.settles_trial(&attempt.samples_ms, self.time_to_beat(&attempt)) {
@@ -195,7 +201,10 @@ impl<'a> RoundRun<'a> {
         if self.held.is_empty() {
             return Ok(());
         }
-        let is_compile_error = |held: &Measured| held.measurement.verdict.outcome() == Outcome::CompileError;
+        // An error that took no compiling comes from the cache, which holds only those that can be believed.
+        let is_compile_error = |Measured { measurement, .. }: &Measured| {
+            measurement.verdict.outcome() == Outcome::CompileError && measurement.compile_seconds > 0.0
+        };
         let must_test_compiler = !self.compiler_works && self.held.iter().any(is_compile_error);
         let build = if must_test_compiler { Build::Fresh } else { Build::Cached };
         self.health.check_machine(self.round, self.round.known_good.as_ref().or(self.last_good), build, self.stop)?;

@@ -13,11 +13,18 @@ pub(crate) struct Subject<'a> {
     pub(crate) sizes: &'a Values,
     pub(crate) baseline: Option<&'a Values>,
     pub(crate) values: &'a Values,
+    /// The seconds after which its own compilation is cut off. Its reference gets the whole timeout.
+    pub(crate) compile_limit_seconds: Option<f64>,
 }
 
 impl<'a> Subject<'a> {
+    /// With no baseline, and the whole timeout.
+    pub(crate) fn new(job: &'a Job, sizes: &'a Values, values: &'a Values) -> Self {
+        Self { job, sizes, baseline: None, values, compile_limit_seconds: None }
+    }
+
     pub(crate) fn of(round: &'a Round, values: &'a Values) -> Self {
-        Self { job: &round.job, sizes: &round.sizes, baseline: round.baseline.as_ref(), values }
+        Self { baseline: round.baseline.as_ref(), ..Self::new(&round.job, &round.sizes, values) }
     }
 
     /// The sizes and the parameters, which a kernel or a command sees alike.

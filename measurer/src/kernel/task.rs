@@ -2,19 +2,23 @@
 //!
 //! A backend supplies two types: `A`, the artifact that its compiler makes, and `S`, its own state for a task.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tempfile::TempDir;
-use tunefleet_common::spec::{Access, Argument, Content, ElementType, Fill, Job, Kernel, Timeouts};
+use tunefleet_common::outcome::Outcome;
+use tunefleet_common::spec::{Access, Argument, Content, ElementType, FileSet, Fill, Job, Kernel, Reference, Timeouts};
 use tunefleet_common::value::Values;
 
 use super::audit::ReferenceNotes;
+use super::mentions::{IsLibrarys, Mentions};
 use super::{Role, Unit};
 use crate::cache::Cache;
 use crate::files::{self, Scratch};
 use crate::halt::Halt;
 use crate::lock;
+use crate::stop::duration;
 use crate::subject::{Build, Subject};
 
 const CACHED_TASKS: usize = 64;
@@ -35,6 +39,33 @@ pub(crate) struct Binary<A> {
     pub(crate) artifact: A,
 }
 
+/// A folder with a kernel's files, which the shapes of a family share.
+pub(crate) struct Sources {
+    folder: TempDir,
+    in_kernel: Mentions,
+    in_reference: Mentions,
+}
+
+impl Sources {
+    fn new(kernel: &Kernel, folder: TempDir, is_librarys: IsLibrarys) -> Arc<Self> {
+        let read = |source: &str| Mentions::of(kernel, source, folder.path(), is_librarys);
+        let in_reference = kernel.reference.as_ref().map(|reference| read(&reference.source)).unwrap_or_default();
+        Arc::new(Self { in_kernel: read(&kernel.source), in_reference, folder })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// False once a cleaner of temporary files has been at them.
+    fn are_intact(&self, kernel: &Kernel) -> bool {
+        kernel.files.keys().all(|path| self.path().join(path).exists())
+    }
+}
+
+/// All that [`Sources`] depend on: the files, the kernel's source, its reference and its flags.
+type SourcesKey = (FileSet, String, Option<Reference>, Vec<String>);
+
 /// The recently used tasks of one backend.
 pub(crate) struct KernelTasks<A, S> {
     scratch: Arc<Scratch>,
@@ -42,32 +73,46 @@ pub(crate) struct KernelTasks<A, S> {
     cache: Mutex<TaskCache<A, S>>,
     /// Makes a task's state, and gives the bytes of memory that it may come to hold.
     new_state: NewState<S>,
+    sources: Cache<SourcesKey, Arc<Sources>>,
+    is_librarys: IsLibrarys,
 }
 
 type TaskCache<A, S> = Cache<(Job, Values), Arc<KernelTask<A, S>>>;
 type NewState<S> = fn(&Kernel, &Arc<Scratch>) -> Result<(S, u64), Halt>;
 
 impl<A, S> KernelTasks<A, S> {
-    pub(crate) fn new(scratch: Arc<Scratch>, max_bytes: u64, new_state: NewState<S>) -> Self {
-        Self { scratch, cache: Mutex::new(Cache::new(CACHED_TASKS, max_bytes)), new_state }
+    pub(crate) fn new(scratch: Arc<Scratch>, max_bytes: u64, new_state: NewState<S>, is_librarys: IsLibrarys) -> Self {
+        let (cache, sources) = (Mutex::new(Cache::new(CACHED_TASKS, max_bytes)), Cache::new(CACHED_TASKS, 0));
+        Self { scratch, cache, new_state, sources, is_librarys }
     }
 
     pub(crate) fn get(&self, subject: Subject<'_>) -> Result<Arc<KernelTask<A, S>>, Halt> {
         let key = (subject.job.clone(), subject.sizes.clone());
         let cache = lock(&self.cache);
-        if let Some(task) = cache.get(&key).filter(|task| task.is_intact()) {
+        if let Some(task) = cache.get(&key).filter(|task| task.sources.are_intact(&task.kernel)) {
             return Ok(task);
         }
-        let (task, bytes) = self.set_up(subject, |kernel| self.scratch.sources_of(kernel))?;
+        let (task, bytes) = self.set_up(subject, |kernel| self.sources_of(kernel))?;
         cache.insert(key, Arc::clone(&task), bytes);
         Ok(task)
+    }
+
+    fn sources_of(&self, kernel: &Kernel) -> Result<Arc<Sources>, Halt> {
+        let key = (kernel.files.clone(), kernel.source.clone(), kernel.reference.clone(), kernel.flags.clone());
+        if let Some(sources) = self.sources.get(&key).filter(|sources| sources.are_intact(kernel)) {
+            return Ok(sources);
+        }
+        let sources = Sources::new(kernel, self.scratch.sources_of(kernel)?, self.is_librarys);
+        self.sources.insert(key, Arc::clone(&sources), 0);
+        Ok(sources)
     }
 
     /// A task that is not kept, and whose only file is its source, with this `text`.
     pub(crate) fn with_source(&self, subject: Subject<'_>, text: &str) -> Result<Arc<KernelTask<A, S>>, Halt> {
         let sources = |kernel: &Kernel| {
             let folder = self.scratch.folder()?;
-            files::write(&folder.path().join(&kernel.source), text.as_bytes()).map(|()| folder)
+            files::write(&folder.path().join(&kernel.source), text.as_bytes())
+                .map(|()| Sources::new(kernel, folder, self.is_librarys))
         };
         Ok(self.set_up(subject, sources)?.0)
     }
@@ -75,7 +120,7 @@ impl<A, S> KernelTasks<A, S> {
     fn set_up(
         &self,
         subject: Subject<'_>,
-        sources: impl FnOnce(&Kernel) -> Result<TempDir, Halt>,
+        sources: impl FnOnce(&Kernel) -> Result<Arc<Sources>, Halt>,
     ) -> Result<(Arc<KernelTask<A, S>>, u64), Halt> {
         let kernel = subject.job.kernel().ok_or_else(|| subject.wrong_backend())?;
         let (state, bytes) = (self.new_state)(kernel, &self.scratch)?;
@@ -99,7 +144,7 @@ pub(crate) struct KernelTask<A, S> {
     pub(crate) job: Job,
     pub(crate) kernel: Kernel,
     sizes: Values,
-    pub(crate) sources: TempDir,
+    pub(crate) sources: Arc<Sources>,
     pub(crate) state: S,
     pub(crate) notes: ReferenceNotes,
     binaries: Cache<Values, Arc<Binary<A>>>,
@@ -109,11 +154,6 @@ pub(crate) struct KernelTask<A, S> {
 }
 
 impl<A, S> KernelTask<A, S> {
-    /// False once a cleaner of temporary files has been at it.
-    fn is_intact(&self) -> bool {
-        self.kernel.files.keys().all(|path| self.sources.path().join(path).exists())
-    }
-
     fn reference_name(&self) -> &'static str {
         if self.kernel.reference.is_some() { "the reference" } else { "the baseline configuration" }
     }
@@ -137,7 +177,7 @@ impl<A, S> KernelTask<A, S> {
 /// A backend's compiler.
 type Compile<'a, A> = &'a mut dyn FnMut(&Unit<'_>) -> Result<A, Halt>;
 
-impl<A: AsRef<std::path::Path>, S> KernelTask<A, S> {
+impl<A: AsRef<Path>, S> KernelTask<A, S> {
     /// Compiles a configuration, and whatever it will be checked against.
     pub(crate) fn configure(
         self: Arc<Self>,
@@ -145,19 +185,29 @@ impl<A: AsRef<std::path::Path>, S> KernelTask<A, S> {
         build: Build,
         compile: Compile<'_, A>,
     ) -> Result<Configuration<A, S>, Halt> {
-        let binary = self.binary(subject.values, build, compile)?;
+        let limit = subject.compile_limit_seconds.filter(|&limit| limit < self.kernel.timeouts.compile_seconds);
+        let binary = self.binary(subject.values, build, limit, compile).map_err(|halt| match (halt, limit) {
+            (Halt::Failed(failure), Some(limit)) if failure.outcome == Outcome::Timeout => Halt::CutOff(limit),
+            (other, _) => other,
+        })?;
         let has_reference = self.kernel.reference.is_some() || self.job.needs_baseline();
         let reference = has_reference.then(|| self.reference(subject, compile)).transpose();
         let reference = reference.map_err(|halt| halt.within(self.reference_name()))?;
         Ok(Configuration { task: self, binary, reference })
     }
 
-    fn binary(&self, values: &Values, build: Build, compile: Compile<'_, A>) -> Result<Arc<Binary<A>>, Halt> {
+    fn binary(
+        &self,
+        values: &Values,
+        build: Build,
+        limit_seconds: Option<f64>,
+        compile: Compile<'_, A>,
+    ) -> Result<Arc<Binary<A>>, Halt> {
         let is_usable = |binary: &Arc<Binary<A>>| build == Build::Cached && binary.artifact.as_ref().exists();
         if let Some(binary) = self.binaries.get(values).filter(is_usable) {
             return Ok(binary);
         }
-        let binary = self.compile(Role::Kernel, values, compile)?;
+        let binary = self.compile(Role::Kernel, values, build, limit_seconds, compile)?;
         let bytes = binary.artifact.as_ref().metadata().map_or(0, |metadata| metadata.len());
         self.binaries.insert(values.clone(), Arc::clone(&binary), bytes);
         Ok(binary)
@@ -173,28 +223,38 @@ impl<A: AsRef<std::path::Path>, S> KernelTask<A, S> {
             return Ok(Arc::clone(binary));
         }
         let binary = match &self.kernel.reference {
-            Some(reference) => match self.compile(Role::Reference, &values, compile) {
+            Some(reference) => match self.compile(Role::Reference, &values, Build::Cached, None, compile) {
                 // A reference in the kernel's own source fails if the default does not compile. This candidate has
                 // compiled, so its values are used instead.
                 Err(Halt::Failed(_)) if reference.source == self.kernel.source && *subject.values != values => {
-                    self.compile(Role::Reference, subject.values, compile)?
+                    self.compile(Role::Reference, subject.values, Build::Cached, None, compile)?
                 }
                 compiled => compiled?,
             },
-            None => self.binary(&values, Build::Cached, compile)?,
+            None => self.binary(&values, Build::Cached, None, compile)?,
         };
         *slot = Some((values, Arc::clone(&binary)));
         Ok(binary)
     }
 
-    fn compile(&self, role: Role, values: &Values, compile: Compile<'_, A>) -> Result<Arc<Binary<A>>, Halt> {
+    fn compile(
+        &self,
+        role: Role,
+        values: &Values,
+        build: Build,
+        limit_seconds: Option<f64>,
+        compile: Compile<'_, A>,
+    ) -> Result<Arc<Binary<A>>, Halt> {
         let kernel = &self.kernel;
-        let (source, function) = match kernel.reference.as_ref().filter(|_| role == Role::Reference) {
-            Some(reference) => (&reference.source, &reference.function),
-            None => (&kernel.source, &kernel.function),
+        let (source, function, mentions) = match kernel.reference.as_ref().filter(|_| role == Role::Reference) {
+            Some(reference) => (&reference.source, &reference.function, &self.sources.in_reference),
+            None => (&kernel.source, &kernel.function, &self.sources.in_kernel),
         };
         let definitions = self.sizes.clone().into_iter().chain(values.clone()).collect();
-        let unit = Unit { kernel, role, sources: self.sources.path(), source, function, definitions };
+        let (sources, limit) =
+            (self.sources.path(), duration(limit_seconds.unwrap_or(kernel.timeouts.compile_seconds)));
+        let unit =
+            Unit { kernel, role, sources, source, function, definitions, parameters: values, mentions, build, limit };
         let artifact = compile(&unit).map_err(|halt| unit.advise_on_macros(halt))?;
         Ok(Arc::new(Binary { id: next_id(), artifact }))
     }

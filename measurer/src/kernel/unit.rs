@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::time::Duration;
 
 use tunefleet_common::outcome::{MAX_ERROR_BYTES, Outcome};
 use tunefleet_common::spec::Kernel;
 use tunefleet_common::value::{Value, Values};
 
+use super::mentions::Mentions;
 use crate::halt::Halt;
+use crate::subject::Build;
 
 /// Words of a diagnostic that a macro in the place of a name gives.
 const SYNTAX_ERRORS: [&str; 3] = ["expected", "invalid combination", "is not a type name"];
@@ -32,6 +35,11 @@ pub(crate) struct Unit<'a> {
     pub(crate) function: &'a str,
     /// The sizes and the parameters.
     pub(crate) definitions: Values,
+    pub(super) parameters: &'a Values,
+    pub(super) mentions: &'a Mentions,
+    pub(super) build: Build,
+    /// How long the compiler may run.
+    pub(crate) limit: Duration,
 }
 
 /// Parameters and sizes as macros.
@@ -42,8 +50,17 @@ pub(crate) fn defines<'a>(macros: impl IntoIterator<Item = (&'a String, &'a Valu
 impl Unit<'_> {
     /// The definitions that the source sees.
     pub(crate) fn macros(&self) -> Values {
-        let mut macros = self.definitions.clone();
-        macros.retain(|name, _| !self.kernel.no_macros.contains(name));
+        self.macros_with(Values::new())
+    }
+
+    /// The same, after a backend's own `macros`. Those and the sizes differ from shape to shape, so each is left out where
+    /// it cannot matter.
+    pub(crate) fn macros_with(&self, mut macros: Values) -> Values {
+        macros.extend(self.definitions.clone());
+        let more: String =
+            macros.values().map(|value| value.c_token() + " ").chain([self.function.to_owned()]).collect();
+        let may_matter = |name: &String| self.parameters.contains_key(name) || self.mentions.may_use(name, &more);
+        macros.retain(|name, _| !self.kernel.no_macros.contains(name) && may_matter(name));
         macros
     }
 

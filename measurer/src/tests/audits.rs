@@ -180,3 +180,13 @@ fn checks_that_prove_little_get_a_warning() {
     assert!(warnings("while (n--) y[n] = x[n] / 1000;", Some(0.01)).starts_with("all zeros would pass as `y`"));
     assert!(warnings("while (n--) y[n] = n;", None).starts_with("`y` does not depend on the inputs"));
 }
+
+#[test]
+fn a_dispatch_check_audits_even_a_slow_configuration() {
+    let harness = Harness::new();
+    let body = "for (volatile int spin = 100000 * V; spin; spin--) {} while (n--) y[n] = V ? fabsf(x[n]) : x[n];";
+    let job = Job::C(kernel(&harness, body));
+    let run = |purpose| harness.run(&Round { purpose, ..round(job.clone(), [0, 1]) });
+    run(Purpose::Finals).expect(&[OK, OK]);
+    run(Purpose::DispatchCheck).expect(&[OK, (WrongResult, "fill = [-1, 1]")]);
+}

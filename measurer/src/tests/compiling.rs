@@ -92,3 +92,14 @@ fn a_missing_compiler_is_no_configurations_fault() {
     assert!(matches!(&harness.machine.unavailable()[..], [(BackendKind::C, why)] if why.contains("set CC")));
     harness.run(&round(Job::C(harness.kernel("k.c", "")), [0])).expect_unfit("set CC");
 }
+
+#[test]
+fn a_compilation_past_the_rounds_limit_is_cut_off_without_a_health_check() {
+    let harness = Harness::new();
+    rustix::fs::mkfifoat(rustix::fs::CWD, harness.path("endless.h"), rustix::fs::Mode::RWXU).unwrap();
+    // The known-good configuration does not compile, so a health check would end the round as unfit.
+    let kernel = harness.kernel("k.c", "#if V == 0\n#error\n#endif\n#include \"@/endless.h\"");
+    let limited = Round { compile_limit_seconds: Some(0.2), known_good: Some(v(0)), ..round(Job::C(kernel), [1]) };
+    let ran = harness.run(&limited);
+    assert_eq!(ran.expect(&[(Outcome::Timeout, "cut off")]).measurements, [Measurement::cut_off(0.2)]);
+}

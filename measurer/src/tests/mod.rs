@@ -10,6 +10,7 @@ mod health;
 mod persistent;
 mod processes;
 mod replays;
+mod shapes;
 mod timing;
 mod worker;
 

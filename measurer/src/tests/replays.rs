@@ -43,3 +43,12 @@ fn pace_waits_and_can_be_stopped() {
     });
     assert_eq!((ran.end, ran.measurements), (RoundEnd::HandedBack, vec![]));
 }
+
+#[test]
+fn only_a_paced_replay_is_cut_off() {
+    let harness = Harness::new();
+    let limited = |pace| Round { compile_limit_seconds: Some(0.2), ..round(replay(&harness, pace), 0..2) };
+    harness.run(&limited(0.0)).expect(&[OK, OK]);
+    let ran = harness.run(&limited(0.01));
+    assert_eq!(ran.expect(&[(Outcome::Timeout, "cut off"), OK]).measurements[0], Measurement::cut_off(0.2));
+}

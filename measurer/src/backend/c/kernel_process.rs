@@ -11,7 +11,7 @@ use std::time::Duration;
 use rustix::fs::MemfdFlags;
 use tunefleet_common::outcome::Outcome;
 
-use super::toolchain::Executable;
+use super::toolchain::SharedExecutable;
 use crate::halt::Halt;
 use crate::kernel::{Layout, Memory, Region};
 use crate::process::{self, Child, ChildEvent};
@@ -74,7 +74,7 @@ pub(super) struct KernelProcess {
 impl KernelProcess {
     /// Starts the executable in `folder`, and calls its kernel once.
     pub(super) fn call_once(
-        executable: &Executable,
+        executable: &SharedExecutable,
         layout: &Layout,
         memory: &SharedMemory,
         folder: &Path,

@@ -12,7 +12,7 @@ use tunefleet_common::value::Values;
 
 use self::program::CTaskMemory;
 pub(crate) use self::toolchain::CompilerNames;
-use self::toolchain::{Executable, Toolchain};
+use self::toolchain::{SharedExecutable, Toolchain};
 use super::{Backend, Build, Compiled, Program, Subject};
 use crate::device::{Cpu, Device};
 use crate::files::Scratch;
@@ -25,18 +25,22 @@ const CACHED_ARGUMENT_BYTES: u64 = 1 << 30;
 /// Cores idle while the last compilers of a batch finish, so each job gets a few kernels for each turn of timing.
 const BATCH_PER_JOB: usize = 4;
 
-type CTask = Arc<KernelTask<Executable, CTaskMemory>>;
+type CTask = Arc<KernelTask<SharedExecutable, CTaskMemory>>;
 
 pub(crate) struct CBackend {
     toolchain: Toolchain,
     cpu: Arc<Cpu>,
-    tasks: KernelTasks<Executable, CTaskMemory>,
+    tasks: KernelTasks<SharedExecutable, CTaskMemory>,
 }
 
 impl CBackend {
     pub(crate) fn open(compilers: &CompilerNames, scratch: Arc<Scratch>, cpu: Arc<Cpu>) -> Result<Self, String> {
         let toolchain = Toolchain::find(compilers, Arc::clone(&scratch), Arc::clone(&cpu))?;
-        Ok(Self { toolchain, cpu, tasks: KernelTasks::new(scratch, CACHED_ARGUMENT_BYTES, CTaskMemory::new) })
+        Ok(Self {
+            toolchain,
+            cpu,
+            tasks: KernelTasks::new(scratch, CACHED_ARGUMENT_BYTES, CTaskMemory::new, |_| false),
+        })
     }
 
     fn compile_in(&self, task: Result<CTask, Halt>, subject: Subject<'_>, build: Build, stop: &Stop) -> Compiled {
@@ -75,7 +79,7 @@ impl Backend for CBackend {
 
     fn self_test(&self, stop: &Stop) -> Option<Compiled> {
         let (job, none) = (Job::C(self_test_kernel("self-test.c")), Values::new());
-        let subject = Subject { job: &job, sizes: &none, baseline: None, values: &none };
+        let subject = Subject::new(&job, &none, &none);
         let task = self.tasks.with_source(subject, "void self_test(float *out) { *out = 1; }\n");
         Some(self.compile_in(task, subject, Build::Fresh, stop))
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tunefleet_common::spec::Kernel;
 
 use super::kernel_process::{KernelProcess, SharedMemory};
-use super::toolchain::Executable;
+use super::toolchain::SharedExecutable;
 use crate::backend::{Depth, Program, Sampler};
 use crate::files::Scratch;
 use crate::halt::Halt;
@@ -15,7 +15,7 @@ use crate::kernel::{Binary, CheckSpec, Configuration, Layout, Memory, Probe, Pro
 use crate::lock;
 use crate::stop::{Stop, duration};
 
-type CConfiguration = Configuration<Executable, CTaskMemory>;
+type CConfiguration = Configuration<SharedExecutable, CTaskMemory>;
 
 /// What a task keeps in memory, from its first run on.
 pub(super) struct CTaskMemory {
@@ -51,7 +51,7 @@ impl CConfiguration {
     /// Starts a binary on the arguments that `memory` holds now, and calls it once.
     fn call_once(
         &self,
-        binary: &Binary<Executable>,
+        binary: &Binary<SharedExecutable>,
         layout: &Layout,
         memory: &SharedMemory,
         limit: Duration,

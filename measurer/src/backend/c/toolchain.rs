@@ -12,8 +12,8 @@ use crate::device::Cpu;
 use crate::files::{self, Scratch};
 use crate::halt::Halt;
 use crate::kernel::compiler::run;
-use crate::kernel::{Unit, call};
-use crate::stop::{Stop, duration};
+use crate::kernel::{Builds, Unit, call};
+use crate::stop::Stop;
 use crate::{lock, process};
 
 const OWN_WORK_LIMIT: Duration = Duration::from_secs(120);
@@ -71,7 +71,7 @@ impl Compiler {
 }
 
 /// A compiled kernel with the runner around it.
-pub(super) struct Executable {
+struct Executable {
     folder: TempDir,
     path: PathBuf,
 }
@@ -82,6 +82,15 @@ impl AsRef<Path> for Executable {
     }
 }
 
+/// An executable that other tasks may use too.
+pub(super) struct SharedExecutable(Arc<Executable>);
+
+impl AsRef<Path> for SharedExecutable {
+    fn as_ref(&self) -> &Path {
+        &self.0.path
+    }
+}
+
 pub(super) struct Toolchain {
     c: Compiler,
     cpp: Result<Compiler, String>,
@@ -89,12 +98,13 @@ pub(super) struct Toolchain {
     cpu: Arc<Cpu>,
     /// The folder that holds `runner.o`, once it has been needed.
     runner: Mutex<Option<TempDir>>,
+    builds: Builds<Executable>,
 }
 
 impl Toolchain {
     pub(super) fn find(names: &CompilerNames, scratch: Arc<Scratch>, cpu: Arc<Cpu>) -> Result<Self, String> {
         let (c, cpp) = (Compiler::find(&names.c, "CC")?, Compiler::find(&names.cpp, "CXX"));
-        Ok(Self { c, cpp, scratch, cpu, runner: Mutex::default() })
+        Ok(Self { c, cpp, scratch, cpu, runner: Mutex::default(), builds: Builds::new() })
     }
 
     pub(super) fn versions(&self) -> String {
@@ -102,19 +112,23 @@ impl Toolchain {
     }
 
     /// Adds the time in the compiler to `seconds`.
-    pub(super) fn compile(&self, unit: &Unit<'_>, seconds: &mut f64, stop: &Stop) -> Result<Executable, Halt> {
-        let _permit = self.cpu.compile_permit(stop)?;
-        let runner = self.runner(stop)?;
-        let start = Instant::now();
-        let built = self.build(unit, &runner, stop);
-        *seconds += start.elapsed().as_secs_f64();
-        if let Err(Halt::Failed(_)) = &built {
-            self.scratch.check_room()?;
-        }
-        built
+    pub(super) fn compile(&self, unit: &Unit<'_>, seconds: &mut f64, stop: &Stop) -> Result<SharedExecutable, Halt> {
+        let text = wrapper::translation_unit(unit);
+        let compile = || {
+            let _permit = self.cpu.compile_permit(stop)?;
+            let runner = self.runner(stop)?;
+            let start = Instant::now();
+            let built = self.build(unit, &text, &runner, stop);
+            *seconds += start.elapsed().as_secs_f64();
+            if let Err(Halt::Failed(_)) = &built {
+                self.scratch.check_room()?;
+            }
+            built
+        };
+        self.builds.get(unit, &text, stop, compile).map(SharedExecutable)
     }
 
-    fn build(&self, unit: &Unit<'_>, runner: &Path, stop: &Stop) -> Result<Executable, Halt> {
+    fn build(&self, unit: &Unit<'_>, text: &str, runner: &Path, stop: &Stop) -> Result<Executable, Halt> {
         let (compiler, file_name) = match Language::of(unit.source) {
             Language::C => (&self.c, "tunefleet-call.c"),
             Language::Cpp => (self.cpp.as_ref().map_err(|why| Halt::Unfit(why.clone()))?, "tunefleet-call.cpp"),
@@ -122,7 +136,7 @@ impl Toolchain {
         let folder = self.scratch.folder()?;
         let executable = Executable { path: folder.path().join("kernel"), folder };
         let folder = executable.folder.path();
-        files::write(&folder.join(file_name), wrapper::translation_unit(unit).as_bytes())?;
+        files::write(&folder.join(file_name), text.as_bytes())?;
 
         let mut command = compiler.command(unit.sources);
         // A compiler that is killed leaves its temporary files where they are deleted with the rest.
@@ -134,7 +148,7 @@ impl Toolchain {
         command.arg(folder.join(file_name)).arg(runner).args(&unit.kernel.flags);
         command.args(["-lm", "-o"]).arg(&executable.path);
 
-        match run(command, duration(unit.kernel.timeouts.compile_seconds), stop) {
+        match run(command, unit.limit, stop) {
             Ok(child) => match wrapper::mismatched_pointer(&child.stderr.head()) {
                 Some(detail) => Err(call::mismatch(unit, &detail)),
                 None => Ok(executable),

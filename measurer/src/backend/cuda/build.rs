@@ -13,14 +13,14 @@ use super::child_process::OWN_WORK_LIMIT;
 use super::fit::{self, Resources};
 use super::flags::Flags;
 use super::protocol::{EntryPoint, KernelEntry, LaunchLimits, Translation};
-use super::{Nvcc, Nvrtc, launcher, source};
+use super::{Nvcc, Nvrtc, headers, launcher, source};
 use crate::backend::{Build, Subject};
 use crate::device::Cpu;
 use crate::files::{self, Scratch};
 use crate::halt::Halt;
-use crate::kernel::{Configuration, KernelTask, KernelTasks, Role, Unit};
+use crate::kernel::{Builds, Configuration, KernelTask, KernelTasks, Role, Unit};
 use crate::lock;
-use crate::stop::{Stop, duration};
+use crate::stop::Stop;
 
 pub(super) type CudaTask = Arc<KernelTask<Artifact, InputFiles>>;
 pub(super) type CudaConfiguration = Configuration<Artifact, InputFiles>;
@@ -43,9 +43,22 @@ impl AsRef<Path> for BuiltFile {
     }
 }
 
+/// A cubin or a launcher's library, as tasks share it.
+struct SharedBuild {
+    file: Arc<BuiltFile>,
+    /// Empty for a launcher.
+    translation: Translation,
+}
+
+impl AsRef<Path> for SharedBuild {
+    fn as_ref(&self) -> &Path {
+        &self.file.path
+    }
+}
+
 /// A kernel that is compiled and fits the GPU, or a launcher.
 pub(super) struct Artifact {
-    file: BuiltFile,
+    file: Arc<BuiltFile>,
     pub(super) entry: EntryPoint,
     /// The scalars that this configuration sets, each with its position.
     pub(super) scalars: Vec<(usize, Value)>,
@@ -53,7 +66,7 @@ pub(super) struct Artifact {
 
 impl AsRef<Path> for Artifact {
     fn as_ref(&self) -> &Path {
-        self.file.as_ref()
+        &self.file.path
     }
 }
 
@@ -114,6 +127,7 @@ pub(super) struct Builder {
     scratch: Arc<Scratch>,
     pub(super) cpu: Arc<Cpu>,
     pub(super) tasks: KernelTasks<Artifact, InputFiles>,
+    builds: Builds<SharedBuild>,
     /// The cubin of `support.cu`, and the folder that it was compiled in.
     support: Mutex<Option<(Arc<BuiltFile>, TempDir)>>,
 }
@@ -125,8 +139,9 @@ impl Builder {
         scratch: Arc<Scratch>,
         cpu: Arc<Cpu>,
     ) -> Self {
-        let tasks = KernelTasks::new(Arc::clone(&scratch), 0, InputFiles::new);
-        Self { nvrtc, nvcc, architecture, scratch, cpu, tasks, support: Mutex::default() }
+        let tasks =
+            KernelTasks::new(Arc::clone(&scratch), 0, InputFiles::new, |header| headers::is_librarys(header, false));
+        Self { nvrtc, nvcc, architecture, scratch, cpu, tasks, builds: Builds::new(), support: Mutex::default() }
     }
 
     /// The one that compiles our own kernels.
@@ -185,7 +200,7 @@ impl Builder {
         launch: &Launch,
         unit: &Unit<'_>,
         work: &mut Work<'_>,
-    ) -> Result<(BuiltFile, EntryPoint), Halt> {
+    ) -> Result<(Arc<BuiltFile>, EntryPoint), Halt> {
         let shape = launch.shape(&unit.definitions).map_err(|error| Halt::failed(Outcome::LaunchError, error))?;
         let limits = work.limits;
         let admit = |resources| limits.map_or(Ok(()), |limits| limits.admit(&shape, resources));
@@ -195,25 +210,37 @@ impl Builder {
         let flags = Flags::parse(&unit.kernel.flags, job.compiler);
         let text = source::translation_unit(unit, extra_macros, &flags)?;
         let names: Vec<String> = std::iter::once(unit.function.to_owned()).chain(job.constants.clone()).collect();
-        let (file, translation) = self.cubin(job.compiler, self.compilation(unit, &text, &flags, &names), work)?;
+        let built = self.builds.get(unit, (job.compiler, &text, &names), work.stop, || {
+            let (file, translation) = self.cubin(job.compiler, self.compilation(unit, &text, &flags, &names), work)?;
+            Ok(SharedBuild { file: Arc::new(file), translation })
+        })?;
 
-        let (declaration, mut symbols) = (translation.declaration.as_deref(), translation.symbols.into_iter());
+        let SharedBuild { file, translation } = &*built;
+        let (declaration, mut symbols) = (translation.declaration.as_deref(), translation.symbols.iter().cloned());
         let symbol = symbols.next().unwrap_or_default();
         let passed = fit::passed(job, unit.function, declaration)?;
         admit(Resources::read(&symbol, &translation.log, declaration))?;
         let position = |name: &String| unit.kernel.arguments.iter().position(|argument| argument.name == *name);
         let constants = symbols.zip(job.constants.iter().filter_map(position)).collect();
-        Ok((file, EntryPoint::Kernel(KernelEntry { symbol, shape, passed, constants })))
+        Ok((Arc::clone(file), EntryPoint::Kernel(KernelEntry { symbol, shape, passed, constants })))
     }
 
-    fn launcher(&self, unit: &Unit<'_>, work: &mut Work<'_>) -> Result<(BuiltFile, EntryPoint), Halt> {
+    fn launcher(&self, unit: &Unit<'_>, work: &mut Work<'_>) -> Result<(Arc<BuiltFile>, EntryPoint), Halt> {
         let nvcc = installed(&self.nvcc)?;
         let flags = Flags::parse(&unit.kernel.flags, CudaCompiler::Nvcc);
         let text = launcher::with_call(unit, &source::translation_unit(unit, Values::new(), &flags)?);
         let (compilation, stop) = (self.compilation(unit, &text, &flags, &[]), work.stop);
-        let built = self.in_turn(unit.sources, "unit.so", work, |output| nvcc.library(compilation, output, stop));
-        let (file, ()) = built.map_err(|halt| launcher::explain(unit, halt))?;
-        Ok((file, EntryPoint::Launcher))
+        let built = self.builds.get(unit, &text, stop, || {
+            let built = self.in_turn(unit.sources, "unit.so", work, |output| nvcc.library(compilation, output, stop));
+            let (file, ()) = built.map_err(|halt| launcher::explain(unit, halt))?;
+            Ok(SharedBuild { file: Arc::new(file), translation: Translation::new(Vec::new(), String::new(), "") })
+        })?;
+        // A process loads one file only once. Each task gets a copy, so that a launcher's static variables, such as a
+        // workspace sized on its first call, never pass from one shape to another.
+        let folder = self.scratch.folder()?;
+        let path = folder.path().join("unit.so");
+        std::fs::copy(&built.file.path, &path).map_err(Halt::cannot("copy a launcher"))?;
+        Ok((Arc::new(BuiltFile { path, _folder: folder }), EntryPoint::Launcher))
     }
 
     fn compilation<'a>(
@@ -223,16 +250,8 @@ impl Builder {
         flags: &'a Flags,
         names: &'a [String],
     ) -> Compilation<'a> {
-        let (architecture, limit) = (flags.architecture_on(&self.architecture), unit.kernel.timeouts.compile_seconds);
-        Compilation {
-            sources: unit.sources,
-            name: unit.source,
-            text,
-            flags,
-            architecture,
-            names,
-            limit: duration(limit),
-        }
+        let architecture = flags.architecture_on(&self.architecture);
+        Compilation { sources: unit.sources, name: unit.source, text, flags, architecture, names, limit: unit.limit }
     }
 
     fn cubin(

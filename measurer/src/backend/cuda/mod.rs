@@ -104,7 +104,8 @@ impl Backend for CudaBackend {
             tuned_scalars: Vec::new(),
             sanitize: false,
         }));
-        let subject = Subject { job: &job, sizes: &Values::new(), baseline: None, values: &Values::new() };
+        let none = Values::new();
+        let subject = Subject::new(&job, &none, &none);
         let task = self.builder.tasks.with_source(subject, "__global__ void self_test(float *out) { *out = 1; }\n");
         Some(self.compile_in(task, subject, Build::Fresh, stop))
     }

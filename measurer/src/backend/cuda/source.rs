@@ -20,11 +20,10 @@ pub(super) fn kernel_tuner_macros(shape: &Shape) -> Values {
 }
 
 /// The unit's source between its macros, to which `macros` adds some.
-pub(super) fn translation_unit(unit: &Unit<'_>, mut macros: Values, flags: &Flags) -> Result<String, Halt> {
+pub(super) fn translation_unit(unit: &Unit<'_>, macros: Values, flags: &Flags) -> Result<String, Halt> {
     let source = std::fs::read(unit.sources.join(unit.source))
         .map_err(|error| Halt::Unfit(format!("cannot read the source {:?}: {error}", unit.source)))?;
-    macros.extend(unit.definitions.clone());
-    macros.retain(|name, _| !unit.kernel.no_macros.contains(name));
+    let macros = unit.macros_with(macros);
     let text = with_macros(unit.source, &String::from_utf8_lossy(&source), &macros, flags, &unit.kernel.files);
     // The empty line ends a directive that the source's last backslash would carry on.
     Ok(format!("{text}\n{}", unit.late_defines()))
