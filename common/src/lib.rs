@@ -2,6 +2,7 @@
 
 pub mod campaign;
 mod compat;
+pub mod dispatch;
 pub mod expr;
 pub mod ids;
 pub mod limits;

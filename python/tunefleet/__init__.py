@@ -1,8 +1,9 @@
 """The client for tunefleet, a tuning service for GPU kernels. `tunefleet.tvm` tunes TVM models."""
 
 from .client import Client
+from .dispatch import Dispatch
 from .embedded import connect
-from .errors import Refused, TunefleetError, Unavailable
+from .errors import DispatchError, NoConfiguration, Refused, TunefleetError, Unavailable
 from .resident import CompileError, WrongResult
 from .search import Candidate, Grant, Search
 from .timed import TimedTask, task, tune
@@ -13,7 +14,10 @@ __all__ = [
     "Candidate",
     "Client",
     "CompileError",
+    "Dispatch",
+    "DispatchError",
     "Grant",
+    "NoConfiguration",
     "Refused",
     "Search",
     "Status",

@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from . import binary, campaign
 from .campaign import Content
+from .dispatch import Dispatch
 from .errors import Refused, TunefleetError, Unavailable
 from .transport import Transport, log
 from .views import Best, Status, Trial, has_ended
@@ -48,15 +49,37 @@ class Client:
                 return self.submit(campaign.write(Path(folder), source, files or {}))
         if files:
             raise ValueError("a campaign file names its own files")
-        command = [binary.find(), "submit", "--json", "--server", self.url, os.path.abspath(source)]
+        return self.status(json.loads(self._run("submit", "--json", os.path.abspath(source)))["campaign"])
+
+    def dispatch(
+        self,
+        campaign: str,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        max_configs: int | None = None,
+        family: str | None = None,
+        device: str | None = None,
+        measure: bool = False,
+    ) -> Dispatch:
+        """The campaign's dispatch file, which is also saved if there is a `path`. The keywords are `export`'s flags."""
+        options = {"max-configs": max_configs, "family": family, "device": device}
+        flags = [f"--{name}={value}" for name, value in options.items() if value is not None] + ["--measure"] * measure
+        text = self._run("export", "--format=dispatch", *flags, "--", campaign)
+        if path is not None:
+            Path(path).write_text(text, encoding="utf-8")
+        return Dispatch(text)
+
+    def _run(self, action: str, *arguments: str) -> str:
+        """The output of one of the program's commands against this server."""
+        command = [binary.find(), action, "--server", self.url, *arguments]
         environment = binary.environment(self._transport.token)
         done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", errors="replace")
         if done.returncode != 0:
             raise (Refused if done.returncode == _BAD_INPUT else Unavailable)(done.stderr.strip())
-        for line in done.stderr.splitlines():
+        for line in map(str.lstrip, done.stderr.splitlines()):
             if line.startswith("warning: "):
                 log.warning("%s", line.removeprefix("warning: "))
-        return self.status(json.loads(done.stdout)["campaign"])
+        return done.stdout
 
     def campaigns(self) -> list[str]:
         return [summary["campaign"] for summary in self.request("GET", "campaigns")["campaigns"]]

@@ -17,3 +17,11 @@ class Refused(TunefleetError):
 
 class Unavailable(TunefleetError):
     """No scheduler answered. The request may have been carried out, and repeating it is harmless."""
+
+
+class DispatchError(TunefleetError, ValueError):
+    """A dispatch file is damaged or too new, or a pick has a wrong family or size."""
+
+
+class NoConfiguration(DispatchError):
+    """No configuration of the family is valid for the shape."""

@@ -11,6 +11,7 @@ mod functions;
 mod lexer;
 mod object;
 mod parser;
+pub mod portable;
 mod predicate;
 mod sequence;
 mod syntax;

@@ -53,4 +53,8 @@ impl CampaignAccess for FolderAccess {
     fn is_live(&self) -> bool {
         FileJournal::has_writer(&self.folder)
     }
+
+    fn idle_folder(&self) -> Option<&StateFolder> {
+        (!self.is_live()).then_some(&self.folder)
+    }
 }

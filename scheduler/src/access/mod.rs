@@ -1,7 +1,7 @@
 //! One way to ask about campaigns and command them, wherever they are kept.
 
 mod folder;
-
+mod running;
 mod server;
 
 use serde::de::DeserializeOwned;
@@ -14,6 +14,7 @@ pub(crate) use server::ServerAccess;
 
 use crate::api::{CampaignList, Query};
 use crate::error::Error;
+use crate::journal::StateFolder;
 
 pub(crate) trait CampaignAccess {
     /// The answer as JSON, exactly as the HTTP API gives it.
@@ -23,6 +24,11 @@ pub(crate) trait CampaignAccess {
 
     /// Whether a scheduler is at work on these campaigns.
     fn is_live(&self) -> bool;
+
+    /// The state folder that holds them, if no scheduler is at work on it.
+    fn idle_folder(&self) -> Option<&StateFolder> {
+        None
+    }
 }
 
 impl dyn CampaignAccess {

@@ -126,6 +126,7 @@ impl CampaignAccess for ServerAccess {
                 let filter = family.as_ref().map_or(String::new(), |family| format!("family={}", encode(family)));
                 format!("{}/families?{filter}", path_of(campaign))
             }
+            Query::DispatchProgress { campaign } => format!("{}/dispatch-progress", path_of(campaign)),
             Query::Trials { campaign, task, page } => {
                 format!("{}/trials?{}&{}", path_of(campaign), paging(page), filter(task))
             }

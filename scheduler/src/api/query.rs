@@ -14,6 +14,7 @@ pub(crate) enum Query {
     Explain { campaign: String, task: Option<String> },
     Best { campaign: String, task: Option<String> },
     Families { campaign: String, family: Option<String> },
+    DispatchProgress { campaign: String },
     Trials { campaign: String, task: Option<String>, page: Page },
     History { campaign: String, task: String, page: Page },
 }
@@ -92,6 +93,7 @@ impl Query {
             Self::Families { campaign, family } => {
                 json(&FamilyList::of(scheduler.campaign(campaign)?, family.as_deref())?)
             }
+            Self::DispatchProgress { campaign } => json(&scheduler.dispatch_progress(campaign)?),
             Self::Trials { campaign, task, page } => json(&page.of(TrialLine::page(
                 scheduler.campaign(campaign)?,
                 task.as_deref(),

@@ -2,9 +2,12 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
+use tunefleet_common::dispatch::c_header;
 use tunefleet_core::view::{BestRecord, Status};
 
-use super::location::CampaignLocation;
+use super::dispatch::FamilyOptions;
+use super::location::{CampaignLocation, is_inherited};
+use super::measure::MeasureOptions;
 use super::operate::TaskName;
 use super::output::{note, print, print_json};
 use crate::access::CampaignAccess;
@@ -24,11 +27,18 @@ enum ExportFormat {
     T4,
     /// The winners as C and C++ macros
     Header,
+    /// JSON: for each family, a few configurations and a rule that `pick` follows for any shape
+    Dispatch,
+    /// The same as a header with a C function for each family
+    C,
+    /// One family's winners, keyed by its one varying size, as vLLM reads them
+    Vllm,
 }
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  tunefleet export --format best > best.json\n  \
-                        tunefleet export --format header --task gemm > gemm_tuned.h")]
+                        tunefleet export --format header --task gemm > gemm_tuned.h\n  \
+                        tunefleet export --format dispatch --max-configs 4 --measure > dispatch.json")]
 pub(super) struct Export {
     /// May be left out where there is one campaign
     campaign: Option<String>,
@@ -40,14 +50,26 @@ pub(super) struct Export {
     task: Option<String>,
     #[command(flatten)]
     location: CampaignLocation,
+    #[command(flatten)]
+    families: FamilyOptions,
+    #[command(flatten)]
+    measuring: MeasureOptions,
 }
 
 type Source<'a> = &'a (dyn CampaignAccess + 'static);
 
 impl Export {
     pub(super) fn run(self) -> Result<(), Error> {
-        let access = &*self.location.open()?;
+        self.check_flags()?;
+        let access = &*self.location.clone().open()?;
         let (campaign, task) = (access.campaign(self.campaign)?, self.task);
+        let dispatch_file = || {
+            if self.measuring.measure {
+                self.measuring.measured_file(&self.location, &campaign, &self.families)
+            } else {
+                self.families.dispatch_file(access, &campaign)
+            }
+        };
         let trials = |page| Query::Trials { campaign: campaign.clone(), task: task.clone(), page };
         match self.format {
             ExportFormat::Trials => print_pages(access, trials),
@@ -59,7 +81,27 @@ impl Export {
                 let history = |page| Query::History { campaign: campaign.clone(), task: task.clone(), page };
                 print_json(&t4::document(&all_pages(access, history)?))
             }
+            ExportFormat::Dispatch => print(&dispatch_file()?.to_json()).map(drop),
+            ExportFormat::C => print(&c_header(&dispatch_file()?).map_err(Error::Failed)?).map(drop),
+            ExportFormat::Vllm => print(&self.families.vllm_file(access, &campaign)?).map(drop),
         }
+    }
+
+    /// Refuses a flag that the format would ignore.
+    fn check_flags(&self) -> Result<(), Error> {
+        let task = self.task.as_ref().filter(|task| !is_inherited("TUNEFLEET_TASK", task)).map(|_| "--task");
+        let measure =
+            (self.measuring.measure && std::env::var_os("TUNEFLEET_MEASURE").is_none()).then_some("--measure");
+        let ignored = match self.format {
+            ExportFormat::Dispatch | ExportFormat::C => task,
+            ExportFormat::Vllm => task.or(measure),
+            _ => self.families.first_given().or(measure),
+        };
+        ignored.map_or(Ok(()), |flag| {
+            Err(Error::BadInput(format!(
+                "{flag} does not apply to this format; `tunefleet export --help` says which do"
+            )))
+        })
     }
 }
 

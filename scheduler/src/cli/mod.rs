@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod dispatch;
 mod doctor;
 mod export;
 mod import;
@@ -8,9 +9,11 @@ mod init;
 mod inspect;
 mod location;
 mod logging;
+mod measure;
 mod measurer;
 mod operate;
 mod output;
+mod pick;
 mod progress;
 mod report;
 mod schema;
@@ -62,8 +65,10 @@ enum Action {
     Status(inspect::ShowStatus),
     /// Say why each task is or is not getting trials, and why a campaign ended
     Explain(inspect::Explain),
-    /// Print a campaign's trials or its winners, as JSON, CSV, T4 or a C header
+    /// Print a campaign's trials or winners, or a dispatch file that serves any shape
     Export(export::Export),
+    /// Give the configuration for a shape, from a dispatch file
+    Pick(pick::Pick),
     /// Write a campaign's report as one HTML file
     Report(report::WriteReport),
     /// Print a task's cost history, one JSON line for each result
@@ -123,6 +128,7 @@ impl Action {
             Self::Status(status) => status.run(),
             Self::Explain(explain) => explain.run(),
             Self::Export(export) => export.run(),
+            Self::Pick(pick) => pick.run(),
             Self::Report(report) => report.run(),
             Self::History(history) => history.run(),
             Self::List(list) => list.run(),

@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 use tunefleet_common::ids::FileHash;
 use tunefleet_common::limits;
 use tunefleet_common::spec::CampaignSpec;
+use tunefleet_common::value::Values;
 use tunefleet_core::Command;
 
 use super::state::ApiState;
@@ -45,6 +46,7 @@ pub(super) async fn view(
         "report" => Query::Report { campaign },
         "best" => Query::Best { campaign, task },
         "families" => Query::Families { campaign, family },
+        "dispatch-progress" => Query::DispatchProgress { campaign },
         "trials" => Query::Trials { campaign, task, page: Page { from, limit } },
         _ => return Err(no_route()),
     })
@@ -82,6 +84,21 @@ pub(super) async fn operate_task(
         _ => return Err(no_route()),
     })
     .await
+}
+
+pub(super) async fn measure(
+    State(api): State<ApiState>,
+    Path((campaign, family)): Path<(String, String)>,
+    request: Request,
+) -> ApiResult {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Body {
+        configs: Vec<Values>,
+    }
+    let Body { configs } = serde_json::from_slice(&read_body(request, limits::ROUND_BYTES).await?)
+        .map_err(|error| ApiError::bad_request(format!("the body must be {{\"configs\": [...]}}: {error}")))?;
+    api.command(Command::Measure { campaign, family, configs }).await
 }
 
 pub(super) async fn delete(State(api): State<ApiState>, Path(campaign): Path<String>) -> ApiResult {

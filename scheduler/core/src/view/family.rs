@@ -12,7 +12,7 @@ use tunefleet_search::Observation;
 use tunefleet_search::selector::{self, Selection, TunedShape};
 
 use crate::command::CommandError;
-use crate::state::{Campaign, Task};
+use crate::state::{Campaign, Task, TrialIndex};
 
 /// A campaign's families, sorted by name and then by device class.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -196,12 +196,25 @@ impl FamilyResults {
     }
 }
 
+/// A compilation that was cut off is left out, since it is not known to fail.
 fn latest_results(task: &Task) -> Vec<(Config, Option<f64>)> {
-    let latest = |trial| match task.best {
-        Some(best) if best.trial_index() == trial => Some(best.timing.time_ms),
-        // A lucky first timing may be below the time with which the winner won its finals.
-        best => Some(task.latest_timing_of(trial)?.time_ms.max(best?.timing.time_ms.next_up())),
+    let counted = task.trial_indices().filter(|&trial| !task.history[trial].is_void && !task.is_cut_off(trial));
+    let latest =
+        |trial: TrialIndex| (&task.history[trial].config, task.latest_timing_of(trial).map(|timing| timing.time_ms));
+    let mut results: BTreeMap<&Config, Option<f64>> = counted.map(latest).collect();
+    for config in task.dispatch_checks.keys() {
+        // One good run does not clear a configuration that has also failed.
+        if results.get(config) != Some(&None) {
+            results.insert(config, task.dispatch_check_ms(config));
+        }
+    }
+    let ranked = |(config, time_ms): (&Config, Option<f64>)| {
+        let time_ms = time_ms.zip(task.best).map(|(time_ms, best)| {
+            // A lucky timing may be below the time with which the winner won its finals.
+            let is_winner = task.history[best.trial_index()].config == *config;
+            if is_winner { best.timing.time_ms } else { time_ms.max(best.timing.time_ms.next_up()) }
+        });
+        (config.clone(), time_ms)
     };
-    let counted = task.trial_indices().filter(|&trial| !task.history[trial].is_void);
-    counted.map(|trial| (task.history[trial].config.clone(), latest(trial))).collect()
+    results.into_iter().map(ranked).collect()
 }

@@ -1,5 +1,6 @@
 //! What users are shown. These types are the JSON of the commands and the API, so their fields only ever grow.
 
+mod dispatch_progress;
 mod explain;
 mod family;
 mod fleet;
@@ -10,6 +11,7 @@ mod results;
 mod status;
 mod warnings;
 
+pub use dispatch_progress::DispatchProgress;
 pub use explain::{Explanation, TaskExplanation, WithdrawnConfig};
 pub use family::{FamilyList, FamilyResults, LeftOutTask, ShapeResults};
 pub use fleet::{Demand, MeasurerView};

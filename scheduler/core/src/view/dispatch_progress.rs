@@ -1,0 +1,42 @@
+//! How far the measuring of a dispatch file's configurations has come.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tunefleet_common::ids::DeviceClass;
+
+use super::CampaignState;
+use crate::command::CommandError;
+use crate::scheduler::Scheduler;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DispatchProgress {
+    /// How many pairs of a shape and a configuration are still to be measured, on each class that has any.
+    pub due: BTreeMap<DeviceClass, u64>,
+    pub remeasurements: u64,
+    pub state: CampaignState,
+    /// False once the campaign has ended, even while it runs again for these measurements.
+    pub is_tuning: bool,
+    /// Whether it has work that no measurer can do.
+    pub is_blocked: bool,
+    pub obstacles: Vec<String>,
+}
+
+impl Scheduler {
+    pub fn dispatch_progress(&self, name: &str) -> Result<DispatchProgress, CommandError> {
+        let (campaign, status) = (self.campaign(name)?, self.status(name)?);
+        let mut due = BTreeMap::new();
+        for task in campaign.current_tasks().filter(|task| task.awaits_dispatch_checks()) {
+            let device = task.lane.as_ref().map_or_else(DeviceClass::any, |lane| lane.device.clone());
+            *due.entry(device).or_default() += task.due_checks.configs.len() as u64;
+        }
+        Ok(DispatchProgress {
+            due,
+            remeasurements: status.remeasurements,
+            is_tuning: !status.state.has_ended() && campaign.reopened_from.is_none(),
+            is_blocked: self.is_blocked(name),
+            state: status.state,
+            obstacles: status.obstacles,
+        })
+    }
+}
