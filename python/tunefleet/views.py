@@ -15,6 +15,8 @@ class TaskStatus(TypedDict):
     id: str
     name: str
     aliases: list[str]
+    family: str | None
+    sizes: Config
     weight: float
     state: Literal["active", "draining", "retired"]
     reason: str | None
@@ -40,6 +42,20 @@ class ModelStatus(TypedDict):
     complete: bool
 
 
+class FamilyStatus(TypedDict):
+    name: str
+    shapes: int
+    retired: int
+    weight: float
+    trials: int
+    gpu_seconds: float
+    latency_ms: float
+    mean_ms: float | None
+    default_latency_ms: float | None
+    speedup_uncertainty: float | None
+    complete: bool
+
+
 class Status(TypedDict):
     campaign: str
     state: State
@@ -55,6 +71,7 @@ class Status(TypedDict):
     warnings: list[str]
     models: list[ModelStatus]
     tasks: list[TaskStatus]
+    families: list[FamilyStatus]
 
 
 class _Files(TypedDict, total=False):

@@ -154,6 +154,7 @@ fn warnings_of(instances: &[Instance<'_>], tasks: &[task::LoadedTask], store: &S
     for (Instance { entry, .. }, task) in instances.iter().zip(tasks) {
         if entries.insert(entry.name) {
             warnings.extend(entry.unused_columns(&task.spec.job, store));
+            warnings.extend(entry.shapes.as_ref().and_then(shapes::Shapes::mixed_case));
         }
         warnings.extend(task.warnings.iter().filter(|warning| !places.contains(&warning.start())).cloned());
         places.extend(task.warnings.iter().map(Problem::start));

@@ -38,6 +38,8 @@ fn a_spreadsheets_file_reads_as_a_clean_one() {
 fn text_and_booleans_are_sizes_too() {
     let (shapes, _) = shapes_of("op,M,N,T\nsum,1,2,TRUE\naverage,1,2,false\n", "'trace.csv'");
     assert_eq!(shapes, json!([["script[M=1,N=2,T=true,op=sum]", 1.0], ["script[M=1,N=2,T=false,op=average]", 1.0]]));
+    let (_, warnings) = shapes_of("BLOCK_TYPE,M,N\nhalf,1,2\nHALF,1,2\n", "'trace.csv'");
+    assert!(warnings.iter().any(|warning| warning.contains("both `half` and `HALF`")), "{warnings:?}");
 }
 
 #[test]

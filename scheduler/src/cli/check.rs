@@ -19,7 +19,7 @@ use super::tables;
 use crate::error::Error;
 use crate::export::freshness::{self, Freshness};
 use crate::measurer_host::{HostOptions, MeasurerHost};
-use crate::report::folding::{by_family, size_ranges};
+use crate::report::folding::{self, by_family, size_ranges};
 
 /// With no default to compile, one of this many configurations must compile.
 const COMPILE_TRIES: usize = 8;
@@ -250,7 +250,7 @@ fn task_row(task: &CheckedTask) -> Vec<String> {
         .id
         .map(|id| format!("id {id}"))
         .into_iter()
-        .chain(task.family.as_ref().and(task.weight).map(|weight| format!("weight {}", tables::weight(weight))))
+        .chain(task.family.as_ref().and(task.weight).map(|weight| format!("weight {}", folding::weight(weight))))
         .chain(compiled)
         .chain(task.best.map(|best| best.describe().to_owned()))
         .chain(merged)
@@ -270,7 +270,7 @@ fn family_row(family: &str, shapes: &[&CheckedTask]) -> Vec<String> {
             .iter()
             .map(|shape| shape.weight)
             .sum::<Option<f64>>()
-            .map(|sum| format!("weight {}", tables::weight(sum))),
+            .map(|sum| format!("weight {}", folding::weight(sum))),
     );
     let compiled: Vec<bool> = shapes.iter().filter_map(|shape| shape.compiled).collect();
     let passed = compiled.iter().filter(|&&compiled| compiled).count();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use tunefleet_common::suggest;
 use tunefleet_core::view::format::{count, settings, time};
 use tunefleet_core::view::{Explanation, Status};
 
@@ -19,6 +20,12 @@ const ERROR_LINES: usize = 8;
 pub(super) struct ShowStatus {
     /// May be left out where there is one campaign
     campaign: Option<String>,
+    /// List this family's shapes, rather than one row for them all. JSON always has every task
+    #[arg(long, env = "TUNEFLEET_FAMILY", value_name = "NAME")]
+    family: Option<String>,
+    /// List every family's shapes
+    #[arg(long, env = "TUNEFLEET_ALL", value_parser = super::switch())]
+    all: bool,
     #[command(flatten)]
     location: CampaignLocation,
     #[command(flatten)]
@@ -30,12 +37,17 @@ impl ShowStatus {
         let access = self.location.open()?;
         let campaign = access.campaign(self.campaign)?;
         let status: Status = access.ask(&Query::Status { campaign: campaign.clone() })?;
+        let families: Vec<&str> = status.families.iter().map(|family| family.name.as_str()).collect();
+        if let Some(name) = self.family.as_deref().filter(|name| !families.contains(name)) {
+            let advice = suggest::advice(name, &families).unwrap_or_else(|| "the campaign has none".to_owned());
+            return Err(Error::BadInput(format!("there is no family `{name}`; {advice}")));
+        }
         if self.format.json {
             return print_json(&status);
         }
         let why = access.ask::<Explanation>(&Query::Explain { campaign, task: None })?.why;
-        let summary = if access.is_live() { tables::summary } else { tables::summary_when_idle };
-        self.format.print(&status, |status| summary(status, &why))?;
+        let is_open = |family: &str| self.all || self.family.as_deref() == Some(family);
+        self.format.print(&status, |status| tables::summary_with(status, &why, access.is_live(), is_open))?;
         tables::warn(&status.warnings);
         Ok(())
     }

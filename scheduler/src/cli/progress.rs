@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use console::Term;
 use tunefleet_common::ids::TaskId;
 use tunefleet_core::view::format::{count, time};
-use tunefleet_core::view::{Status, TaskPhase};
+use tunefleet_core::view::{Status, TaskPhase, TaskStatus};
 
 use super::output::{note, plain};
 use super::tables;
+use crate::report::folding::{self, Folded};
 
 const REDRAW: Duration = Duration::from_millis(250);
 const TOTAL_LINE: Duration = Duration::from_secs(10);
@@ -87,12 +88,28 @@ impl Progress {
         }
     }
 
+    /// Notes the tasks' states, and says whether the last of them has retired since it was last asked.
+    fn have_just_retired(&mut self, tasks: &[&TaskStatus]) -> bool {
+        let mut has_changed = false;
+        for task in tasks {
+            has_changed |= self.phases.insert(task.id, task.state).is_some_and(|was| was != task.state);
+        }
+        has_changed && tasks.iter().all(|task| task.state == TaskPhase::Retired)
+    }
+
     fn print_changes(&mut self, status: &Status) {
-        for task in &status.tasks {
-            let was = self.phases.insert(task.id, task.state);
-            if task.state == TaskPhase::Retired && was.is_some_and(|was| was != task.state) {
-                let best = task.best_ms.map_or(String::new(), |best_ms| format!(", at {}", time(best_ms)));
-                note(&format!("{}: {} after {}{best}", task.name, tables::state(task), count(task.trials, "trial")));
+        let at = |time_ms: Option<f64>| time_ms.map_or(String::new(), |time_ms| format!(", at {}", time(time_ms)));
+        for row in folding::fold(status, |_| false) {
+            match row {
+                Folded::Task(task) if self.have_just_retired(&[task]) => {
+                    let trials = count(task.trials, "trial");
+                    note(&format!("{}: {} after {trials}{}", task.name, tables::state(task), at(task.best_ms)));
+                }
+                Folded::Family(family, shapes) if self.have_just_retired(&shapes) => {
+                    let (shapes, trials) = (count(family.shapes, "shape"), count(family.trials, "trial"));
+                    note(&format!("{}: all {shapes} retired after {trials}{}", family.name, at(family.mean_ms)));
+                }
+                _ => {}
             }
         }
         for obstacle in status.obstacles.iter().filter(|obstacle| !self.obstacles.contains(obstacle)) {
@@ -116,7 +133,7 @@ impl Drop for Progress {
 fn frame(status: &Status, rows: usize, columns: usize) -> Vec<String> {
     let obstacles = &status.obstacles[..status.obstacles.len().min(rows / 4)];
     let max_tasks = rows.saturating_sub(FRAME_ROWS + obstacles.len()).max(1);
-    let table = tables::tasks(status, max_tasks, columns);
+    let table = tables::tasks(&folding::fold(status, |_| false), max_tasks, columns);
     let mut text = format!("{table}\n\n{} {}\n{}", bar(status), trials_and_time(status), tables::latency(status));
     obstacles.iter().for_each(|obstacle| text += &format!("\nWaiting: {}", tables::first_line(obstacle)));
     let text = plain(&text).replace('\t', " ");

@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use maud::Markup;
+use tunefleet_core::view::CampaignReport;
+
 use super::location::CampaignLocation;
 use super::output::note;
 use crate::api::Query;
@@ -24,7 +27,14 @@ impl WriteReport {
     pub(super) fn run(self) -> Result<(), Error> {
         let access = self.location.open()?;
         let campaign = access.campaign(self.campaign)?;
-        let page = report::campaign(&access.ask(&Query::Report { campaign })?, PageMode::File);
+        let content: CampaignReport = access.ask(&Query::Report { campaign: campaign.clone() })?;
+        // A scheduler of an earlier release names no family, and has no such query.
+        let plots = if content.status.families.is_empty() {
+            Markup::default()
+        } else {
+            report::families(&access.ask(&Query::Families { campaign, family: None })?)
+        };
+        let page = report::campaign(&content, &plots, PageMode::File);
         let output = self.output.display();
         std::fs::write(&self.output, page).map_err(|error| Error::Failed(format!("cannot write {output}: {error}")))?;
         note(&format!("Wrote {output}."));

@@ -2,11 +2,13 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 use tunefleet_core::view::format::{count, number, settings, speedup, time};
-use tunefleet_core::view::{CampaignState, Status, TaskStatus};
+use tunefleet_core::view::{CampaignState, FamilyStatus, Status, TaskStatus};
 
 use super::output::note;
+use crate::report::folding::{self, Folded, weight};
 
 const MAX_NAME: usize = 40;
+const MIN_FAMILY_NAME: usize = 12;
 const NOTHING: &str = "-";
 
 /// Columns with no borders. A heading that starts with `>` is that of a column of numbers.
@@ -25,22 +27,30 @@ pub(super) fn columns(headings: &[&str], rows: impl IntoIterator<Item = Vec<Stri
     table.trim_fmt()
 }
 
-/// The tasks in the file's order, or the `max_tasks` that weigh most. Optional columns are dropped until the table fits
-/// `width`.
-pub(super) fn tasks(status: &Status, max_tasks: usize, width: usize) -> String {
-    let mut shown: Vec<&TaskStatus> = status.tasks.iter().collect();
+/// The tasks and families in the file's order, or the `max_rows` that weigh most. Optional columns are dropped until the
+/// table fits `width`.
+pub(super) fn tasks(all: &[Folded<'_>], max_rows: usize, width: usize) -> String {
+    let mut shown: Vec<&Folded<'_>> = all.iter().collect();
     let mut rest = String::new();
-    if shown.len() > max_tasks {
-        let cost = |task: &TaskStatus| task.weight * task.best_ms.unwrap_or(f64::MAX);
+    if shown.len() > max_rows {
+        let cost = |row: &Folded<'_>| row.latency_ms().unwrap_or(f64::MAX);
         shown.sort_by(|a, b| cost(b).total_cmp(&cost(a)));
-        rest = format!("\n… and {} that weigh less", count(shown.split_off(max_tasks).len() as u64, "task"));
+        let task_count = |row: &Folded<'_>| if let Folded::Family(family, _) = row { family.shapes } else { 1 };
+        rest = format!("\n… and {} that weigh less", count(shown.drain(max_rows..).map(task_count).sum(), "task"));
     }
     let mut headings = vec!["task", ">weight", ">best", ">speed-up", ">GFLOPS", ">trials", ">since gain", "state"];
     let longest_name = MAX_NAME.min(width / 3).max(2);
-    let mut rows: Vec<Vec<String>> = shown.into_iter().map(|task| row(task, longest_name)).collect();
+    let cells = |folded: &Folded<'_>| match folded {
+        // Shapes' names may differ anywhere, so they get more room.
+        Folded::Task(task) if task.family.is_some() => row(task, longest_name.max(width / 2)),
+        Folded::Task(task) => row(task, longest_name),
+        Folded::Family(family, _) => family_row(family, longest_name),
+    };
+    let mut rows: Vec<Vec<String>> = shown.into_iter().map(cells).collect();
     let mut table = columns(&headings, rows.clone());
     for optional in [">GFLOPS", ">weight", ">since gain", ">speed-up"] {
-        let is_empty = optional == ">GFLOPS" && status.tasks.iter().all(|task| task.gflops.is_none());
+        let is_empty =
+            optional == ">GFLOPS" && !all.iter().any(|row| matches!(row, Folded::Task(task) if task.gflops.is_some()));
         let is_too_wide = table.lines().any(|line| console::measure_text_width(line) > width);
         if let Some(column) = headings.iter().position(|heading| *heading == optional && (is_empty || is_too_wide)) {
             headings.remove(column);
@@ -52,7 +62,6 @@ pub(super) fn tasks(status: &Status, max_tasks: usize, width: usize) -> String {
 }
 
 fn row(task: &TaskStatus, longest_name: usize) -> Vec<String> {
-    let known = |text: Option<String>| text.unwrap_or_else(|| NOTHING.to_owned());
     vec![
         shortened(&task.name, longest_name),
         weight(task.weight),
@@ -65,8 +74,23 @@ fn row(task: &TaskStatus, longest_name: usize) -> Vec<String> {
     ]
 }
 
-pub(super) fn weight(weight: f64) -> String {
-    if weight.fract() == 0.0 { weight.to_string() } else { number(weight) }
+/// Its best time is the weighted mean of its shapes', so that weight × best is its latency, as for a task.
+fn family_row(family: &FamilyStatus, longest_name: usize) -> Vec<String> {
+    let shapes = format!(" ({})", count(family.shapes, "shape"));
+    vec![
+        shortened(&family.name, longest_name.saturating_sub(shapes.len()).max(MIN_FAMILY_NAME)) + &shapes,
+        weight(family.weight),
+        known(family.mean_ms.map(time)),
+        known(family.speedup().map(|ratio| speedup(ratio, family.speedup_uncertainty))),
+        known(None),
+        family.trials.to_string(),
+        known(None),
+        folding::family_state(family),
+    ]
+}
+
+fn known(text: Option<String>) -> String {
+    text.unwrap_or_else(|| NOTHING.to_owned())
 }
 
 /// Drops the middle, since generated names often differ only at their ends.
@@ -112,22 +136,28 @@ pub(super) fn latency(status: &Status) -> String {
 
 /// The table, the winners and the totals, and `why` the campaign stands as it does.
 pub(super) fn summary(status: &Status, why: &str) -> String {
-    summary_in_state(status, status.state.as_str(), why)
+    summary_with(status, why, true, |_| false)
 }
 
 /// The summary of a campaign that no process is tuning. It says "unfinished" rather than "running".
 pub(super) fn summary_when_idle(status: &Status, why: &str) -> String {
-    match status.state {
-        CampaignState::Running => summary_in_state(status, "unfinished", "`tunefleet tune` resumes it."),
-        _ => summary(status, why),
-    }
+    summary_with(status, why, false, |_| false)
 }
 
-fn summary_in_state(status: &Status, state: &str, why: &str) -> String {
+/// Either summary, with a row for each shape of the families for which `is_open` is true.
+pub(super) fn summary_with(status: &Status, why: &str, is_live: bool, is_open: impl Fn(&str) -> bool) -> String {
+    let (state, why) = match status.state {
+        CampaignState::Running if !is_live => ("unfinished", "`tunefleet tune` resumes it."),
+        state => (state.as_str(), why),
+    };
+    let rows = folding::fold(status, is_open);
     let terminal_size = console::Term::stdout().size_checked();
     let width = terminal_size.map_or(usize::MAX, |(_, columns)| usize::from(columns));
-    let winners = status.tasks.iter().map(|task| vec![task.name.clone(), winner(task)]);
-    let mut sections = vec![tasks(status, usize::MAX, width), columns(&["task", "best configuration"], winners)];
+    let winners = rows.iter().flat_map(|row| match row {
+        Folded::Task(task) => vec![vec![task.name.clone(), winner(task)]],
+        Folded::Family(family, shapes) => family_winners(&family.name, shapes),
+    });
+    let mut sections = vec![tasks(&rows, usize::MAX, width), columns(&["task", "best configuration"], winners)];
     if status.models.len() > 1 || status.models.iter().any(|model| model.target_ms.is_some()) {
         let models = status.models.iter().map(|model| {
             let latency = time(model.latency_ms) + if model.complete { "" } else { " (partial)" };
@@ -169,6 +199,11 @@ fn summary_in_state(status: &Status, state: &str, why: &str) -> String {
     if seeded > 0 {
         totals.push(format!("It has {} seeded from a `history`, whose times are not shown.", count(seeded, "task")));
     }
+    if rows.iter().any(|row| matches!(row, Folded::Family(..))) {
+        totals.push(
+            "A family's best is its weighted mean; `tunefleet status --family NAME` lists its shapes.".to_owned(),
+        );
+    }
     totals.extend((!why.is_empty()).then(|| why.to_owned()));
     sections.push(totals.join("\n"));
     sections.join("\n\n")
@@ -185,6 +220,25 @@ fn winner(task: &TaskStatus) -> String {
         (None, Some(error)) => format!("none: {}", first_line(error)),
         (None, None) => "none".to_owned(),
     }
+}
+
+/// The commonest winner, and a second line if some shapes have none.
+fn family_winners(name: &str, shapes: &[&TaskStatus]) -> Vec<Vec<String>> {
+    let winners = folding::winners(shapes.iter().filter_map(|shape| shape.best_config.as_ref()));
+    let commonest = winners.first().map(|(config, wins)| match winners.len() {
+        1 => format!("{config} for {}", count(*wins, "shape")),
+        all => format!("{config} for {}, and {}", count(*wins, "shape"), count(all as u64 - 1, "other winner")),
+    });
+    let unsolved: Vec<_> = shapes.iter().filter(|shape| shape.best_config.is_none()).collect();
+    let error =
+        unsolved.iter().find_map(|shape| shape.error.as_deref()).map(|error| format!(": {}", first_line(error)));
+    let none = (!unsolved.is_empty())
+        .then(|| format!("none for {}{}", count(unsolved.len() as u64, "shape"), error.unwrap_or_default()));
+    [name, ""]
+        .into_iter()
+        .zip(commonest.into_iter().chain(none))
+        .map(|(name, text)| vec![name.to_owned(), text])
+        .collect()
 }
 
 /// The line of an error text that most likely names its cause.

@@ -1,17 +1,33 @@
 //! The pages that a browser sees.
 
-use axum::Router;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
 use axum::extract::{Path, State};
 use axum::response::Html;
 use axum::routing::get;
+use axum::{Extension, Router};
+use maud::Markup;
+use tunefleet_common::lock;
+use tunefleet_core::view::FamilyList;
 
 use super::state::ApiState;
 use super::support::blocking;
 use crate::api::ApiError;
 use crate::report::{self, PageMode};
 
+/// A page refreshes every few seconds, and a large family's plots take about one to work out. So they are kept for this
+/// many times as long as they took.
+const PLOT_LIFETIMES: u32 = 10;
+
+/// Each campaign's family plots, and until when they are shown.
+type PlotCache = Arc<Mutex<HashMap<String, (Markup, Instant)>>>;
+
 pub(super) fn routes() -> Router<ApiState> {
-    Router::new().route("/", get(overview)).route("/campaigns/{campaign}", get(campaign))
+    Router::new()
+        .route("/", get(overview))
+        .route("/campaigns/{campaign}", get(campaign).layer(Extension(PlotCache::default())))
 }
 
 async fn overview(State(api): State<ApiState>) -> Result<Html<String>, ApiError> {
@@ -23,9 +39,31 @@ async fn overview(State(api): State<ApiState>) -> Result<Html<String>, ApiError>
     .await
 }
 
-async fn campaign(State(api): State<ApiState>, Path(name): Path<String>) -> Result<Html<String>, ApiError> {
+async fn campaign(
+    State(api): State<ApiState>,
+    Extension(cache): Extension<PlotCache>,
+    Path(name): Path<String>,
+) -> Result<Html<String>, ApiError> {
     blocking(move || {
-        Ok(Html(report::campaign(&api.scheduler.inspect(move |scheduler| scheduler.report(&name))?, PageMode::Live)))
+        let content = api.scheduler.inspect(move |scheduler| scheduler.report(&name))?;
+        let has_families = !content.status.families.is_empty();
+        let plots =
+            if has_families { family_plots(&api, &cache, &content.status.campaign)? } else { Markup::default() };
+        Ok(Html(report::campaign(&content, &plots, PageMode::Live)))
     })
     .await
+}
+
+/// The event loop only copies the results out. The lock makes other readers wait for these plots, not draw their own.
+fn family_plots(api: &ApiState, cache: &PlotCache, campaign: &str) -> Result<Markup, ApiError> {
+    let mut cache = lock(cache);
+    let (started, name) = (Instant::now(), campaign.to_owned());
+    cache.retain(|_, (_, until)| started < *until);
+    if let Some((plots, _)) = cache.get(campaign) {
+        return Ok(plots.clone());
+    }
+    let families = api.scheduler.inspect(move |scheduler| FamilyList::of(scheduler.campaign(&name)?, None))?;
+    let plots = report::families(&families);
+    cache.insert(campaign.to_owned(), (plots.clone(), Instant::now() + started.elapsed() * PLOT_LIFETIMES));
+    Ok(plots)
 }

@@ -13,7 +13,8 @@ const MAX_MODELS: usize = 6;
 const NAMED_TASKS: usize = 5;
 const OPEN_CAUSES: usize = 3;
 
-pub(crate) fn campaign(report: &CampaignReport, mode: PageMode) -> String {
+/// `family_plots` come from [`families`](super::families).
+pub(crate) fn campaign(report: &CampaignReport, family_plots: &Markup, mode: PageMode) -> String {
     let status = &report.status;
     let content = html! {
         @if mode == PageMode::Live { nav { a href="../" { "All campaigns" } } }
@@ -23,6 +24,7 @@ pub(crate) fn campaign(report: &CampaignReport, mode: PageMode) -> String {
         (totals(status))
         (latency(report))
         (tasks::sections(report))
+        (family_plots)
         (failures(report))
     };
     page(&status.campaign, mode, &content)

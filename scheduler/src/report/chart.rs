@@ -78,14 +78,20 @@ impl Frame {
     }
 }
 
-fn tenths(pixels: f64) -> f64 {
+pub(super) fn tenths(pixels: f64) -> f64 {
     (10.0 * pixels).round() / 10.0
 }
 
 /// The least of 1, 2 or 5 times a power of ten that is at least `least`.
-fn round_step(least: f64) -> f64 {
+pub(super) fn round_step(least: f64) -> f64 {
     let power = 10_f64.powf(least.log10().floor());
     [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power).find(|step| *step >= least).unwrap_or(10.0 * power)
+}
+
+/// The logarithmic axis that holds these times: its two ends, and round times to mark on it.
+pub(super) fn time_range(times_ms: &[f64]) -> ([f64; 2], Vec<f64>) {
+    let frame = Frame::around(&[times_ms.iter().map(|&time_ms| (0.0, time_ms)).collect()], 1.0, [0.0; 4]);
+    ([frame.low_ms, frame.high_ms], frame.time_ticks())
 }
 
 /// A chart with axes.

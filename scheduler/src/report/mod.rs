@@ -2,13 +2,16 @@
 
 mod campaign;
 mod chart;
+mod family;
 pub(crate) mod folding;
 mod overview;
+mod plot;
 mod tasks;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub(crate) use campaign::campaign;
+pub(crate) use family::families;
 pub(crate) use overview::overview;
 
 /// Nothing may load from elsewhere, even if some text were to slip through as markup.

@@ -3,7 +3,14 @@ const REFRESH_MS = 3000;
 
 function filter() {
   const wanted = document.getElementById("filter")?.value.trim().toLowerCase() ?? "";
-  for (const row of document.querySelectorAll("[data-task]")) row.hidden = !row.dataset.task.includes(wanted);
+  document.body.classList.toggle("filtered", wanted !== "");
+  // A shape's row is searched by its own text, which keeps the page small.
+  for (const row of document.querySelectorAll("[data-task]")) {
+    row.hidden = !(row.dataset.task || row.textContent.toLowerCase()).includes(wanted);
+  }
+  for (const row of document.querySelectorAll(".folded")) {
+    if (row.nextElementSibling.querySelector("[data-task]:not([hidden])")) row.hidden = false;
+  }
 }
 
 // Swaps in a newer page, and keeps what the reader has typed, opened and scrolled to.

@@ -1,64 +1,103 @@
-//! The tables of tasks and winners, the task that weighs most first.
+//! The tables of tasks and winners, the task that weighs most first. A family is one row, which opens.
+
+use std::collections::{BTreeSet, HashMap};
 
 use maud::{Markup, html};
+use tunefleet_common::ids::TaskId;
 use tunefleet_common::spec::BackendKind;
 use tunefleet_core::view::format::{count, number, percent, settings, speedup, time};
-use tunefleet_core::view::{CampaignReport, TaskPhase, TaskStatus};
+use tunefleet_core::view::{CampaignReport, FamilyStatus, TaskPhase, TaskStatus};
 
+use super::folding::{self, Folded};
 use super::{chart, headings};
 
 /// The page gets a filter box from this many tasks on.
 const TASKS_FOR_A_FILTER: usize = 10;
+/// The most shapes that an opened family lists, which bounds the page's size.
+const MAX_SHAPES: usize = 2000;
+const NAMED_WINNERS: usize = 3;
 
-struct TaskRow<'a> {
-    task: &'a TaskStatus,
+/// What the report holds for a task beside its status.
+struct Details<'a> {
     why: &'a str,
     curve: &'a [(usize, f64)],
-    latency_share: f64,
     trial_share: f64,
+}
+
+/// Of the campaign's latency, and of its trials.
+type Shares = [f64; 2];
+
+/// Sorts a task with no result first, since it needs attention more than any other, and then by falling latency.
+fn by_attention(left_ms: Option<f64>, right_ms: Option<f64>) -> std::cmp::Ordering {
+    right_ms.unwrap_or(f64::INFINITY).total_cmp(&left_ms.unwrap_or(f64::INFINITY))
 }
 
 pub(super) fn sections(report: &CampaignReport) -> Markup {
     let status = &report.status;
     let parts = status.tasks.iter().zip(&report.explanation.tasks).zip(&report.curves);
-    let rows = parts.map(|((task, explained), curve)| TaskRow {
-        task,
-        why: &explained.why,
-        curve,
-        latency_share: task.best_ms.map_or(0.0, |best_ms| task.weight * best_ms / status.latency_ms),
-        trial_share: explained.trial_share,
-    });
-    let mut rows: Vec<TaskRow<'_>> = rows.collect();
-    // A task with no result needs attention more than any other.
-    rows.sort_by(|a, b| {
-        (a.task.best_ms.is_some().cmp(&b.task.best_ms.is_some())).then(b.latency_share.total_cmp(&a.latency_share))
-    });
-    let widest = rows.iter().map(|row| row.latency_share.max(row.trial_share)).fold(f64::MIN_POSITIVE, f64::max);
+    let details: HashMap<TaskId, Details<'_>> = parts
+        .map(|((task, explained), curve)| {
+            (task.id, Details { why: &explained.why, curve, trial_share: explained.trial_share })
+        })
+        .collect();
+    let shares_of = |tasks: &[&TaskStatus]| {
+        tasks.iter().fold([0.0; 2], |[latency, trials], task| {
+            let own = task.best_ms.map_or(0.0, |best_ms| task.weight * best_ms / status.latency_ms);
+            [latency + own, trials + details.get(&task.id).map_or(0.0, |details| details.trial_share)]
+        })
+    };
+    let shares = |row: &Folded<'_>| match row {
+        Folded::Task(task) => shares_of(&[task]),
+        Folded::Family(_, shapes) => shares_of(shapes),
+    };
+    let mut rows = folding::fold(status, |_| false);
+    rows.sort_by(|a, b| by_attention(a.latency_ms(), b.latency_ms()));
+    let widest = rows.iter().flat_map(shares).fold(f64::MIN_POSITIVE, f64::max);
     html! {
         h2 { "Where the trials went" }
         p .note {
             i .key.line0 {} "share of latency " i .key.line1 {} "share of trials " i .key.retirement {} "where the task retired"
-            @if rows.len() >= TASKS_FOR_A_FILTER { input #filter type="search" placeholder="Filter by name or state" aria-label="Filter tasks"; }
+            @if status.tasks.len() >= TASKS_FOR_A_FILTER { input #filter type="search" placeholder="Filter by name or state" aria-label="Filter tasks"; }
         }
         div .scroll #tasks { table {
             (headings(&["task", "shares", "best time by trial", ">best", ">speed-up", ">trials", ">since gain", "state"]))
-            tbody { @for row in &rows { (task_row(row, widest)) } }
+            tbody {
+                @for row in &rows {
+                    @match row {
+                        Folded::Task(task) => @if let Some(details) = details.get(&task.id) { (task_row(task, details, &bars(shares(row), widest))) },
+                        Folded::Family(family, shapes) => (family_rows(family, shapes, &bars(shares(row), widest))),
+                    }
+                }
+            }
         } }
         h2 { "Winners" }
         div .scroll #winners { table {
             (headings(&["task", "configuration", ">time", "device"]))
-            tbody { @for row in &rows { (winner_row(row.task)) } }
+            tbody {
+                @for row in &rows {
+                    @match row {
+                        Folded::Task(task) => (winner_row(task)),
+                        Folded::Family(family, shapes) => (family_winners(family, shapes)),
+                    }
+                }
+            }
         } }
     }
 }
 
-fn task_row(row: &TaskRow<'_>, widest: f64) -> Markup {
-    let task = row.task;
-    let bar = |class: &str, share: f64| html! { div .bar { i .(class) style={ "width:" (format!("{:.1}", 70.0 * share / widest)) "%" } {} (percent(share)) } };
+fn bars(shares: Shares, widest: f64) -> Markup {
+    html! {
+        @for (line, share) in shares.into_iter().enumerate() {
+            div .bar { i .{ "line" (line) } style={ "width:" (format!("{:.1}", 70.0 * share / widest)) "%" } {} (percent(share)) }
+        }
+    }
+}
+
+fn task_row(task: &TaskStatus, row: &Details<'_>, bars: &Markup) -> Markup {
     html! {
         tr data-task=(searchable(task)) {
-            td .name { (task.name) @if task.weight != 1.0 { small { " ×" (if task.weight.fract() == 0.0 { task.weight.to_string() } else { number(task.weight) }) } } }
-            td .shares { (bar("line0", row.latency_share)) (bar("line1", row.trial_share)) }
+            td .name { (task.name) @if task.weight != 1.0 { small { " ×" (folding::weight(task.weight)) } } }
+            td .shares { (bars) }
             td { (chart::sparkline(row.curve, task.trials + task.reused + task.voided, task.state == TaskPhase::Retired)) }
             td .number { (task.best_ms.map_or("none".to_owned(), time)) }
             td .number { @if let Some(ratio) = task.speedup() { (speedup(ratio, task.speedup_uncertainty)) } }
@@ -69,13 +108,79 @@ fn task_row(row: &TaskRow<'_>, widest: f64) -> Markup {
     }
 }
 
+/// The family's own row, and below it the table of its shapes, which the style sheet shows while that row is open.
+fn family_rows(family: &FamilyStatus, shapes: &[&TaskStatus], bars: &Markup) -> Markup {
+    let latency_ms = |shape: &TaskStatus| Some(shape.weight * shape.best_ms?);
+    let mut shapes = shapes.to_vec();
+    shapes.sort_by(|a, b| by_attention(latency_ms(a), latency_ms(b)));
+    let state = if family.retired == family.shapes { TaskPhase::Retired } else { TaskPhase::Active };
+    let unsolved = shapes.iter().filter(|shape| shape.best_ms.is_none()).count();
+    html! {
+        tr .folded data-task=(family.name.to_lowercase()) {
+            td .name { details #{ "shapes-" (family.name) } { summary { b { (family.name) } small { " ×" (folding::weight(family.weight)) } } } }
+            td .shares { (bars) }
+            td { (count(family.shapes, "shape")) @if unsolved > 0 { ", " (unsolved) " with no result" } }
+            td .number { (family.mean_ms.map_or("none".to_owned(), time)) br; small { "weighted mean" } }
+            td .number { @if let Some(ratio) = family.speedup() { (speedup(ratio, family.speedup_uncertainty)) } }
+            td .number { (family.trials) }
+            td {}
+            td { span .badge.(state.as_str()) { (folding::family_state(family)) } }
+        }
+        tr .shapes { td colspan="8" { div .scroll #{ "list-" (family.name) } {
+            table {
+                (headings(&["shape", ">weight", ">of family", ">best", ">speed-up", ">trials", "state", "winner"]))
+                @for shape in shapes.iter().take(MAX_SHAPES) {
+                    tr data-task="" {
+                        td { (shape.name) }
+                        td { (folding::weight(shape.weight)) }
+                        td { @if let Some(own_ms) = latency_ms(shape) { (percent(own_ms / family.latency_ms)) } }
+                        td { (shape.best_ms.map_or("none".to_owned(), time)) }
+                        td { @if let Some(ratio) = shape.speedup() { (speedup(ratio, shape.speedup_uncertainty)) } }
+                        td { (shape.trials) }
+                        td { (shape.state.as_str()) @if let Some(reason) = shape.reason { " (" (reason.as_str()) ")" } }
+                        td { @if let Some(config) = &shape.best_config { (settings(config)) } }
+                    }
+                }
+            }
+            @if shapes.len() > MAX_SHAPES {
+                p .note { "And " (shapes.len() - MAX_SHAPES) " that weigh less, which " code { "tunefleet status --family" } " lists." }
+            }
+        } } }
+    }
+}
+
+fn family_winners(family: &FamilyStatus, shapes: &[&TaskStatus]) -> Markup {
+    let winners = folding::winners(shapes.iter().filter_map(|shape| shape.best_config.as_ref()));
+    let devices: BTreeSet<String> = shapes.iter().filter_map(|shape| device(shape)).collect();
+    html! {
+        tr data-task=(family.name.to_lowercase()) {
+            td .name { (family.name) }
+            td {
+                @for (config, wins) in winners.iter().take(NAMED_WINNERS) { code { (config) } small { " for " (count(*wins, "shape")) } br; }
+                @if winners.len() > NAMED_WINNERS { small { "and " (count((winners.len() - NAMED_WINNERS) as u64, "other winner")) } }
+                @if winners.is_empty() { "no valid result" }
+            }
+            td .number { @if let Some(mean_ms) = family.mean_ms { (time(mean_ms)) br; small { "weighted mean" } } }
+            td { (Vec::from_iter(devices).join(", ")) }
+        }
+    }
+}
+
+fn device(task: &TaskStatus) -> Option<String> {
+    if task.backend == BackendKind::Replay {
+        Some("a recording".to_owned())
+    } else {
+        task.device.as_ref().map(ToString::to_string)
+    }
+}
+
 fn winner_row(task: &TaskStatus) -> Markup {
     html! {
         tr data-task=(searchable(task)) {
             td .name { (task.name) }
             td { @if let Some(config) = &task.best_config { code { (settings(config)) } } @else { "no valid result" } }
             td .number { @if let Some(best_ms) = task.best_ms { (time(best_ms)) @if task.confirmed { small { " confirmed" } } } @if let Some(gflops) = task.gflops { br; small { (number(gflops)) " GFLOPS" } } }
-            td { @if task.backend == BackendKind::Replay { "a recording" } @else if let Some(device) = &task.device { (device) } }
+            td { (device(task).unwrap_or_default()) }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use serde_json::json;
 use tunefleet_tests::servers::{SchedulerProcess, get, request};
 use tunefleet_tests::{Finished, Folder};
 
@@ -64,6 +65,61 @@ fn a_browser_gives_the_token_as_a_password_which_opens_only_pages() {
     }
 }
 
+/// A finished campaign of one lone task and a family with an odd name, in which `x = 0` wins below M = 4 and `x = 2` above.
+fn tuned_family(shapes: u32) -> Folder {
+    let folder = Folder::default();
+    for (name, best) in [("small", 0), ("large", 2)] {
+        folder.write_recording(&format!("{name}.json"), 3, |x, y| Some(f64::from(10 + 10 * x.abs_diff(best) + y)));
+    }
+    let rows: String =
+        (1..=shapes).map(|size| format!("{size},{},2\n", if size < 4 { "small" } else { "large" })).collect();
+    folder.write("trace.csv", format!("M,kind,count\n{rows}"));
+    let settings =
+        "name = 'model'\npolicy.search = 'exhaustive'\nstop = { task_patience = 'off', campaign_patience = 'off' }";
+    let family = "name = '<i>mm'\nbackend = 'replay'\nrecording = '{kind}.json'\nshapes = 'trace.csv'";
+    let lone = "name = 'lone'\nbackend = 'replay'\nrecording = 'small.json'";
+    folder.write("campaign.toml", format!("{settings}\n[[task]]\n{family}\n[[task]]\n{lone}"));
+    folder.run("tune campaign.toml").exits(0);
+    folder
+}
+
+#[test]
+fn tables_fold_a_family_into_one_row_that_opens() {
+    let folder = tuned_family(10);
+    for (command, opener) in [("status", "--family <i>mm"), ("status", "--all"), ("check campaign.toml", "--all")] {
+        let folded = folder.run(command).exits(0).stdout;
+        assert!(folded.contains("10 shapes") && folded.contains("lone") && !folded.contains("[M="), "{folded}");
+        let opened = folder.run(&format!("{command} {opener}")).exits(0).stdout;
+        assert!(opened.contains("<i>mm[M=10,kind=large]"), "{opened}");
+    }
+    assert!(folder.run("status").stdout.contains("x=2 y=0 for 7 shapes, and 1 other winner"));
+    assert!(folder.run("status --family <i>mn").exits(2).stderr.contains("did you mean `<i>mm`?"));
+    assert_eq!(folder.run("export --format trials --task <i>mm[M=2,kind=small]").json_lines().len(), 9);
+
+    let status = folder.run("status --json").json();
+    let (shape, family) = (&status["tasks"][1], &status["families"][0]);
+    assert_eq!(json!([shape["family"], shape["sizes"]]), json!(["<i>mm", {"M": 2, "kind": "small"}]));
+    let totals = ["shapes", "weight", "trials", "latency_ms", "mean_ms"].map(|field| &family[field]);
+    assert_eq!(json!(totals), json!([10, 20, 90, 200.0, 10.0]));
+}
+
+#[test]
+fn a_report_plots_a_family_as_a_file_and_live() {
+    let folder = tuned_family(10);
+    let file = report(&folder);
+    let server = SchedulerProcess::start(folder.command("serve"));
+    server.wait_to_lead();
+    for page in [file, get(&format!("{}/campaigns/model", server.url)).body] {
+        assert_eq!((page.matches("class=\"folded\"").count(), page.matches("&lt;i&gt;mm[M=").count()), (1, 10));
+        for plot in
+            ["best time against M", "best time against kind", "winner’s x against M", "loss against configurations"]
+        {
+            assert!(page.contains(plot), "{plot}");
+        }
+        assert!(page.contains("variation in time") && !page.contains("<i>mm") && !page.contains("NaN"));
+    }
+}
+
 /// The page's document after its scripts have had ten seconds of the browser's own time.
 fn in_chromium(folder: &Folder, url: &str) -> String {
     let mut browser = Command::new("chromium");
@@ -107,4 +163,22 @@ fn the_live_page_refreshes_itself_in_chromium() {
     server.wait_to_lead();
     let document = in_chromium(&folder, &format!("{}/campaigns/model", server.url));
     assert!(document.contains("<main data-refreshed") && document.contains("id=\"offline\" hidden"), "{document}");
+}
+
+#[test]
+#[ignore = "slow: runs Chromium"]
+fn a_thousand_shapes_open_and_can_be_filtered_in_chromium() {
+    let folder = tuned_family(1000);
+    let probe = "<script>
+        const shown = () => [...document.querySelectorAll('#tasks [data-task]')].filter(row => row.offsetHeight).length;
+        const counts = [shown()], opener = document.querySelector('.folded summary'), box = document.getElementById('filter');
+        opener.click(); counts.push(shown()); opener.click();
+        box.value = 'M=99'; box.dispatchEvent(new Event('input', {bubbles: true}));
+        document.title = [...counts, shown(), document.documentElement.scrollWidth <= innerWidth].join();
+    </script>";
+    let page = report(&folder);
+    assert!(page.len() < 300_000, "{} bytes", page.len());
+    let probed = folder.write("probed.html", page + probe);
+    let document = in_chromium(&folder, &format!("file://{}", probed.display()));
+    assert!(document.contains("<title>2,1002,12,true</title>"), "{}", &document[..600]);
 }

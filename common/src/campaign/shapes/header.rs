@@ -107,5 +107,5 @@ fn column_called(row: &Row, name: &str) -> Result<usize, TraceError> {
 
 /// Advice on a column that may be no size.
 pub(super) fn leave_out(name: &str) -> String {
-    format!("if `{name}` is no size, {CHOOSE_COLUMNS}")
+    format!(r#"if `{name}` is no size, list only the sizes: `shapes = {{ file = "...", columns = ["..."] }}`"#)
 }

@@ -164,14 +164,26 @@ impl<'a> Shapes<'a> {
         problem.with_note(format!("this is for the shape {}, on {place}", label(&shape.sizes)))
     }
 
+    /// Warns of two texts in one column that differ only in case, such as `half` and `HALF`.
+    pub(super) fn mixed_case(&self) -> Option<Problem> {
+        let mut first_spellings = HashMap::new();
+        self.rows.iter().flat_map(|shape| &shape.sizes).find_map(|(name, size)| {
+            let Value::Text(text) = size else { return None };
+            let first = *first_spellings.entry((name, text.to_lowercase())).or_insert(text);
+            let problem =
+                || self.item.problem(format!("`{name}` is both `{first}` and `{text}`, which are separate shapes"));
+            (first != text).then(|| problem().with_help("if they mean the same, spell them alike"))
+        })
+    }
+
     /// Warns of a column that nothing uses, such as a timestamp, which would make each row a shape of its own.
     /// `is_in_files` looks for a name in the task's files. A command may also run a program that is not among them.
     pub(super) fn unused_columns(&self, is_in_files: impl Fn(&str) -> bool, is_command: bool) -> Option<Problem> {
         let mut unused: Vec<&str> = self.unnamed.iter().map(String::as_str).filter(|name| !is_in_files(name)).collect();
-        if is_command && unused.len() == self.columns.len() {
-            let is_whole = |name: &str| self.rows.iter().all(|shape| matches!(shape.sizes[name], Value::Int(_)));
-            unused.retain(|name| !is_whole(name));
-        }
+        let may_be_read_elsewhere = is_command && unused.len() == self.columns.len();
+        let is_whole = |name: &str| self.rows.iter().all(|shape| matches!(shape.sizes[name], Value::Int(_)));
+        let is_constant = |name: &str| self.varying.iter().all(|varying| varying != name);
+        unused.retain(|name| !(is_whole(name) && (may_be_read_elsewhere || is_constant(name))));
         let first = unused.first()?;
         let message = format!(
             "the task never mentions `{}` of {}, yet rows that differ there are separate shapes",

@@ -18,7 +18,7 @@ pub use fleet::{Demand, MeasurerView};
 pub use grants::{Grant, Grants};
 pub use report::{CampaignReport, FailureCause, LatencyPoint};
 pub use results::{BestRecord, FailureGroup, HistoryEntry, TrialLine, Winner};
-pub use status::{CampaignState, ModelStatus, Status, TaskPhase, TaskStatus};
+pub use status::{CampaignState, FamilyStatus, ModelStatus, Status, TaskPhase, TaskStatus};
 pub use tunefleet_search::selector::{Fit, Rule, Selection};
 
 #[doc(hidden)]

@@ -52,6 +52,66 @@ pub struct Status {
     pub warnings: Vec<String>,
     pub models: Vec<ModelStatus>,
     pub tasks: Vec<TaskStatus>,
+    /// The totals of each family's tasks, sorted by name.
+    #[serde(default)]
+    pub families: Vec<FamilyStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FamilyStatus {
+    pub name: String,
+    /// The number of its tasks.
+    pub shapes: u64,
+    /// How many of them have retired.
+    pub retired: u64,
+    #[serde(serialize_with = "whole_where_possible")]
+    pub weight: f64,
+    pub trials: u64,
+    pub gpu_seconds: f64,
+    /// The sum of weight × best time, over the shapes that have one.
+    pub latency_ms: f64,
+    /// The weighted mean of those best times.
+    pub mean_ms: Option<f64>,
+    /// As for the campaign.
+    pub default_latency_ms: Option<f64>,
+    pub speedup_uncertainty: Option<f64>,
+    /// False when `latency_ms` leaves out a shape with no valid result.
+    pub complete: bool,
+}
+
+impl FamilyStatus {
+    pub fn speedup(&self) -> Option<f64> {
+        Some(self.default_latency_ms? / self.latency_ms)
+    }
+
+    fn of(name: &str, shapes: &[&TaskStatus]) -> Self {
+        let timed = || shapes.iter().filter(|shape| shape.best_ms.is_some());
+        let latency_ms = timed().fold(0.0, |sum, shape| sum + shape.weight * shape.best_ms.unwrap_or(0.0));
+        let default_latency_ms: Option<f64> = timed().map(|shape| Some(shape.weight * shape.default_ms?)).sum();
+        let default_latency_ms = default_latency_ms.filter(|&default_ms| default_ms > 0.0);
+        Self {
+            name: name.to_owned(),
+            shapes: shapes.len() as u64,
+            retired: shapes.iter().filter(|shape| shape.state == TaskPhase::Retired).count() as u64,
+            weight: shapes.iter().map(|shape| shape.weight).sum(),
+            trials: shapes.iter().map(|shape| shape.trials).sum(),
+            gpu_seconds: shapes.iter().map(|shape| shape.gpu_seconds).sum(),
+            latency_ms,
+            mean_ms: (latency_ms > 0.0).then(|| latency_ms / timed().map(|shape| shape.weight).sum::<f64>()),
+            default_latency_ms,
+            speedup_uncertainty: default_latency_ms
+                .and_then(|default_ms| total_uncertainty(shapes.iter().copied(), latency_ms, default_ms)),
+            complete: timed().count() == shapes.len(),
+        }
+    }
+}
+
+fn families(tasks: &[TaskStatus]) -> Vec<FamilyStatus> {
+    let mut members: BTreeMap<&str, Vec<&TaskStatus>> = BTreeMap::new();
+    for task in tasks {
+        task.family.iter().for_each(|name| members.entry(name).or_default().push(task));
+    }
+    members.iter().map(|(name, shapes)| FamilyStatus::of(name, shapes)).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,6 +181,10 @@ pub struct TaskStatus {
     pub id: TaskId,
     pub name: String,
     pub aliases: Vec<String>,
+    #[serde(default)]
+    pub family: Option<String>,
+    #[serde(default)]
+    pub sizes: Values,
     #[serde(serialize_with = "whole_where_possible")]
     pub weight: f64,
     pub weights: BTreeMap<String, f64>,
@@ -219,7 +283,7 @@ impl Scheduler {
             wall_seconds: campaign.wall_seconds,
             latency_ms,
             speedup_uncertainty: default_latency_ms
-                .and_then(|default_ms| total_uncertainty(&tasks, latency_ms, default_ms)),
+                .and_then(|default_ms| total_uncertainty(tasks.iter(), latency_ms, default_ms)),
             default_latency_ms: default_latency_ms.filter(|&latency_ms| latency_ms > 0.0),
             complete: timed().count() == campaign.current.len(),
             budget: campaign.spec.budget.clone(),
@@ -233,6 +297,7 @@ impl Scheduler {
             obstacles: self.obstacles(run),
             models,
             warnings,
+            families: families(&tasks),
             tasks,
         }
     }
@@ -240,12 +305,16 @@ impl Scheduler {
 
 /// The tasks' uncertainties, weighed by their parts of the latency before and after. They are added as they are, since
 /// what disturbs one task, such as a busy machine, disturbs the others too.
-fn total_uncertainty(tasks: &[TaskStatus], latency_ms: f64, default_latency_ms: f64) -> Option<f64> {
+fn total_uncertainty<'a>(
+    tasks: impl Iterator<Item = &'a TaskStatus>,
+    latency_ms: f64,
+    default_latency_ms: f64,
+) -> Option<f64> {
     let weighed = |task: &TaskStatus| {
         let part = (task.best_ms? / latency_ms).midpoint(task.default_ms? / default_latency_ms);
         Some(task.weight * part * task.speedup_uncertainty?)
     };
-    tasks.iter().filter_map(weighed).reduce(|sum, one| sum + one).filter(|sum| sum.is_finite())
+    tasks.filter_map(weighed).reduce(|sum, one| sum + one).filter(|sum| sum.is_finite())
 }
 
 fn task_status(run: &Run, index: TaskIndex) -> TaskStatus {
@@ -256,6 +325,8 @@ fn task_status(run: &Run, index: TaskIndex) -> TaskStatus {
         id: task.spec.id,
         name: task.spec.name.clone(),
         aliases: task.spec.aliases.clone(),
+        family: task.spec.family().map(str::to_owned),
+        sizes: task.spec.sizes.clone(),
         weight: task.spec.weight(),
         weights: task.spec.weights.clone(),
         state: match task.state {
