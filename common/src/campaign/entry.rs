@@ -81,11 +81,12 @@ impl<'a> Entry<'a> {
     pub(super) fn unused_columns(&self, job: &Job, store: &Store) -> Option<Problem> {
         let is_in_files = |name: &str| match job {
             Job::Replay(_) => false,
-            Job::Command(job) if job.command.iter().any(|word| has_word(word.as_bytes(), name)) => true,
+            // A plain command gets a size only as `{NAME}`.
+            Job::Command(job) if !job.persistent => false,
             _ if job.kernel().is_some_and(|kernel| has_word(kernel.function.as_bytes(), name)) => true,
             _ => job.file_hashes().into_iter().filter_map(|hash| store.content(hash)).any(|file| has_word(&file, name)),
         };
-        self.shapes.as_ref()?.unused_columns(is_in_files, matches!(job, Job::Command(_)))
+        self.shapes.as_ref()?.unused_columns(is_in_files, matches!(job, Job::Command(job) if job.persistent))
     }
 }
 

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 
 use super::Loaded;
-use crate::spec::{Access, Argument, Content, Fill, Job, Kernel, TaskSpec};
+use crate::spec::{Access, Argument, CommandJob, Content, Fill, Job, Kernel, TaskSpec};
+use crate::value::{Parameter, Value};
 
 /// A larger file is input data, which names no parameter.
 const MAX_SOURCE_BYTES: usize = 4 << 20;
@@ -12,6 +13,25 @@ const MAX_SOURCE_BYTES: usize = 4 << 20;
 pub(super) fn has_word(text: &[u8], name: &str) -> bool {
     let mut words = text.split(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_');
     text.len() <= MAX_SOURCE_BYTES && words.any(|word| word == name.as_bytes())
+}
+
+fn command_lints(task: &TaskSpec, job: &CommandJob) -> Vec<String> {
+    let mut lints = Vec::new();
+    let is_passed = |name: &String| job.command.iter().any(|word| word.contains(&format!("{{{name}}}")));
+    if task.shape_of.is_some()
+        && !job.persistent
+        && !task.sizes.keys().any(is_passed)
+        && let Some(name) = task.sizes.keys().next()
+    {
+        lints.push(format!("its command gets no size, so every shape runs alike; add words such as \"{{{name}}}\""));
+    }
+    for Parameter { name, values } in &task.space.parameters {
+        let (texts, others): (Vec<_>, Vec<_>) = values.iter().partition(|value| matches!(value, Value::Text(_)));
+        if texts == [&Value::Text("None".to_owned())] && !others.is_empty() {
+            lints.push(format!("\"None\" among the values of `{name}` is text; write {{}} for Python's None"));
+        }
+    }
+    lints
 }
 
 impl Loaded {
@@ -36,6 +56,9 @@ impl Loaded {
         let mut lints = Vec::new();
         if task.job.needs_baseline() && task.default.is_none() {
             lints.push("with no `default` or `reference`, the output of whichever configuration runs first is taken as right; set one".to_owned());
+        }
+        if let Job::Command(job) = &*task.job {
+            lints.extend(command_lints(task, job));
         }
         let Some(kernel) = task.job.kernel() else { return lints };
         let is_random_input = |argument: &Argument| {

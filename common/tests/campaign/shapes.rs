@@ -96,6 +96,17 @@ fn a_shape_that_two_families_have_is_tuned_once() {
 }
 
 #[test]
+fn a_command_that_gets_no_size_is_warned_of() {
+    let lints =
+        |word: &str| Project::new().load(COMMAND.replace("{BLOCK}", word) + "shapes = [{ M = 1 }, { M = 2 }]").lints();
+    assert_eq!(
+        lints("{BLOCK}"),
+        [r#"task `script`: its command gets no size, so every shape runs alike; add words such as "{M}""#]
+    );
+    assert_eq!(lints("--m={M}"), [""; 0]);
+}
+
+#[test]
 fn mistakes_name_the_shape() {
     for (lines, wanted) in [
         ("shapes = [\n{ N = 16 },\n{ N = 24 }]", ["default is not a valid", "the shape N=24, on line 18"]),

@@ -45,7 +45,9 @@ fn constraints_test_them() {
 fn text_that_spells_none_stays_text() {
     let project = Project::new();
     let space = "parameters = { BLOCK = ['None', 2] }\nsizes = { BIAS = 'None' }\ndefault = { BLOCK = 'None' }";
-    let task = project.load(command(space)).spec.tasks.remove(0);
+    let mut loaded = project.load(command(space));
+    assert!(loaded.lints()[0].contains("is text; write {}"));
+    let task = loaded.spec.tasks.remove(0);
     assert_eq!(json!([&task.space.parameters[0].values[1], &task.sizes["BIAS"]]), json!(["None", "None"]));
 
     project.write(

@@ -5,13 +5,11 @@ use tunefleet_common::value::{Value, Values};
 use tunefleet_core::view::format::{count, percent, settings};
 use tunefleet_core::view::{FamilyList, FamilyResults, Selection};
 
-use super::plot::{self, Scale};
+use super::plot::{self, GREY, Scale};
 use super::{folding, headings};
 
 /// The most configurations for which the loss is drawn.
 const MAX_CONFIGS: usize = 12;
-/// The winners that get a colour. The others share the next one, which is grey.
-const COLOURED_WINNERS: usize = 6;
 const MAX_SIZES: usize = 6;
 const MAX_PARAMETERS: usize = 12;
 const OPEN_FAMILIES: usize = 3;
@@ -57,12 +55,16 @@ fn winners(family: &FamilyResults, selection: &Selection) -> Markup {
     });
     let points: Vec<Point<'_>> = points.collect();
     let winners = folding::winners(points.iter().map(|point| &point.winner));
-    let (coloured, others) = winners.split_at(winners.len().min(COLOURED_WINNERS));
-    let colour = |winner: String| coloured.iter().position(|(config, _)| *config == winner).unwrap_or(COLOURED_WINNERS);
+    let (coloured, others) = winners.split_at(winners.len().min(GREY));
+    let colour = |winner: String| coloured.iter().position(|(config, _)| *config == winner).unwrap_or(GREY);
     let colours: Vec<usize> = points.iter().map(|point| colour(settings(&point.winner))).collect();
 
     let times = Scale::of_times("best time", &points.iter().map(|point| point.time_ms).collect::<Vec<_>>());
-    let mut parameters = selection.importances.iter().map(|(name, _)| name);
+    let mut parameters = selection
+        .importances
+        .iter()
+        .map(|(name, _)| name)
+        .chain(points.iter().take(1).flat_map(|point| point.winner.keys()));
     let choices = parameters.find_map(|name| {
         varying(&points, |point| point.winner.get(name))
             .map(|values| Scale::of_values(&format!("the winner’s {name}"), &values))
@@ -70,7 +72,9 @@ fn winners(family: &FamilyResults, selection: &Selection) -> Markup {
     let names = family.shapes.iter().take(1).flat_map(|shape| shape.sizes.keys());
     let sizes =
         names.filter_map(|name| Some(Scale::of_values(name, &varying(&points, |point| point.sizes.get(name))?)));
-    let sizes: Vec<Scale> = sizes.collect();
+    let mut sizes: Vec<Scale> = sizes.collect();
+    // Extents say more than flags do.
+    sizes.sort_by_cached_key(|size| std::cmp::Reverse(size.distinct_places()));
     html! {
         h3 { "The winner and its time, against each size" }
         section .charts {
@@ -87,7 +91,7 @@ fn winners(family: &FamilyResults, selection: &Selection) -> Markup {
             }
             @if !others.is_empty() {
                 tr {
-                    td { i .key.{ "line" (COLOURED_WINNERS) } {} (count(others.len() as u64, "other winner")) }
+                    td { i .key.{ "line" (GREY) } {} (count(others.len() as u64, "other winner")) }
                     td .number { (others.iter().map(|(_, wins)| wins).sum::<u64>()) }
                 }
             }

@@ -70,7 +70,7 @@ pub(crate) fn by_family<'a, T>(items: &'a [T], family: impl Fn(&'a T) -> Option<
     groups
 }
 
-/// The sizes that differ among the shapes, as `M 1 to 4096, TYPE 2 values`. `None` if none does.
+/// The sizes that differ among the shapes, as `M 1 to 4096, TYPE 2 values`, the most varied first. `None` if none does.
 pub(crate) fn size_ranges<'a>(shapes: impl Iterator<Item = &'a Values>) -> Option<String> {
     const MAX_SHOWN: usize = 4;
     let mut columns: BTreeMap<&str, Vec<&Value>> = BTreeMap::new();
@@ -80,9 +80,11 @@ pub(crate) fn size_ranges<'a>(shapes: impl Iterator<Item = &'a Values>) -> Optio
         let numbers = sizes.iter().map(|size| size.as_f64()).collect::<Option<Vec<f64>>>().unwrap_or_default();
         let ends = numbers.iter().copied().reduce(f64::min).zip(numbers.iter().copied().reduce(f64::max));
         let range = ends.map_or_else(|| format!("{distinct} values"), |(low, high)| format!("{low} to {high}"));
-        (distinct > 1).then(|| format!("{name} {range}"))
+        (distinct > 1).then(|| (distinct, format!("{name} {range}")))
     };
-    let mut ranges: Vec<String> = columns.iter().filter_map(describe).collect();
+    let mut ranges: Vec<(usize, String)> = columns.iter().filter_map(describe).collect();
+    ranges.sort_by_key(|(distinct, _)| std::cmp::Reverse(*distinct));
+    let mut ranges: Vec<String> = ranges.into_iter().map(|(_, range)| range).collect();
     if ranges.len() > MAX_SHOWN {
         ranges.splice(MAX_SHOWN.., ["…".to_owned()]);
     }

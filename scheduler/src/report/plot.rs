@@ -8,6 +8,8 @@ use tunefleet_core::view::format::{percent, time};
 
 use super::chart::{self, round_step, tenths};
 
+/// The colour that follows those of the lines.
+pub(super) const GREY: usize = 6;
 const MAX_TICKS: usize = 7;
 const MAX_LABEL_CHARS: usize = 9;
 /// Numbers that span this ratio are drawn on a logarithmic axis.
@@ -85,6 +87,10 @@ impl Scale {
         Self::new(title, counts, counts, |count| (count - 0.5) / last, |count| count.to_string())
     }
 
+    pub(super) fn distinct_places(&self) -> usize {
+        self.places.iter().map(|place| place.to_bits()).collect::<BTreeSet<_>>().len()
+    }
+
     fn new(
         title: &str,
         points: &[f64],
@@ -120,7 +126,7 @@ fn y(place: f64) -> f64 {
     tenths(BOTTOM - INSET - (BOTTOM - TOP - 2.0 * INSET) * place)
 }
 
-/// A dot for each point, in the colour of the line that `colours` gives for it. The first colour is drawn on top.
+/// A dot for each point, in the colour of the line that `colours` gives for it. Grey dots lie below the others.
 pub(super) fn scatter(across: &Scale, up: &Scale, colours: &[usize]) -> Markup {
     // One path holds all the dots of a colour, and a dot that another would hide is left out. That keeps the page small.
     let dots = |colour: usize| {
@@ -128,13 +134,14 @@ pub(super) fn scatter(across: &Scale, up: &Scale, colours: &[usize]) -> Markup {
         let pixels = points.map(|((&across, &up), _)| (x(across).round() as i32, y(up).round() as i32));
         pixels.collect::<BTreeSet<_>>().into_iter().map(|(x, y)| format!("M{x} {y}h0")).collect::<String>()
     };
-    let used: BTreeSet<usize> = colours.iter().copied().collect();
+    let mut used = Vec::from_iter(colours.iter().copied().collect::<BTreeSet<_>>());
+    used.sort_by_key(|&colour| colour != GREY);
     let is_crowded = colours.len() > CROWDED_POINTS;
     framed(
         across,
         up,
         &html! {
-            @for colour in used.into_iter().rev() { path .dots.crowded[is_crowded].{ "line" (colour) } d=(dots(colour)) {} }
+            @for colour in used { path .dots.crowded[is_crowded].{ "line" (colour) } d=(dots(colour)) {} }
         },
     )
 }

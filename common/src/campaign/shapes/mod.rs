@@ -177,10 +177,11 @@ impl<'a> Shapes<'a> {
     }
 
     /// Warns of a column that nothing uses, such as a timestamp, which would make each row a shape of its own.
-    /// `is_in_files` looks for a name in the task's files. A command may also run a program that is not among them.
-    pub(super) fn unused_columns(&self, is_in_files: impl Fn(&str) -> bool, is_command: bool) -> Option<Problem> {
+    /// `is_in_files` looks for a name in the task's files. A persistent command is sent every size, and its
+    /// program may not be among them.
+    pub(super) fn unused_columns(&self, is_in_files: impl Fn(&str) -> bool, is_persistent: bool) -> Option<Problem> {
         let mut unused: Vec<&str> = self.unnamed.iter().map(String::as_str).filter(|name| !is_in_files(name)).collect();
-        let may_be_read_elsewhere = is_command && unused.len() == self.columns.len();
+        let may_be_read_elsewhere = is_persistent && unused.len() == self.columns.len();
         let is_whole = |name: &str| self.rows.iter().all(|shape| matches!(shape.sizes[name], Value::Int(_)));
         let is_constant = |name: &str| self.varying.iter().all(|varying| varying != name);
         unused.retain(|name| !(is_whole(name) && (may_be_read_elsewhere || is_constant(name))));
