@@ -17,6 +17,18 @@ fn the_persistent_example_measures_its_whole_space() {
 }
 
 #[test]
+fn the_shapes_example_goes_from_a_trace_to_a_c_program_that_serves_other_shapes() {
+    let folder = Folder::default();
+    std::os::unix::fs::symlink(repository().join("examples"), folder.path().join("examples")).unwrap();
+    // The commands at the top of its campaign file.
+    let campaign = std::fs::read_to_string(repository().join("examples/shapes/campaign.toml")).unwrap();
+    let commands: Vec<&str> = campaign.lines().filter_map(|line| line.strip_prefix("#     ")).collect();
+    let finished = shell(&folder, &[], &commands.join(" && ").replace("tunefleet ", "\"$0\" ")).exits(0);
+    assert_eq!(finished.stdout.matches(", correct\n").count(), 5, "{}", finished.stdout);
+    assert_says(&finished.stderr, &["for 12 tuned shapes", "measured on their shape"]);
+}
+
+#[test]
 #[ignore = "slow: compiles and times hundreds of kernels"]
 fn the_cpu_example_stops_by_itself_at_least_one_and_a_half_times_faster() {
     let status = tuned("cpu");

@@ -1,8 +1,10 @@
 //! Exports, reports and the manual, through the binary.
 #![allow(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+mod dispatch;
 mod exports;
 mod manual;
+mod pickers;
 mod reports;
 
 use tunefleet_tests::Folder;
