@@ -210,11 +210,17 @@ fn latest_results(task: &Task) -> Vec<(Config, Option<f64>)> {
     }
     let ranked = |(config, time_ms): (&Config, Option<f64>)| {
         let time_ms = time_ms.zip(task.best).map(|(time_ms, best)| {
-            // A lucky timing may be below the time with which the winner won its finals.
             let is_winner = task.history[best.trial_index()].config == *config;
-            if is_winner { best.timing.time_ms } else { time_ms.max(best.timing.time_ms.next_up()) }
+            if is_winner { best.timing.time_ms } else { behind(best.timing.time_ms, time_ms) }
         });
         (config.clone(), time_ms)
     };
     results.into_iter().map(ranked).collect()
+}
+
+/// A lucky timing may be below the time with which the winner won its finals. Such timings go just above the winner's,
+/// in their own order.
+fn behind(winner_ms: f64, time_ms: f64) -> f64 {
+    const MARGIN: f64 = 1e-9;
+    time_ms.max(winner_ms + MARGIN * time_ms).max(winner_ms.next_up())
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tunefleet_common::dispatch::FamilyTable;
+use tunefleet_common::dispatch::{FamilyTable, SizeType};
 use tunefleet_common::expr::Expr;
 use tunefleet_common::expr::portable::Term;
 use tunefleet_common::spec::BackendKind;
@@ -27,6 +27,8 @@ pub(super) struct Requirements<'a> {
     sources: BTreeMap<&'a str, BTreeSet<&'a str>>,
     /// Each shape's sizes, as a pick would have them.
     picked_sizes: Vec<Values>,
+    /// Requirements that any sizes meet. `N % BLOCK == 0` leaves one for a block of 1, which many defaults have.
+    truisms: BTreeSet<String>,
     pub(super) notes: BTreeSet<String>,
 }
 
@@ -34,11 +36,13 @@ impl<'a> Requirements<'a> {
     pub(super) fn new(evidence: &'a Evidence<'a>, table: &FamilyTable) -> Result<Self, String> {
         let family = evidence.family;
         let given = family.shapes.iter().take(1).flat_map(|shape| shape.sizes.keys());
+        let integers = table.sizes.iter().filter(|(_, kind)| **kind == SizeType::Integer);
         let mut this = Self {
             evidence,
             derived: Vec::new(),
             sources: given.map(|name| (name.as_str(), [name.as_str()].into())).collect(),
             picked_sizes: family.shapes.iter().map(|shape| table.complete(&shape.sizes)).collect::<Result<_, _>>()?,
+            truisms: integers.map(|(name, _)| format!("{name} % 1 == 0")).collect(),
             notes: BTreeSet::new(),
         };
         for (name, text) in &family.derived_sizes {
@@ -84,7 +88,7 @@ impl<'a> Requirements<'a> {
                 .map_or_else(|why| self.restricted(constraint, values, &why), Some);
             match term.as_ref().map(|term| (term.constant_truth(), term.to_string())) {
                 None | Some((Some(false), _)) => return vec![NEVER.to_owned()],
-                Some((None, text)) if !texts.contains(&text) => texts.push(text),
+                Some((None, text)) if !texts.contains(&text) && !self.truisms.contains(&text) => texts.push(text),
                 Some(_) => {}
             }
         }
