@@ -7,6 +7,7 @@ mod failures;
 mod kernels;
 mod launchers;
 mod machines;
+mod shapes;
 mod timing;
 mod whole_programs;
 

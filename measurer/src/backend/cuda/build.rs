@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir, TempPath};
 use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::{CudaCompiler, CudaJob, Job, Kernel, L2, Launch};
 use tunefleet_common::value::{Value, Values};
@@ -45,7 +45,7 @@ impl AsRef<Path> for BuiltFile {
 
 /// A cubin or a launcher's library, as tasks share it.
 struct SharedBuild {
-    file: Arc<BuiltFile>,
+    file: BuiltFile,
     /// Empty for a launcher.
     translation: Translation,
 }
@@ -56,9 +56,16 @@ impl AsRef<Path> for SharedBuild {
     }
 }
 
+/// The file that one task loads.
+struct TaskFile {
+    /// A launcher's own copy of the shared file, beside it.
+    copy: Option<TempPath>,
+    shared: Arc<SharedBuild>,
+}
+
 /// A kernel that is compiled and fits the GPU, or a launcher.
 pub(super) struct Artifact {
-    file: Arc<BuiltFile>,
+    file: TaskFile,
     pub(super) entry: EntryPoint,
     /// The scalars that this configuration sets, each with its position.
     pub(super) scalars: Vec<(usize, Value)>,
@@ -66,7 +73,7 @@ pub(super) struct Artifact {
 
 impl AsRef<Path> for Artifact {
     fn as_ref(&self) -> &Path {
-        &self.file.path
+        self.file.copy.as_deref().unwrap_or(&self.file.shared.file.path)
     }
 }
 
@@ -200,7 +207,7 @@ impl Builder {
         launch: &Launch,
         unit: &Unit<'_>,
         work: &mut Work<'_>,
-    ) -> Result<(Arc<BuiltFile>, EntryPoint), Halt> {
+    ) -> Result<(TaskFile, EntryPoint), Halt> {
         let shape = launch.shape(&unit.definitions).map_err(|error| Halt::failed(Outcome::LaunchError, error))?;
         let limits = work.limits;
         let admit = |resources| limits.map_or(Ok(()), |limits| limits.admit(&shape, resources));
@@ -212,20 +219,23 @@ impl Builder {
         let names: Vec<String> = std::iter::once(unit.function.to_owned()).chain(job.constants.clone()).collect();
         let built = self.builds.get(unit, (job.compiler, &text, &names), work.stop, || {
             let (file, translation) = self.cubin(job.compiler, self.compilation(unit, &text, &flags, &names), work)?;
-            Ok(SharedBuild { file: Arc::new(file), translation })
+            Ok(SharedBuild { file, translation })
         })?;
 
-        let SharedBuild { file, translation } = &*built;
+        let translation = &built.translation;
         let (declaration, mut symbols) = (translation.declaration.as_deref(), translation.symbols.iter().cloned());
         let symbol = symbols.next().unwrap_or_default();
         let passed = fit::passed(job, unit.function, declaration)?;
         admit(Resources::read(&symbol, &translation.log, declaration))?;
         let position = |name: &String| unit.kernel.arguments.iter().position(|argument| argument.name == *name);
         let constants = symbols.zip(job.constants.iter().filter_map(position)).collect();
-        Ok((Arc::clone(file), EntryPoint::Kernel(KernelEntry { symbol, shape, passed, constants })))
+        Ok((
+            TaskFile { copy: None, shared: built },
+            EntryPoint::Kernel(KernelEntry { symbol, shape, passed, constants }),
+        ))
     }
 
-    fn launcher(&self, unit: &Unit<'_>, work: &mut Work<'_>) -> Result<(Arc<BuiltFile>, EntryPoint), Halt> {
+    fn launcher(&self, unit: &Unit<'_>, work: &mut Work<'_>) -> Result<(TaskFile, EntryPoint), Halt> {
         let nvcc = installed(&self.nvcc)?;
         let flags = Flags::parse(&unit.kernel.flags, CudaCompiler::Nvcc);
         let text = launcher::with_call(unit, &source::translation_unit(unit, Values::new(), &flags)?);
@@ -233,14 +243,16 @@ impl Builder {
         let built = self.builds.get(unit, &text, stop, || {
             let built = self.in_turn(unit.sources, "unit.so", work, |output| nvcc.library(compilation, output, stop));
             let (file, ()) = built.map_err(|halt| launcher::explain(unit, halt))?;
-            Ok(SharedBuild { file: Arc::new(file), translation: Translation::new(Vec::new(), String::new(), "") })
+            Ok(SharedBuild { file, translation: Translation::new(Vec::new(), String::new(), "") })
         })?;
         // A process loads one file only once. Each task gets a copy, so that a launcher's static variables, such as a
         // workspace sized on its first call, never pass from one shape to another.
-        let folder = self.scratch.folder()?;
-        let path = folder.path().join("unit.so");
-        std::fs::copy(&built.file.path, &path).map_err(Halt::cannot("copy a launcher"))?;
-        Ok((Arc::new(BuiltFile { path, _folder: folder }), EntryPoint::Launcher))
+        let original = &built.file.path;
+        let copy = NamedTempFile::with_suffix_in(".so", original.parent().unwrap_or(unit.sources))
+            .map(NamedTempFile::into_temp_path)
+            .and_then(|copy| std::fs::copy(original, &copy).map(|_| copy))
+            .map_err(Halt::cannot("copy a launcher"))?;
+        Ok((TaskFile { copy: Some(copy), shared: built }, EntryPoint::Launcher))
     }
 
     fn compilation<'a>(
