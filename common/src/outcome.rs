@@ -11,9 +11,13 @@ pub const MAX_ERROR_BYTES: usize = 2000;
 /// The most warnings that one measurement carries.
 pub const MAX_WARNINGS: usize = 8;
 
-/// However noisy the times, a finalist never wins if another is faster by this fraction. Measurers audit every finalist
-/// within it, so the winner is always one that they have audited.
+/// However noisy the times, a finalist never wins if another is faster by this fraction.
 pub const WIDEST_TIE: f64 = 0.25;
+/// However steady the times, a finalist within this fraction of the fastest [may tie](Timing::may_tie_with) with it. It
+/// is the noise that a task whose samples scatter by 10% is granted in full finals. A judgement.
+const NARROWEST_TIE: f64 = 0.05;
+/// Twice what the scheduler takes for noise, so that this bound seldom decides a tie. A judgement.
+const TIE_STANDARD_ERRORS: f64 = 4.0;
 
 /// A clock that is at least this fraction of another counts as the same. A GPU's boost moves in steps of about 1%.
 pub const SAME_CLOCK: f64 = 0.97;
@@ -63,6 +67,16 @@ pub struct Timing {
     /// The GPU's median clock during the samples, where the backend can read it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clock_mhz: Option<NonZeroU32>,
+}
+
+impl Timing {
+    /// Whether this finalist is close enough to the fastest to win a tie. Measurers audit every finalist up to the
+    /// slowest that is, and the scheduler lets no other win, so a winner has always been audited.
+    pub fn may_tie_with(self, fastest: Self) -> bool {
+        let variance = |timing: Self| timing.spread.powi(2) / f64::from(timing.samples.max(1));
+        let margin = TIE_STANDARD_ERRORS * (variance(self) + variance(fastest)).sqrt();
+        fastest.time_ms >= self.time_ms * (1.0 - margin.clamp(NARROWEST_TIE, WIDEST_TIE))
+    }
 }
 
 /// How much faster a kernel that was timed at the clock `own` could be at the clock `other`: their ratio, if `own` is

@@ -6,6 +6,8 @@ use tunefleet_common::outcome::Timing;
 const LOSER_MARGINS: [f64; 3] = [0.25, 0.12, 0.05];
 /// The standard error, as a fraction of the time, at which more samples stop being worth their cost.
 const WANTED_ERROR: f64 = 0.005;
+/// The same for a finalist that cannot win. Only the default's time is shown, in the speed-up. A judgement.
+const LOSING_FINALIST_ERROR: f64 = 0.02;
 /// The fewest samples whose median survives one disturbance.
 const ROBUST_SAMPLES: usize = 3;
 /// Turns a median absolute deviation into the standard deviation of a normal distribution.
@@ -17,7 +19,7 @@ const MEDIAN_ERROR_FACTOR: f64 = 1.2533;
 pub struct Repeats {
     min_samples: usize,
     max_samples: usize,
-    /// How many samples each finalist gets.
+    /// How many samples each finalist gets while it has a close rival.
     final_samples: usize,
     /// Once the samples add up to this time, [`ROBUST_SAMPLES`] of them will do, so that a slow kernel is not run 25 times.
     enough_ms: f64,
@@ -45,10 +47,41 @@ impl Repeats {
         if best_ms.is_some_and(|best| fastest > best * (1.0 + margin)) {
             return true;
         }
-        count >= self.min_samples && MEDIAN_ERROR_FACTOR * spread / (count as f64).sqrt() <= WANTED_ERROR
+        self.is_known_to(samples_ms, WANTED_ERROR)
     }
 
-    /// Whether a finalist has been sampled enough.
+    fn is_known_to(&self, samples_ms: &[f64], error: f64) -> bool {
+        let count = samples_ms.len();
+        count >= self.min_samples && MEDIAN_ERROR_FACTOR * spread(samples_ms) / (count as f64).sqrt() <= error
+    }
+
+    /// Which finalists get another sample, given those that each has. The finals are over when none does.
+    ///
+    /// Those that may tie with the fastest are sampled in full, and together. Any other, and a fastest with no such rival,
+    /// is sampled only until its own time is known.
+    pub fn finalists_to_sample(&self, samples_ms: &[&[f64]]) -> Vec<bool> {
+        if samples_ms.iter().any(|samples| samples.len() < self.min_samples) {
+            return vec![true; samples_ms.len()];
+        }
+        let timings: Vec<Timing> = samples_ms.iter().map(|samples| summarise(samples)).collect();
+        let Some(&fastest) = timings.iter().min_by(|a, b| a.time_ms.total_cmp(&b.time_ms)) else { return Vec::new() };
+        let finalists = || samples_ms.iter().zip(&timings);
+        let close = || finalists().filter(|(_, timing)| timing.may_tie_with(fastest)).map(|(samples, _)| *samples);
+        let is_contested = close().count() > 1;
+        let is_settled =
+            |samples| self.settles_final(samples) || (!is_contested && self.is_known_to(samples, WANTED_ERROR));
+        let samples_close = !close().all(is_settled);
+        let wants_more = |(samples, timing): (&&[f64], &Timing)| {
+            if timing.may_tie_with(fastest) {
+                samples_close
+            } else {
+                !self.settles_final(samples) && !self.is_known_to(samples, LOSING_FINALIST_ERROR)
+            }
+        };
+        finalists().map(wants_more).collect()
+    }
+
+    /// Whether a finalist has been sampled in full.
     pub fn settles_final(&self, samples_ms: &[f64]) -> bool {
         samples_ms.len() >= self.final_samples || (samples_ms.len() >= self.min_samples && self.took_long(samples_ms))
     }
@@ -134,6 +167,28 @@ mod tests {
         assert!(!Repeats::KERNEL.settles_final(&[5000.0; 4]));
         assert!(Repeats::KERNEL.settles_final(&[5000.0; 5]));
         assert!(!Repeats::KERNEL.settles_final(&[1.0; 30]));
+    }
+
+    #[test]
+    fn only_finalists_that_may_tie_are_sampled_in_full() {
+        let taken = |patterns: &[&[f64]]| {
+            let mut samples = vec![Vec::new(); patterns.len()];
+            loop {
+                let wanted = Repeats::KERNEL.finalists_to_sample(&Vec::from_iter(samples.iter().map(Vec::as_slice)));
+                if !wanted.contains(&true) {
+                    return Vec::from_iter(samples.iter().map(Vec::len));
+                }
+                for place in (0..patterns.len()).filter(|&place| wanted[place]) {
+                    let next = patterns[place][samples[place].len() % patterns[place].len()];
+                    samples[place].push(next);
+                }
+            }
+        };
+        assert_eq!(taken(&[&[1.0]]), [5]);
+        assert_eq!(taken(&[&[1.0], &[1.1], &[3.0]]), [5, 5, 5]);
+        assert_eq!(taken(&[&[1.0], &[1.03], &[3.0]]), [31, 31, 5]);
+        assert_eq!(taken(&[&[1.0, 1.2, 0.8], &[1.1, 1.3, 0.9]]), [31, 31], "noise widens a tie");
+        assert_eq!(taken(&[&[1.0, 1.1, 0.9], &[3.0]]), [31, 5], "a winner's time must be known");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tunefleet_common::outcome::{Measurement, Outcome, Timing, WIDEST_TIE, clock_handicap};
+use tunefleet_common::outcome::{Measurement, Outcome, Timing, clock_handicap};
 use tunefleet_common::round::{Candidate, Measured, Purpose, Round, RoundEnd};
 use tunefleet_common::value::Values;
 
@@ -14,6 +14,7 @@ use crate::device::DeviceGuard;
 use crate::halt::Halt;
 use crate::health::HealthChecks;
 use crate::pipeline::Pipeline;
+use crate::repeats::summarise;
 use crate::stop::Stop;
 
 /// Failures in a row are checked after this many, or this long on the device, not only at the round's end.
@@ -120,19 +121,19 @@ impl<'a> RoundRun<'a> {
 
     /// Samples the finalists in turn, so that a drift in the device's speed touches them all alike.
     fn finals(&mut self, pipeline: &Pipeline<'a>) -> Result<(), Halt> {
-        let repeats = self.backend.repeats();
         let mut attempts = Vec::new();
         for (candidate, compiled) in pipeline.take(self.round.candidates.len()) {
             attempts.push(self.start(candidate, compiled)?);
         }
-        let wants_more = |attempt: &Attempt| attempt.is_ok() && !repeats.settles_final(&attempt.samples_ms);
-        let start_seconds: f64 = attempts.iter().map(|attempt| attempt.device_seconds).sum();
-        let mut order: Vec<usize> = (0..attempts.len()).collect();
-        while attempts.iter().any(wants_more) {
-            order.iter().for_each(|&position| attempts[position].sample(self.stop));
+        let spent = |attempts: &[Attempt<'_>]| attempts.iter().map(|attempt| attempt.device_seconds).sum::<f64>();
+        let start_seconds = spent(&attempts);
+        for pass in 0.. {
+            let mut order = self.due_for_a_sample(&attempts);
             // No finalist is always the first.
-            order.rotate_left(1);
-            let spent_seconds: f64 = attempts.iter().map(|attempt| attempt.device_seconds).sum();
+            let Some(first) = usize::checked_rem(pass, order.len()) else { break };
+            order.rotate_left(first);
+            order.iter().for_each(|&position| attempts[position].sample(self.stop));
+            let spent_seconds = spent(&attempts);
             // Stopping when another pass like the earlier ones would not fit keeps slow finals within their limit.
             let passes = attempts.iter().map(|attempt| attempt.samples_ms.len()).max().unwrap_or(1).max(1);
             let next_pass_seconds = (spent_seconds - start_seconds) / passes as f64;
@@ -150,19 +151,33 @@ impl<'a> RoundRun<'a> {
         Ok(())
     }
 
+    /// The positions of those that get a sample in the next pass. A dispatch check reports each one's ratio to the winner,
+    /// so all of its candidates are sampled in full.
+    fn due_for_a_sample(&self, attempts: &[Attempt<'_>]) -> Vec<usize> {
+        let repeats = self.backend.repeats();
+        let running: Vec<usize> = (0..attempts.len()).filter(|&position| attempts[position].is_ok()).collect();
+        let samples: Vec<&[f64]> = running.iter().map(|&position| attempts[position].samples_ms.as_slice()).collect();
+        let wanted = match self.round.purpose {
+            Purpose::Finals => repeats.finalists_to_sample(&samples),
+            _ => vec![!samples.iter().all(|samples| repeats.settles_final(samples)); samples.len()],
+        };
+        running.into_iter().zip(wanted).filter_map(|(position, is_wanted)| is_wanted.then_some(position)).collect()
+    }
+
     /// Audits the finalists, fastest first, until the rest are too slow to tie with one that passed. Any candidate of a
     /// dispatch check may be deployed, however slow it is here, so all of those are audited.
     fn audit_deployable(&self, attempts: &mut [Attempt<'_>]) {
         attempts.sort_by(|a, b| a.time_ms().unwrap_or(f64::INFINITY).total_cmp(&b.time_ms().unwrap_or(f64::INFINITY)));
-        let mut passed_ms = None;
-        for attempt in attempts {
-            let Some(time_ms) = attempt.time_ms() else { break };
-            let cannot_win = passed_ms.is_some_and(|passed_ms| passed_ms < time_ms * (1.0 - WIDEST_TIE));
-            if cannot_win && self.round.purpose == Purpose::Finals {
+        let timings: Vec<Timing> =
+            attempts.iter().filter(|attempt| attempt.is_ok()).map(|attempt| summarise(&attempt.samples_ms)).collect();
+        let mut passed = None;
+        for (position, (attempt, &timing)) in attempts.iter_mut().zip(&timings).enumerate() {
+            let is_beaten = |passed| !timings[position..].iter().any(|timing| timing.may_tie_with(passed));
+            if passed.is_some_and(is_beaten) && self.round.purpose == Purpose::Finals {
                 break;
             }
             attempt.audit(Depth::Finalist, self.stop);
-            passed_ms = passed_ms.or(attempt.time_ms());
+            passed = passed.or(attempt.is_ok().then_some(timing));
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use tunefleet_common::outcome::WIDEST_TIE;
 use tunefleet_common::recording::Entry;
 use tunefleet_common::spec::L2;
 use tunefleet_measurer::{Depth, Repeats, SamplePlan, summarise};
@@ -42,7 +41,11 @@ impl<'a> Launches<'a> {
 
     /// A trial that beats `best_ms` is audited too.
     pub(crate) fn trial(&mut self, best_ms: Option<f64>) -> f64 {
-        let time_ms = self.until(|samples_ms| Repeats::KERNEL.settles_trial(samples_ms, best_ms));
+        let (plan, mut samples_ms) = self.start();
+        while !Repeats::KERNEL.settles_trial(&samples_ms, best_ms) {
+            samples_ms.push(self.sample(plan));
+        }
+        let time_ms = summarise(&samples_ms).time_ms;
         if best_ms.is_none_or(|best_ms| time_ms < best_ms) {
             self.audit(Depth::Contender, time_ms);
         }
@@ -58,17 +61,18 @@ impl<'a> Launches<'a> {
         self.spent_ms += f64::from(launches) * time_ms;
     }
 
-    /// The checked launch, the warm-ups and the samples are all charged.
-    fn until(&mut self, settles: impl Fn(&[f64]) -> bool) -> f64 {
+    /// The checked launch. Gives how to sample, and that launch if it counts as a sample.
+    fn start(&mut self) -> (SamplePlan, Vec<f64>) {
         let first_ms = self.launch();
-        let mut samples_ms = Vec::from_iter(SamplePlan::first_launch_counts(first_ms).then_some(first_ms));
-        let plan = SamplePlan::sample(first_ms, L2::Warm, false);
-        while !settles(&samples_ms) {
-            let launches: Vec<f64> = (0..plan.launches()).map(|_| self.launch()).collect();
-            let timed = &launches[plan.warm_ups as usize..];
-            samples_ms.push(timed.iter().sum::<f64>() / timed.len() as f64);
-        }
-        summarise(&samples_ms).time_ms
+        let samples_ms = Vec::from_iter(SamplePlan::first_launch_counts(first_ms).then_some(first_ms));
+        (SamplePlan::sample(first_ms, L2::Warm, false), samples_ms)
+    }
+
+    /// Its warm-ups are charged too.
+    fn sample(&mut self, plan: SamplePlan) -> f64 {
+        let launches: Vec<f64> = (0..plan.launches()).map(|_| self.launch()).collect();
+        let timed = &launches[plan.warm_ups as usize..];
+        timed.iter().sum::<f64>() / timed.len() as f64
     }
 }
 
@@ -113,14 +117,23 @@ pub(crate) fn compare(order: &[&Entry]) -> GpuTimeComparison {
     ranking.truncate(FINALISTS);
     let finals =
         trials.iter_mut().enumerate().filter(|(at, _)| *at == 0 || ranking.contains(at)).map(|(_, trial)| trial);
-    let mut finals: Vec<_> = finals
-        .map(|(_, true_ms, ours)| (ours.until(|samples| Repeats::KERNEL.settles_final(samples)), *true_ms, ours))
-        .collect();
-    finals.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let (fastest_ms, winner_ms) = finals.first().map_or((f64::NAN, f64::NAN), |winner| (winner.0, winner.1));
-    for (time_ms, _, ours) in finals.iter_mut().take_while(|(time_ms, ..)| time_ms * (1.0 - WIDEST_TIE) <= fastest_ms) {
-        ours.audit(Depth::Finalist, *time_ms);
+    let mut finals: Vec<_> = finals.map(|(_, true_ms, ours)| (ours.start(), *true_ms, ours)).collect();
+    loop {
+        let samples: Vec<&[f64]> = finals.iter().map(|((_, samples_ms), ..)| samples_ms.as_slice()).collect();
+        let wanted = Repeats::KERNEL.finalists_to_sample(&samples);
+        if !wanted.contains(&true) {
+            break;
+        }
+        for (((plan, samples_ms), _, ours), _) in finals.iter_mut().zip(wanted).filter(|(_, is_wanted)| *is_wanted) {
+            samples_ms.push(ours.sample(*plan));
+        }
     }
+    let mut finals: Vec<_> =
+        finals.into_iter().map(|((_, samples_ms), true_ms, ours)| (summarise(&samples_ms), true_ms, ours)).collect();
+    finals.sort_by(|a, b| a.0.time_ms.total_cmp(&b.0.time_ms));
+    let winner_ms = finals.first().map_or(f64::NAN, |winner| winner.1);
+    let audited = finals.iter().rposition(|(timing, ..)| timing.may_tie_with(finals[0].0)).map_or(0, |last| last + 1);
+    finals[..audited].iter_mut().for_each(|(timing, _, ours)| ours.audit(Depth::Finalist, timing.time_ms));
     // The default is the reference, and runs once on each probe.
     let reference_ms = trials.first().map_or(0.0, |default| default.1) * f64::from(probes(Depth::Finalist));
     let spent_ms = checks_spent_ms + reference_ms + trials.iter().map(|(.., ours)| ours.spent_ms).sum::<f64>();

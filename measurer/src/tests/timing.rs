@@ -40,7 +40,7 @@ fn a_tiny_kernel_is_timed_in_batches() {
             *y = *x;
         }"#;
     let ran = harness.run(&Round { purpose: Purpose::Finals, ..round(Job::C(harness.kernel("k.c", source)), [0]) });
-    assert_eq!(ran.expect(&[OK]).timing(0).samples, 31);
+    assert!(ran.expect(&[OK]).timing(0).samples >= 5);
     assert!(std::fs::exists(harness.path("batched")).unwrap());
 }
 

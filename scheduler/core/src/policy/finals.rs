@@ -139,7 +139,8 @@ pub(crate) fn winner(task: &Task, results: &[TimedTrial]) -> Option<TrialIndex> 
     let fastest = *results.iter().min_by(|a, b| a.timing.time_ms.total_cmp(&b.timing.time_ms))?;
     let result_of = |trial: TrialIndex| results.iter().copied().find(|result| result.trial == trial);
     let ties = |result: &TimedTrial| {
-        !noise::beats(fastest.timing, result.timing, noise::side_by_side(task, fastest.timing, result.timing))
+        result.timing.may_tie_with(fastest.timing)
+            && !noise::beats(fastest.timing, result.timing, noise::side_by_side(task, fastest.timing, result.timing))
     };
     let incumbents = [task.last_winner_index(), task.default_index(), task.best.map(|best| best.trial_index())];
     let winner = incumbents.into_iter().flatten().filter_map(result_of).find(ties).unwrap_or(fastest);
