@@ -23,7 +23,7 @@ fn finished(odd: Behaviour) -> (World, CampaignPlan) {
 }
 
 fn task(world: &World, place: usize) -> &Task {
-    &world.leader().unwrap().campaign("c").unwrap().tasks[place]
+    &world.leader().expect("a scheduler leads").campaign("c").expect("the campaign exists").tasks[place]
 }
 
 fn ratios(world: &World, place: usize) -> Vec<(u32, Result<f64, Outcome>)> {

@@ -68,3 +68,20 @@ fn the_fastest_finalist_wins_unless_an_incumbent_ties() {
     assert_eq!(winner([2.0, 1.02, 1.0]), Some(1));
     assert_eq!(winner([1.02, 1.01, 1.0]), Some(0));
 }
+
+#[test]
+fn a_finalist_that_its_measurer_did_not_audit_wins_no_tie() {
+    // The task's trials scattered so widely that its noise alone would call 10% a tie.
+    let mut campaign = with_default([2.0, 1.0]);
+    let (round, task) = (RoundId::new(0, 0), first_task(&campaign).spec.id);
+    let verdict = Verdict::Timed(Timing { spread: 0.5, samples: 5, ..exact(1.05) });
+    campaign.apply(Fact::Issued { round, task, purpose: Purpose::Trials, configs: vec![config(2)] }).unwrap();
+    let measurement = Measurement::new(verdict, 0.0, 0.0);
+    campaign.apply(Fact::Settled { task, config: config(2), measurement, gain: false }).unwrap();
+    let winner = |incumbent_ms| {
+        let result =
+            |trial, ms| TimedTrial { trial: TrialIndex::new(trial), timing: Timing { samples: 31, ..exact(ms) } };
+        finals::winner(first_task(&campaign), &[result(1, incumbent_ms), result(2, 1.0)]).map(TrialIndex::get)
+    };
+    assert_eq!([1.04, 1.1].map(winner), [Some(1), Some(2)]);
+}
