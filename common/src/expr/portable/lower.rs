@@ -244,7 +244,7 @@ impl Lowering<'_> {
                 let mut items = Vec::new();
                 self.unroll(element, clauses, None, &mut items).map(|()| items)
             }
-            _ => self.refusal(list),
+            _ => Err(format!("a dispatch file cannot look into `{}`", &self.expr.text[list.span.clone()])),
         }
     }
 

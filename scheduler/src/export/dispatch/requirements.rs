@@ -104,15 +104,14 @@ impl<'a> Requirements<'a> {
         family.shapes.iter().any(|shape| shape.backend != BackendKind::Replay && lacks(shape))
     }
 
-    /// The tuned shapes' sizes at which the constraint holds.
-    fn allowed_sizes(&self, constraint: &Expr, values: &Values) -> impl Iterator<Item = &Values> {
-        let shapes = self.evidence.family.shapes.iter().zip(&self.picked_sizes);
-        shapes.filter(|(shape, _)| constraint.holds(&scope(shape, values)) == Ok(true)).map(|(_, sizes)| sizes)
+    /// Each tuned shape, with its sizes as a pick would have them.
+    fn shapes(&self) -> impl Iterator<Item = (&ShapeResults, &Values)> {
+        self.evidence.family.shapes.iter().zip(&self.picked_sizes)
     }
 
     fn carried_over(&self, constraint: &Expr, values: &Values) -> Result<Term, String> {
         let term = self.portable(constraint, values)?;
-        if term.constant_truth().is_none() && !self.allowed_sizes(constraint, values).all(|sizes| term.holds(sizes)) {
+        if self.shapes().any(|(shape, sizes)| term.evaluate(sizes).is_none() && holds(constraint, shape, values)) {
             return Err("it needs arithmetic on text, or on integers beyond 64 bits".to_owned());
         }
         Ok(term)
@@ -127,7 +126,7 @@ impl<'a> Requirements<'a> {
             names.join(", ")
         ));
         let mut rows: Vec<Vec<Value>> = Vec::new();
-        for sizes in self.allowed_sizes(constraint, values) {
+        for (_, sizes) in self.shapes().filter(|(shape, _)| holds(constraint, shape, values)) {
             let row = names.iter().map(|name| sizes.get(*name).cloned()).collect::<Option<_>>()?;
             if rows.len() <= MAX_LISTED && !rows.contains(&row) {
                 rows.push(row);
@@ -140,4 +139,8 @@ impl<'a> Requirements<'a> {
     pub(super) fn derived_sizes(&self) -> Vec<(String, String)> {
         self.derived.iter().map(|(name, term)| ((*name).to_owned(), term.to_string())).collect()
     }
+}
+
+fn holds(constraint: &Expr, shape: &ShapeResults, values: &Values) -> bool {
+    constraint.holds(&scope(shape, values)) == Ok(true)
 }
