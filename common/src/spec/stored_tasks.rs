@@ -80,6 +80,9 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
 
 fn restored(mut fields: Map<String, Json>, before: Option<&TaskSpec>) -> serde_json::Result<TaskSpec> {
     let shared: Vec<String> = fields.remove(AS_BEFORE).map(serde_json::from_value).transpose()?.unwrap_or_default();
+    // Outside one family, a shared part would be written out again for each task, and a small request could fill a journal.
+    let family = fields.get("shape_of").and_then(Json::as_str);
+    let before = before.filter(|before| family.is_some() && before.shape_of.as_deref() == family);
     let source = |key: &str| before.filter(|_| shared.iter().any(|part| part == key));
     fields.extend(source("space").map(|_| ("space".to_owned(), json!(SpaceSpec::default()))));
     fields.extend(source("job").map(|_| ("job".to_owned(), json!(no_job()))));

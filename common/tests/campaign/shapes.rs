@@ -72,6 +72,10 @@ fn what_shapes_share_is_stored_once() {
     let read: CampaignSpec = serde_json::from_str(&text).unwrap();
     assert_eq!(read, spec);
     assert!(Arc::ptr_eq(&read.tasks[0].space, &read.tasks[99].space));
+
+    let mut strayed = json!(spec);
+    strayed["tasks"][1]["shape_of"] = json!("other");
+    assert!(serde_json::from_value::<CampaignSpec>(strayed).unwrap_err().to_string().contains("missing field"));
 }
 
 #[test]
