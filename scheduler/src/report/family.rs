@@ -77,13 +77,6 @@ fn winners(family: &FamilyResults, selection: &Selection) -> Markup {
     sizes.sort_by_cached_key(|size| std::cmp::Reverse(size.distinct_places()));
     html! {
         h3 { "The winner and its time, against each size" }
-        section .charts {
-            @for size in sizes.iter().take(MAX_SIZES) {
-                (plot::scatter(size, &times, &colours))
-                @if let Some(choices) = &choices { (plot::scatter(size, choices, &colours)) }
-            }
-        }
-        @if sizes.len() > MAX_SIZES { p .note { "Not drawn: " (count((sizes.len() - MAX_SIZES) as u64, "more size")) "." } }
         table .narrow {
             (headings(&["winner", ">shapes"]))
             @for (colour, (config, wins)) in coloured.iter().enumerate() {
@@ -96,6 +89,13 @@ fn winners(family: &FamilyResults, selection: &Selection) -> Markup {
                 }
             }
         }
+        section .charts {
+            @for size in sizes.iter().take(MAX_SIZES) {
+                (plot::scatter(size, &times, &colours))
+                @if let Some(choices) = &choices { (plot::scatter(size, choices, &colours)) }
+            }
+        }
+        @if sizes.len() > MAX_SIZES { p .note { "Not drawn: " (count((sizes.len() - MAX_SIZES) as u64, "more size")) "." } }
     }
 }
 
