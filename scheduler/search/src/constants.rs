@@ -1,12 +1,18 @@
-//! The tuned constants of the default search. Each comment starts with how its value was chosen:
+//! The tuned constants of the default search. Those of a family's search and of the selector are in their own modules.
+//! Each comment starts with how its value was chosen:
 //!
 //! - **Fitted**: by regression on recorded GPU spaces. Only the forecast's three coefficients were.
+//! - **Tuned**: by an evolution strategy over many constants at once, and then rounded. Its aim was the mean loss of the
+//!   first 40 to 70 trials on the spaces of `docs/benchmarks.md`: the 15, Triton's matmul, and that matmul cut so that its
+//!   optimum is at the upper or the lower ends. The aim is noisy and flat, so a value within a third of this may do as well.
 //! - **Judgement**: picked while the search was developed on 11 of the 15 spaces of `docs/benchmarks.md`, and not
 //!   fitted. No sweep of it is recorded, so a nearby value may do as well or better.
 //! - **Cost bound**: also a judgement that was not fitted, whose purpose is to limit the CPU time of a proposal.
 //!
 //! A change to any of them changes the trials that a seed gives. Judge it with this crate's `quality` and `cost`
 //! benchmarks, and then with `bench/score.py`.
+
+use crate::surrogate::Coefficient;
 
 // The forecast. The runs behind the original regression are not recorded. `bench/fit_forecast.py` fits the same form
 // anew: on the 15 public spaces it gives 0.164, 0.315 and -0.729, which predict about as well (see `docs/search.md`).
@@ -22,30 +28,40 @@ pub(crate) const MAX_FORECAST: f64 = 0.5;
 
 // The initial design, for a task with no related tasks.
 
-/// Judgement. The results that a task needs before its surrogate is used.
-pub(crate) const INITIAL_TRIALS: usize = 7;
+/// Tuned. The results that a task needs before its surrogate is used.
+pub(crate) const INITIAL_TRIALS: usize = 5;
 /// Judgement. Each initial trial is the best of this many random draws.
-pub(crate) const INITIAL_DRAWS: usize = 8;
-/// Judgement. In that choice, a size that is not a power of two costs as much as this many parameter values repeated
-/// from earlier trials.
-pub(crate) const INITIAL_NON_POWER_COST: f32 = 2.0;
+pub(crate) const INITIAL_DRAWS: usize = 32;
+/// Tuned. In that choice, a size that is not a power of two costs as much as this many parameter values repeated from
+/// earlier trials.
+pub(crate) const INITIAL_NON_POWER_COST: f32 = 5.0;
+/// Tuned. The same for a value at the end of a wide range.
+pub(crate) const INITIAL_EDGE_COST: f32 = 30.0;
+/// Tuned. The same for a certain failure.
+pub(crate) const INITIAL_FAILURE_COST: f32 = 1.5;
 
 // Features, and the prior medians of their ARD weights. A `Rank` feature has the relative weight 1.
 
-/// Judgement. Relative weights are multiplied by this, and divided by the number of varying parameters.
-pub(crate) const TOTAL_FEATURE_WEIGHT: f32 = 2.0;
-/// Judgement. The relative weight of a `Choice` feature.
-pub(crate) const CHOICE_WEIGHT: f32 = 0.2;
-/// Judgement. The relative weight of an `Identity` feature.
+/// Tuned. Relative weights are multiplied by this, and divided by the number of varying parameters.
+pub(crate) const TOTAL_FEATURE_WEIGHT: f32 = 1.0;
+/// Tuned. The relative weight of a `Choice` feature.
+pub(crate) const CHOICE_WEIGHT: f32 = 0.5;
+/// Tuned. The relative weight of an `Identity` feature.
 pub(crate) const IDENTITY_WEIGHT: f32 = 0.08;
-/// Judgement. The relative weight of a `PowerOfTwo` feature.
-pub(crate) const POWER_OF_TWO_WEIGHT: f32 = 0.15;
-/// Judgement. The relative weight of a `TrailingZeros` feature.
-pub(crate) const TRAILING_ZEROS_WEIGHT: f32 = 0.3;
-/// Judgement. The relative weight of a `Product` feature, before it is divided by the number of sizes.
-pub(crate) const PRODUCT_WEIGHT: f32 = 0.5;
-/// Cost bound. A space with more sizes gets no `Product` features: ten sizes already give 45.
+/// Tuned. The relative weight of a `PowerOfTwo` feature.
+pub(crate) const POWER_OF_TWO_WEIGHT: f32 = 0.55;
+/// Tuned. The relative weight of a `TrailingZeros` feature.
+pub(crate) const TRAILING_ZEROS_WEIGHT: f32 = 0.7;
+/// Tuned. The relative weight of a `Product` or `Ratio` feature, before it is divided by the number of sizes.
+pub(crate) const PAIR_WEIGHT: f32 = 9.0;
+/// Judgement. The relative weight of the `Rank` of a parameter that is in no such pair, which must stand in for them.
+pub(crate) const UNPAIRED_RANK_WEIGHT: f32 = 3.0;
+/// Cost bound. A space with more sizes gets no `Product` or `Ratio` features: ten sizes already give 90.
 pub(crate) const MAX_MULTIPLIED_SIZES: usize = 10;
+/// Judgement. A size whose values span this many doublings has a wide range.
+pub(crate) const WIDE_RANGE_DOUBLINGS: f32 = 5.0;
+/// Judgement. Any other ordered parameter counts as spanning this many.
+pub(crate) const UNSIZED_DOUBLINGS: f32 = 2.0;
 
 // The target transforms.
 
@@ -61,17 +77,14 @@ pub(crate) struct TransformShape {
     pub signal_ratio: f32,
 }
 
-/// Judgement. Spreads the fast results out, and ties the slowest 40%.
+/// Tuned in its power. Spreads the fast results out, and ties the slowest 40%.
 pub(crate) const TOP_FOCUSED: TransformShape =
-    TransformShape { power: 2.0, uncensored_share: 0.6, rank_share: 0.6, signal_ratio: 1.0 };
-/// Judgement. Nearly logarithmic, and ties only the slowest 10%.
+    TransformShape { power: 2.6, uncensored_share: 0.6, rank_share: 0.6, signal_ratio: 1.0 };
+/// Tuned in its signal ratio. Nearly logarithmic, and ties only the slowest 10%.
 pub(crate) const NEAR_LOG: TransformShape =
-    TransformShape { power: 0.2, uncensored_share: 0.9, rank_share: 0.5, signal_ratio: 2.5 };
+    TransformShape { power: 0.2, uncensored_share: 0.9, rank_share: 0.5, signal_ratio: 3.7 };
 /// Judgement. At least this many of the fastest results keep scores of their own.
 pub(crate) const MIN_UNCENSORED: usize = 5;
-/// Judgement. The highest score of a failure while there are fewer than [`MIN_UNCENSORED`] successes. Without it, a
-/// failure would tie with a lone success.
-pub(crate) const MAX_EARLY_FAILURE_SCORE: f32 = -0.3;
 /// Judgement. Rank `r` counts as `ln(1 + r / RANK_OFFSET)`, so a smaller offset spreads the first ranks further.
 pub(crate) const RANK_OFFSET: f32 = 3.0;
 /// Judgement. With transfer priors, only the top-focused transform is used for this many trials: they lead straight to
@@ -94,19 +107,33 @@ pub(crate) const PADDING_VARIANCE: f32 = 0.02;
 
 // The prior mean, and the hyperprior.
 
-/// Judgement. The prior mean falls by this many standard deviations of the scores for each size that is not a power of
+/// Tuned. The prior mean falls by this many standard deviations of the scores for each size that is not a power of
 /// two. Unused where there are related tasks.
-pub(crate) const NON_POWER_PENALTY: f32 = 0.5;
+pub(crate) const NON_POWER_PENALTY: f32 = 0.65;
 /// Judgement. The variance of the slope along that count, as a share of the scores' variance.
 pub(crate) const NON_POWER_SLOPE_VARIANCE: f32 = 0.05;
-/// Judgement. The prior median of the noise variance, as a share of the signal variance.
-pub(crate) const MEDIAN_NOISE: f32 = 0.01;
+/// Tuned. The prior mean also falls by this many for each value at the end of a wide range.
+pub(crate) const EDGE_PENALTY: f32 = 0.25;
+/// Tuned. That penalty has halved after this many trials.
+pub(crate) const EDGE_FADE_TRIALS: f32 = 30.0;
+/// Tuned. The variance of the slope along the distance from the middle, as a share of the scores' variance.
+pub(crate) const EDGE_SLOPE_VARIANCE: f32 = 1.0;
+/// Tuned. The same along each ordered parameter.
+pub(crate) const OFFSET_SLOPE_VARIANCE: f32 = 0.3;
+/// Tuned. An unknown configuration is expected to score this many standard deviations below the mean of the trials.
+pub(crate) const PESSIMISM: f32 = 0.4;
+/// Tuned. That gap has halved after this many trials.
+pub(crate) const PESSIMISM_FADE_TRIALS: f32 = 60.0;
+/// Tuned. The variance of that level, as a share of the scores' variance.
+pub(crate) const LEVEL_VARIANCE: f32 = 0.13;
+/// Tuned. The prior median of the noise variance, as a share of the signal variance.
+pub(crate) const MEDIAN_NOISE: f32 = 0.015;
 /// Judgement. The prior standard deviation of the logarithm of the signal variance.
 pub(crate) const SIGNAL_LOG_DEVIATION: f32 = 0.7;
 /// Judgement. The prior standard deviation of the logarithm of the noise share.
 pub(crate) const NOISE_LOG_DEVIATION: f32 = 1.2;
-/// Judgement. The prior standard deviation of the logarithm of each ARD weight.
-pub(crate) const WEIGHT_LOG_DEVIATION: f32 = 1.8;
+/// Tuned. The prior standard deviation of the logarithm of each ARD weight.
+pub(crate) const WEIGHT_LOG_DEVIATION: f32 = 1.5;
 /// Judgement. The prior standard deviation of the logarithm of each slope variance.
 pub(crate) const SLOPE_LOG_DEVIATION: f32 = 0.5;
 
@@ -135,6 +162,8 @@ pub(crate) const SOURCE_VARIANCE_TRIALS: f32 = 10.0;
 pub(crate) const DEFAULT_WEIGHT_VOTES: f32 = 1.0;
 /// Cost bound. A source's model is worth fitting again once its history has grown by this factor.
 pub(crate) const RENEWAL_GROWTH: f32 = 1.1;
+/// Judgement. With sources, the variances of the bowl's slopes are multiplied by this: the sources know its shape.
+pub(crate) const SOURCED_BOWL_SHARE: f32 = 0.2;
 
 // Fitting the hyperparameters by resilient propagation (Rprop). Step sizes are in a hyperparameter's logarithm.
 
@@ -161,18 +190,47 @@ pub(crate) const RPROP_MAX_STEP: f32 = 1.0;
 pub(crate) const NOISE_FLOOR: f32 = 2e-4;
 /// Judgement. Jitter for the linear part of the kernel, as a share of the sum of the slope variances.
 pub(crate) const SLOPE_JITTER: f32 = 2e-5;
+/// Tuned on families. The variance of the offset in score that each task has where several share a process.
+pub(crate) const OFFSET_VARIANCE: f32 = 0.15;
 
 // The acquisition function.
 
 /// Cost bound. The incumbent is the highest posterior mean among this many of the fastest results.
 pub(crate) const INCUMBENT_CANDIDATES: usize = 32;
-/// Judgement. Posterior standard deviations are multiplied by this, since GPU kernels' times have heavier tails than a
-/// normal distribution.
-pub(crate) const DEVIATION_INFLATION: f32 = 1.3;
+/// Tuned. Posterior standard deviations are multiplied by this at first, since GPU kernels' times have heavier tails than
+/// a normal distribution.
+pub(crate) const FIRST_INFLATION: f32 = 1.15;
+/// Tuned. The factor that they approach in a long search.
+pub(crate) const LAST_INFLATION: f32 = 1.9;
+/// Judgement. It is half-way there after this many trials.
+pub(crate) const INFLATION_HALF_TRIALS: f32 = 30.0;
 /// Judgement. The chance of success is raised to this power, since a smooth model blurs the edge of a failing region.
 pub(crate) const SUCCESS_CHANCE_POWER: f32 = 2.0;
 /// Judgement. The floor on the chance of success, so that no region is ruled out for good.
 pub(crate) const MIN_SUCCESS_CHANCE: f32 = 0.02;
+
+// The failure boundary, whose coefficients are log odds of failing.
+
+/// Judgement. The prior at the middle of the ranges.
+pub(crate) const FAILURE_LEVEL: Coefficient = Coefficient { mean: -1.0, deviation: 3.0 };
+/// Tuned. The prior for each doubling of a size. Larger values use more of everything that is limited.
+pub(crate) const FAILURE_SIZE_SLOPE: Coefficient = Coefficient { mean: 0.45, deviation: 1.0 };
+/// Judgement. The prior for half the range of any other parameter.
+pub(crate) const FAILURE_OTHER_SLOPE: Coefficient = Coefficient { mean: 0.0, deviation: 1.0 };
+/// Tuned. How much of the Gaussian process's correction to the boundary is believed.
+pub(crate) const FAILURE_RESIDUAL_SHARE: f32 = 0.7;
+/// Cost bound. The steps of a logistic regression's fit.
+pub(crate) const NEWTON_STEPS: usize = 6;
+
+// The cost of compiling, whose coefficients are in the natural logarithm of its time.
+
+/// Judgement. A candidate's value is divided by its compile time to this power: at 0.25, one that takes 16 times as long
+/// must promise twice as much. It is well below 1 because budgets count trials and GPU time, and compiling is neither.
+pub(crate) const COMPILE_COST_POWER: f32 = 0.25;
+/// Judgement. The prior for each doubling of a size, or half the range of any other parameter.
+pub(crate) const COMPILE_SLOPE: Coefficient = Coefficient { mean: 0.0, deviation: 0.3 };
+/// Judgement. The variance that the regression is expected to leave unexplained.
+pub(crate) const COMPILE_NOISE_VARIANCE: f32 = 0.25;
 
 // The candidates over which the acquisition function is maximised.
 

@@ -1,11 +1,13 @@
 //! Chooses which of a task's configurations to measure next. It does no I/O and reads no clock, so the same calls give
 //! the same answers.
 //!
-//! [`open`] starts a [`Search`]: random, exhaustive, or by default Bayesian optimisation with a Gaussian process. Each
-//! module below imports only from those after it.
+//! [`open`] starts a [`Search`]: random, exhaustive, or by default Bayesian optimisation with a Gaussian process. A
+//! [`FamilySearch`] serves many shapes of one kernel at once. Each module below imports only from those after it.
 //!
 //! | Module | Holds |
 //! | --- | --- |
+//! | `selector` | A few configurations for a family, and a rule that picks one for any sizes |
+//! | `family` | One search for all the shapes of a kernel |
 //! | `auto` | The default search: its loop, candidates, batches and forecast. Start reading here. |
 //! | `walk` | Random and exhaustive search |
 //! | `search`, `relative` | The ask-and-tell interface, and a related task's history |
@@ -17,6 +19,7 @@ mod auto;
 mod compat;
 mod config_set;
 mod constants;
+mod family;
 mod gp;
 mod observation;
 mod relative;
@@ -32,7 +35,8 @@ use tunefleet_common::spec::SearchKind;
 
 #[doc(hidden)]
 pub use self::compat::*;
-pub use self::observation::Observation;
+pub use self::family::{FamilySearch, Member, MemberForecast, MemberHistory};
+pub use self::observation::{Compilation, Observation};
 pub use self::relative::{MAX_RELATIVES, Relative};
 pub use self::search::{Ask, Proposal, Search};
 

@@ -2,7 +2,7 @@
 
 use tunefleet_common::value::Config;
 
-use crate::observation::Observation;
+use crate::observation::{Compilation, Observation};
 use crate::relative::Relative;
 
 /// A request for configurations.
@@ -32,6 +32,9 @@ pub struct Proposal {
 pub trait Search: Send {
     /// Learns a result, which it may not have proposed: the default, or one from before a restart.
     fn tell(&mut self, observation: Observation);
+
+    /// Learns what a trial cost to compile. It is not proposed again, even if it was cut off and so has no result.
+    fn tell_compilation(&mut self, _compilation: Compilation) {}
 
     /// Proposes what to measure next.
     fn ask(&mut self, ask: Ask<'_>) -> Proposal;

@@ -8,7 +8,7 @@ use tunefleet_common::space::Space;
 use tunefleet_common::value::Config;
 
 use crate::config_set::{ConfigSet, scramble};
-use crate::observation::Observation;
+use crate::observation::{Compilation, Observation};
 use crate::search::{Ask, Proposal, Search};
 
 /// After this many repeats in a row, what is left of an unlisted space is taken in order.
@@ -72,6 +72,10 @@ impl SpaceWalk {
 impl Search for SpaceWalk {
     fn tell(&mut self, observation: Observation) {
         self.taken.insert(&observation.config);
+    }
+
+    fn tell_compilation(&mut self, compilation: Compilation) {
+        self.taken.insert(&compilation.config);
     }
 
     fn ask(&mut self, ask: Ask<'_>) -> Proposal {

@@ -127,7 +127,11 @@ fn report(name: &str, runs: &[&SearchRun<'_>]) {
     for trials in [10, 25, 50, 100].into_iter().filter(|&trials| trials < curve.len()).chain([curve.len()]) {
         print!("  {:.3} at {trials}", curve[trials - 1]);
     }
-    println!();
+    println!(
+        "; mean loss {:.3}",
+        curve.iter().skip(curve.len() / 4).map(|quality| 1.0 - quality).sum::<f64>()
+            / (curve.len() - curve.len() / 4) as f64
+    );
 }
 
 /// Groups forecasts by size, and prints the gain for each trial that really followed.

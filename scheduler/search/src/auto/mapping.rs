@@ -5,10 +5,10 @@ use tunefleet_common::value::{Config, Parameter, Value};
 
 /// One entry for each parameter of the destination, or `None` if the source has no parameter of that name. An entry
 /// holds the source parameter's index and, for each of its values, the position of the destination's nearest value.
-pub(super) struct ConfigMapping(Vec<Option<(usize, Vec<Option<u32>>)>>);
+pub(crate) struct ConfigMapping(Vec<Option<(usize, Vec<Option<u32>>)>>);
 
 impl ConfigMapping {
-    pub(super) fn new(source: &[Parameter], destination: &[Parameter]) -> Self {
+    pub(crate) fn new(source: &[Parameter], destination: &[Parameter]) -> Self {
         let link = |parameter: &Parameter| {
             let index = source.iter().position(|other| other.name == parameter.name)?;
             Some((index, source[index].values.iter().map(|value| nearest(&parameter.values, value)).collect()))
@@ -17,12 +17,12 @@ impl ConfigMapping {
     }
 
     /// The source's index of one of the destination's parameters.
-    pub(super) fn source_of(&self, parameter: usize) -> Option<usize> {
+    pub(crate) fn source_of(&self, parameter: usize) -> Option<usize> {
         self.0[parameter].as_ref().map(|link| link.0)
     }
 
     /// Writes `config` over `translated`, which keeps the values that `config` has no counterpart for.
-    pub(super) fn apply(&self, config: &Config, translated: &mut Config) {
+    pub(crate) fn apply(&self, config: &Config, translated: &mut Config) {
         for (position, link) in translated.0.iter_mut().zip(&self.0) {
             if let Some((index, positions)) = link {
                 *position = positions[config.0[*index] as usize].unwrap_or(*position);
@@ -32,14 +32,15 @@ impl ConfigMapping {
 }
 
 fn nearest(values: &[Value], wanted: &Value) -> Option<u32> {
-    let are_numbers = values.first()?.as_f64().is_some() && values.last()?.as_f64().is_some();
-    let position = match wanted.as_f64().filter(|_| are_numbers) {
+    // Numbers sort before all other values.
+    let numbers = values.partition_point(|value| value.as_f64().is_some());
+    let position = match wanted.as_f64().filter(|_| numbers > 0) {
         None => values.iter().position(|value| value == wanted),
         Some(number) => {
             let above = values.partition_point(|value| value.as_f64().is_some_and(|value| value < number));
             let gap =
                 |position: &usize| values[*position].as_f64().map_or(f64::INFINITY, |other| (other - number).abs());
-            (above.saturating_sub(1)..values.len().min(above + 1)).min_by(|a, b| gap(a).total_cmp(&gap(b)))
+            (above.saturating_sub(1)..numbers.min(above + 1)).min_by(|a, b| gap(a).total_cmp(&gap(b)))
         }
     };
     position.map(|position| position as u32)
@@ -57,7 +58,7 @@ mod tests {
         let destination = [
             parameter("extra", &[0, 1].map(Value::Int)),
             parameter("layout", &[text("column"), text("row")]),
-            parameter("tile", &[8, 64, 128].map(Value::Int)),
+            parameter("tile", &[Value::Int(8), Value::Int(64), Value::Int(128), Value::None]),
         ];
         for (config, expected) in [([0, 0], [1, 1, 0]), ([1, 1], [1, 0, 1])] {
             let mut translated = Config::from_iter([1, 0, 2]);

@@ -1,12 +1,12 @@
 //! The default search: Bayesian optimisation. [`crate::surrogate`] has the notation and the formulas.
 //!
-//! A task with no related tasks starts with a space-filling initial design of [`INITIAL_TRIALS`] trials. After that,
+//! A task with no related tasks starts with an [`initial`] design of [`INITIAL_TRIALS`] trials. After that,
 //! each request goes through these steps:
 //!
 //! 1. Take the next target transform (the two alternate), and turn the measured times into scores.
 //! 2. Condition a Gaussian process on those scores, with related tasks' predictions as its prior ([`transfer`]).
 //! 3. Gather a few hundred candidates ([`pool`]), and rank them by expected improvement, weighted by the chance of
-//!    success. Mutate the best of them, and rank again.
+//!    success and the cost of compiling. Mutate the best of them, and rank again.
 //! 4. Propose the best. For a batch, use the kriging believer: pretend that the pick was measured and came out at its
 //!    posterior mean, then pick again. That leaves the mean as it is and shrinks the variance nearby, so the batch
 //!    spreads out. Open trials are treated in the same way. The incumbent is not raised by a believed result.
@@ -16,6 +16,7 @@
 //! <https://yelp.github.io/MOE/gpp_heuristic_expected_improvement_optimization.html>.
 
 mod forecast;
+mod initial;
 mod mapping;
 mod pool;
 mod transfer;
@@ -28,16 +29,20 @@ use tunefleet_common::space::Space;
 use tunefleet_common::value::Config;
 
 use self::forecast::Forecast;
-use self::pool::CandidatePool;
+pub(crate) use self::initial::pick_initial;
+pub(crate) use self::mapping::ConfigMapping;
+pub(crate) use self::pool::CandidatePool;
 use self::transfer::SourceSet;
 use crate::constants::{
-    CLIMBING_DRAWS, INITIAL_DRAWS, INITIAL_NON_POWER_COST, INITIAL_TRIALS, MAX_CARRIED_OVER, MAX_OPEN, MUTANT_DRAWS,
-    MUTATED_CENTRES, PICKS_PER_POOL, RANDOM_DRAWS, SCANNED_CENTRES, TOP_FOCUSED_ONLY_TRIALS,
+    CLIMBING_DRAWS, INITIAL_TRIALS, MAX_CARRIED_OVER, MAX_OPEN, MUTANT_DRAWS, MUTATED_CENTRES, PICKS_PER_POOL,
+    RANDOM_DRAWS, SCANNED_CENTRES, TOP_FOCUSED_ONLY_TRIALS,
 };
-use crate::observation::Observation;
+use crate::observation::{Compilation, Observation};
 use crate::relative::Relative;
 use crate::search::{Ask, Proposal, Search};
-use crate::surrogate::{Encoding, FittedKernel, Prior, PriorSource, Surrogate, TargetTransform, TrainingSet};
+use crate::surrogate::{
+    CompileCost, Encoding, FittedKernel, Prior, PriorSource, Surrogate, TargetTransform, TrainingSet,
+};
 use crate::walk::SpaceWalk;
 
 /// What is kept between requests for one target transform.
@@ -55,6 +60,8 @@ pub(crate) struct BayesianSearch {
     walk: SpaceWalk,
     rng: ChaCha8Rng,
     history: Vec<Observation>,
+    /// The configurations that were compiled, each with its seconds.
+    compilations: Vec<(Config, f32)>,
     source_set: SourceSet,
     /// One state for each target transform. The next request uses the first.
     states: [TransformState; 2],
@@ -71,26 +78,13 @@ impl BayesianSearch {
             space,
             rng: ChaCha8Rng::seed_from_u64(!seed),
             history: Vec::new(),
+            compilations: Vec::new(),
             source_set: SourceSet::default(),
             states: [TargetTransform::TopFocused, TargetTransform::NearLog]
                 .map(|transform| TransformState { transform, fit: None }),
             forecast: Forecast::default(),
             carried_over: Vec::new(),
         }
-    }
-
-    /// The initial design: of a few random draws, picks the one that repeats the fewest parameter values of earlier
-    /// trials and has the fewest sizes that are not powers of two.
-    fn pick_initial(&mut self, open: &[Config]) -> Proposal {
-        let mut pool = CandidatePool::new(&self.space, &self.walk.taken, &mut self.rng);
-        pool.add_random(INITIAL_DRAWS);
-        let cost = |config: &Config| {
-            let earlier = self.history.iter().map(|observation| &observation.config).chain(open);
-            let repeats = earlier.flat_map(|other| other.0.iter().zip(&config.0)).filter(|(a, b)| a == b).count();
-            repeats as f32 + INITIAL_NON_POWER_COST * self.encoding.non_power_count(config)
-        };
-        let pick = pool.drain().into_iter().min_by(|left, right| cost(left).total_cmp(&cost(right)));
-        Proposal { configs: pick.into_iter().collect(), ..Proposal::default() }
     }
 
     /// Picks up to `count` configurations from one pool.
@@ -100,7 +94,14 @@ impl BayesianSearch {
         let training = TrainingSet::select(&self.history, state.transform);
         let prior_sources: Vec<&dyn PriorSource> = sources.iter().map(|source| source as _).collect();
         let (prior, seen) = Prior::new(&self.encoding, &prior_sources, &training, open);
-        let mut model = Surrogate::new(prior, seen, &training, self.history.len(), &mut state.fit);
+        let mut model = Surrogate::new(
+            prior,
+            seen,
+            &training,
+            CompileCost::fit(&self.encoding, &self.compilations),
+            self.history.len(),
+            &mut state.fit,
+        );
 
         let mut pool = CandidatePool::new(&self.space, &self.walk.taken, &mut self.rng);
         let fastest = training.fastest(MUTATED_CENTRES);
@@ -128,7 +129,7 @@ impl BayesianSearch {
             let encoded = model.encode(&self.carried_over);
             while picks.len() < count.min(acquisitions.len()) {
                 model.add_believed(&encoded, picks[picks.len() - 1]);
-                acquisitions = model.acquisitions(&encoded);
+                acquisitions = model.acquisitions(&encoded, &self.carried_over);
                 let left = (0..acquisitions.len()).filter(|index| !picks.contains(index));
                 picks.extend(left.max_by(|&a, &b| acquisitions[a].total_cmp(&acquisitions[b])));
             }
@@ -145,7 +146,7 @@ impl BayesianSearch {
 }
 
 /// Adds the one-parameter neighbours of the first few `centres`, and `draws` larger mutations.
-fn add_local_moves(pool: &mut CandidatePool<'_>, centres: &[&Config], draws: usize) {
+pub(crate) fn add_local_moves(pool: &mut CandidatePool<'_>, centres: &[&Config], draws: usize) {
     centres.iter().take(SCANNED_CENTRES).for_each(|centre| pool.add_neighbours(centre));
     pool.add_mutants(centres, draws);
 }
@@ -153,7 +154,7 @@ fn add_local_moves(pool: &mut CandidatePool<'_>, centres: &[&Config], draws: usi
 /// Rates the `fresh` candidates and merges them into `ranked`: pairs of acquisition value and configuration, best
 /// first.
 fn rank(model: &Surrogate<'_>, mut ranked: Vec<(f32, Config)>, fresh: Vec<Config>) -> Vec<(f32, Config)> {
-    ranked.extend(model.acquisitions(&model.encode(&fresh)).into_iter().zip(fresh));
+    ranked.extend(model.acquisitions(&model.encode(&fresh), &fresh).into_iter().zip(fresh));
     ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
     ranked.truncate(MAX_CARRIED_OVER);
     ranked
@@ -164,6 +165,15 @@ impl Search for BayesianSearch {
         self.walk.taken.insert(&observation.config);
         if observation.config.fits(self.space.parameters()) {
             self.history.push(observation);
+        }
+    }
+
+    fn tell_compilation(&mut self, compilation: Compilation) {
+        self.walk.taken.insert(&compilation.config);
+        if let Some(seconds) =
+            compilation.telling_seconds().filter(|_| compilation.config.fits(self.space.parameters()))
+        {
+            self.compilations.push((compilation.config, seconds));
         }
     }
 
@@ -181,7 +191,10 @@ impl Search for BayesianSearch {
             let part = if self.history.len() >= INITIAL_TRIALS || !self.source_set.is_empty() {
                 self.pick_by_model(open_now, ask.relatives, missing.min(ask.count.div_ceil(2)).min(PICKS_PER_POOL))
             } else if missing > 0 {
-                self.pick_initial(open_now)
+                let known: Vec<_> = self.history.iter().map(|one| (&one.config, one.time_ms.is_none())).collect();
+                let mut pool = CandidatePool::new(&self.space, &self.walk.taken, &mut self.rng);
+                let pick = pick_initial(&mut pool, &self.encoding, &known, open_now, Config::clone);
+                Proposal { configs: pick.into_iter().collect(), ..Proposal::default() }
             } else {
                 Proposal::default()
             };

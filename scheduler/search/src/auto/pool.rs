@@ -9,7 +9,7 @@ use tunefleet_common::value::Config;
 use crate::config_set::ConfigSet;
 use crate::constants::{LONG_VALUE_LIST, MAX_NEIGHBOURS};
 
-pub(super) struct CandidatePool<'a> {
+pub(crate) struct CandidatePool<'a> {
     space: &'a Space,
     taken: &'a ConfigSet,
     rng: &'a mut ChaCha8Rng,
@@ -22,30 +22,30 @@ pub(super) struct CandidatePool<'a> {
 }
 
 impl<'a> CandidatePool<'a> {
-    pub(super) fn new(space: &'a Space, taken: &'a ConfigSet, rng: &'a mut ChaCha8Rng) -> Self {
+    pub(crate) fn new(space: &'a Space, taken: &'a ConfigSet, rng: &'a mut ChaCha8Rng) -> Self {
         let counts = space.parameters().iter().map(|parameter| parameter.values.len() as u32);
         let varying = counts.enumerate().filter(|&(_, count)| count > 1).collect();
         Self { space, taken, rng, varying, seen: ConfigSet::default(), fresh: Vec::new() }
     }
 
     /// Takes the valid, untried candidates that were added since the last call. No candidate is returned twice.
-    pub(super) fn drain(&mut self) -> Vec<Config> {
+    pub(crate) fn drain(&mut self) -> Vec<Config> {
         std::mem::take(&mut self.fresh)
     }
 
-    pub(super) fn add(&mut self, config: &Config) {
+    pub(crate) fn add(&mut self, config: &Config) {
         if self.seen.insert(config) && !self.taken.contains(config) && self.space.contains(config) {
             self.fresh.push(config.clone());
         }
     }
 
-    pub(super) fn add_random(&mut self, draws: usize) {
+    pub(crate) fn add_random(&mut self, draws: usize) {
         let drawn = (0..draws).map_while(|_| self.space.sample(self.rng));
         self.fresh.extend(drawn.filter(|config| self.seen.insert(config) && !self.taken.contains(config)));
     }
 
     /// Adds the configurations that differ from `centre` in one parameter.
-    pub(super) fn add_neighbours(&mut self, centre: &Config) {
+    pub(crate) fn add_neighbours(&mut self, centre: &Config) {
         if self.varying.iter().map(|&(_, count)| count as usize - 1).sum::<usize>() > MAX_NEIGHBOURS {
             return (0..MAX_NEIGHBOURS).for_each(|_| self.add_changed(centre, 1));
         }
@@ -61,7 +61,7 @@ impl<'a> CandidatePool<'a> {
 
     /// Adds `draws` mutations, each of two or three parameters of one of `centres`, mostly of the first few.
     /// Constraints often allow no smaller move: with `X * Y == 256`, neither can change alone.
-    pub(super) fn add_mutants(&mut self, centres: &[&Config], draws: usize) {
+    pub(crate) fn add_mutants(&mut self, centres: &[&Config], draws: usize) {
         for _ in 0..draws {
             let place = self.rng.random::<f32>().powi(2) * centres.len() as f32;
             let changes = self.rng.random_range(2..=3);

@@ -20,11 +20,13 @@ pub(crate) struct Hyperprior {
 
 impl GpKernel {
     fn hyperparameters(&self) -> impl Iterator<Item = f32> {
-        [self.signal, self.noise].into_iter().chain(self.weights.iter().chain(&self.slopes).copied())
+        let lists = self.weights.iter().chain(&self.context_weights).chain(&self.slopes);
+        [self.signal, self.noise].into_iter().chain(lists.copied())
     }
 
     pub(super) fn hyperparameters_mut(&mut self) -> impl Iterator<Item = &mut f32> {
-        [&mut self.signal, &mut self.noise].into_iter().chain(self.weights.iter_mut().chain(&mut self.slopes))
+        let lists = self.weights.iter_mut().chain(&mut self.context_weights).chain(&mut self.slopes);
+        [&mut self.signal, &mut self.noise].into_iter().chain(lists)
     }
 
     /// Takes `steps` of resilient propagation (Rprop), which adapts each step size from the signs of the derivatives
@@ -56,10 +58,11 @@ impl GaussianProcess {
     /// The gradient of the log marginal likelihood, with respect to the logarithm of each hyperparameter.
     pub(super) fn likelihood_gradient(&self, values: &[f32]) -> GpKernel {
         let (kernel, len) = (&self.kernel, self.points.len());
-        let features = kernel.weights.len();
+        let (features, first_trend) = (kernel.weights.len(), kernel.first_trend());
         let solved = self.solve(values).0;
         let reversed_upper = self.reversed_upper();
         let mut gap_sums = vec![[0.0; LANES]; features];
+        let mut context_sums = vec![[0.0; LANES]; kernel.context_weights.len()];
         let mut slope_sums = vec![[0.0; LANES]; kernel.slopes.len()];
         let (mut signal_sum, mut trace) = ([0.0; LANES], 0.0);
         for (start, block) in (0..).step_by(LANES).zip(self.points.blocks()) {
@@ -74,23 +77,27 @@ impl GaussianProcess {
                 }
                 let point = self.points.row(index);
                 let correlation = simd::correlate(&kernel.weights, point, block);
-                simd::add_gaps(
-                    &mut gap_sums,
-                    &std::array::from_fn(|lane| pull[lane] * correlation[lane].powi(2)),
-                    point,
-                    block,
-                );
-                (0..LANES).for_each(|lane| signal_sum[lane] += pull[lane] * correlation[lane]);
-                for ((sum, trend), column) in slope_sums.iter_mut().zip(&point[features..]).zip(&block[features..]) {
+                let context = kernel.context_correlation(point, block);
+                let term: Lanes = std::array::from_fn(|lane| pull[lane] * correlation[lane] * context[lane]);
+                let times = |factor: &Lanes| std::array::from_fn(|lane| term[lane] * factor[lane]);
+                simd::add_gaps(&mut gap_sums, &times(&correlation), point, block);
+                simd::add_gaps(&mut context_sums, &times(&context), &point[features..], &block[features..]);
+                (0..LANES).for_each(|lane| signal_sum[lane] += term[lane]);
+                let trends = point[first_trend..].iter().zip(&block[first_trend..]);
+                for (sum, (trend, column)) in slope_sums.iter_mut().zip(trends) {
                     (0..LANES).for_each(|lane| sum[lane] += pull[lane] * trend * column[lane]);
                 }
             }
         }
         let total = |sum: &Lanes| sum.iter().sum::<f32>();
+        let of_weights = |weights: &[f32], sums: &[Lanes]| {
+            weights.iter().zip(sums).map(|(weight, sum)| -kernel.signal * weight * total(sum)).collect()
+        };
         GpKernel {
             signal: kernel.signal * (total(&signal_sum) + (kernel.noise + NOISE_FLOOR) * trace),
             noise: kernel.signal * kernel.noise * trace,
-            weights: kernel.weights.iter().zip(&gap_sums).map(|(w, sum)| -kernel.signal * w * total(sum)).collect(),
+            weights: of_weights(&kernel.weights, &gap_sums),
+            context_weights: of_weights(&kernel.context_weights, &context_sums),
             slopes: kernel.slopes.iter().zip(&slope_sums).map(|(slope, sum)| slope * total(sum)).collect(),
         }
     }

@@ -12,6 +12,10 @@
 //!
 //! The second term is a linear kernel: a Bayesian linear regression on the trends.
 //!
+//! Where several tasks share a process, a point also has context features `cⱼ`, which describe its task. The first term
+//! is then multiplied by a second kernel of the same form on them, and points whose first context feature is equal
+//! share an offset of variance [`OFFSET_VARIANCE`].
+//!
 //! With `K = L·Lᵀ` the covariance of the observed points, noise included, `y` their values, and `k*` their covariance
 //! with a query `x`:
 //!
@@ -29,7 +33,7 @@ mod tests;
 pub(crate) use self::fit::Hyperprior;
 pub(crate) use self::points::Points;
 use self::simd::{LANES, Lanes};
-use crate::constants::{NOISE_FLOOR, SLOPE_JITTER};
+use crate::constants::{NOISE_FLOOR, OFFSET_VARIANCE, SLOPE_JITTER};
 
 /// The covariance function's hyperparameters, all positive. The same shape also holds their gradient, and their prior.
 #[derive(Clone, Debug)]
@@ -40,29 +44,51 @@ pub(crate) struct GpKernel {
     pub noise: f32,
     /// The ARD weight of each feature. The larger it is, the more that feature matters.
     pub weights: Vec<f32>,
+    /// The ARD weight of each context feature. Empty for the model of one task.
+    pub context_weights: Vec<f32>,
     /// For each trend, the variance of the slope along it.
     pub slopes: Vec<f32>,
 }
 
 impl GpKernel {
-    fn noise_variance(&self) -> f32 {
-        self.signal * (self.noise + NOISE_FLOOR) + SLOPE_JITTER * self.slopes.iter().sum::<f32>()
+    pub(crate) fn noise_variance(&self) -> f32 {
+        let unbounded = self.slopes.iter().sum::<f32>() + self.offset_variance();
+        self.signal * (self.noise + NOISE_FLOOR) + SLOPE_JITTER * unbounded
+    }
+
+    fn offset_variance(&self) -> f32 {
+        if self.context_weights.is_empty() { 0.0 } else { OFFSET_VARIANCE }
+    }
+
+    /// Where a point's trends begin.
+    fn first_trend(&self) -> usize {
+        self.weights.len() + self.context_weights.len()
     }
 
     fn variance(&self, point: &[f32]) -> f32 {
-        let trends = self.slopes.iter().zip(&point[self.weights.len()..]);
-        self.signal + trends.map(|(slope, trend)| slope * trend * trend).sum::<f32>()
+        let trends = self.slopes.iter().zip(&point[self.first_trend()..]);
+        self.signal + self.offset_variance() + trends.map(|(slope, trend)| slope * trend * trend).sum::<f32>()
+    }
+
+    fn context_correlation(&self, point: &[f32], block: &[Lanes]) -> Lanes {
+        simd::correlate(&self.context_weights, &point[self.weights.len()..], &block[self.weights.len()..])
     }
 
     fn covariance(&self, point: &[f32], block: &[Lanes]) -> Lanes {
-        let features = self.weights.len();
         let mut covariance = simd::correlate(&self.weights, point, block).map(|correlation| self.signal * correlation);
-        for ((slope, trend), column) in self.slopes.iter().zip(&point[features..]).zip(&block[features..]) {
+        if !self.context_weights.is_empty() {
+            let (context, task) = (self.context_correlation(point, block), self.weights.len());
             for lane in 0..LANES {
-                covariance[lane] += slope * trend * column[lane];
+                let offset = if block[task][lane] == point[task] { OFFSET_VARIANCE } else { 0.0 };
+                covariance[lane] = covariance[lane] * context[lane] + offset;
             }
         }
-        covariance
+        simd::add_trends(covariance, &self.slopes, &point[self.first_trend()..], &block[self.first_trend()..])
+    }
+
+    /// The covariance of `point` with each of `others`.
+    fn covariances(&self, point: &[f32], others: &Points) -> Vec<f32> {
+        others.blocks().flat_map(|block| self.covariance(point, block)).take(others.len()).collect()
     }
 }
 
@@ -129,27 +155,80 @@ impl GaussianProcess {
         DualWeights(solved)
     }
 
-    /// The mean of each output at each of `queries`, and the variance.
-    pub(crate) fn predict<const N: usize>(&self, outputs: [&DualWeights; N], queries: &Points) -> Vec<([f32; N], f32)> {
-        let mut predictions = Vec::with_capacity(queries.len());
-        let mut rows = Vec::with_capacity(self.points.len());
+    pub(crate) fn kernel(&self) -> &GpKernel {
+        &self.kernel
+    }
+
+    /// The mean of one output at each of `queries`, which costs far less than the variance.
+    pub(crate) fn means(&self, outputs: &DualWeights, queries: &Points) -> Vec<f32> {
+        means(&self.kernel, self.points.rows(), outputs, queries)
+    }
+
+    /// The posterior at each of `queries`. With a `baseline` point, variances are those of the difference from it.
+    pub(crate) fn predict<'a, const N: usize>(
+        &'a self,
+        outputs: [&DualWeights; N],
+        queries: &'a Points,
+        baseline: Option<&'a [f32]>,
+    ) -> Posterior<'a, N> {
+        let baseline_row = baseline.map(|baseline| self.kernel.covariances(baseline, &self.points)).unwrap_or_default();
+        let (mut means, mut whitened) = (Vec::with_capacity(queries.len()), Vec::new());
         for block in queries.blocks() {
-            rows.clear();
-            rows.extend(self.points.rows().map(|point| self.kernel.covariance(point, block)));
+            let mut rows: Vec<Lanes> = self.points.rows().map(|point| self.kernel.covariance(point, block)).collect();
             let negated_means = outputs.map(|outputs| simd::subtract(&[0.0; LANES], &outputs.0, &rows));
-            simd::solve_lower(&self.lower, self.points.len(), 0, &mut rows);
-            let explained = simd::sum_of_squares(&rows);
-            for lane in 0..LANES.min(queries.len() - predictions.len()) {
-                let variance = self.kernel.variance(queries.row(predictions.len())) - explained[lane];
-                predictions.push((std::array::from_fn(|output| -negated_means[output][lane]), variance.max(0.0)));
+            let lanes = 0..LANES.min(queries.len() - means.len());
+            means.extend(lanes.map(|lane| std::array::from_fn(|output| -negated_means[output][lane])));
+            for (row, shared) in rows.iter_mut().zip(&baseline_row) {
+                row.iter_mut().for_each(|covariance| *covariance -= shared);
             }
+            simd::solve_lower(&self.lower, self.points.len(), 0, &mut rows);
+            whitened.push(rows);
         }
-        predictions
+        Posterior { means, kernel: &self.kernel, queries, baseline, whitened }
     }
 
     /// Keeps only what the mean needs.
     pub(crate) fn into_mean(self, values: &[f32]) -> PosteriorMean {
         PosteriorMean { outputs: self.solve(values), kernel: self.kernel, rows: self.points.into_rows() }
+    }
+}
+
+/// A process's posterior at some points.
+pub(crate) struct Posterior<'a, const N: usize> {
+    /// The mean of each output at each point.
+    pub means: Vec<[f32; N]>,
+    kernel: &'a GpKernel,
+    queries: &'a Points,
+    baseline: Option<&'a [f32]>,
+    /// `L⁻¹k*` for each block of the points.
+    whitened: Vec<Vec<Lanes>>,
+}
+
+impl<const N: usize> Posterior<'_, N> {
+    pub(crate) fn variances(&self) -> Vec<f32> {
+        let priors = self.queries.rows().map(|query| self.kernel.variance(query)).collect();
+        self.conditioned(self, priors).into_iter().map(|variance| variance.max(0.0)).collect()
+    }
+
+    /// The covariance of each point with the one at the same place in `other`. Both have a baseline, or neither.
+    pub(crate) fn covariances_with(&self, other: &Self) -> Vec<f32> {
+        let blocks: Vec<&[Lanes]> = other.queries.blocks().collect();
+        let prior = |(index, query)| self.kernel.covariance(query, blocks[index / LANES])[index % LANES];
+        self.conditioned(other, self.queries.rows().enumerate().map(prior).collect())
+    }
+
+    fn conditioned(&self, other: &Self, mut covariances: Vec<f32>) -> Vec<f32> {
+        if let Some((ours, theirs)) = self.baseline.zip(other.baseline) {
+            let mut alone = Points::new(theirs.len());
+            alone.push(theirs);
+            let between = self.kernel.covariances(ours, &alone)[0];
+            let crossed = self.kernel.covariances(ours, other.queries).into_iter();
+            let crossed = crossed.zip(self.kernel.covariances(theirs, self.queries));
+            covariances.iter_mut().zip(crossed).for_each(|(covariance, (a, b))| *covariance += between - a - b);
+        }
+        let explained = self.whitened.iter().zip(&other.whitened).flat_map(|(a, b)| simd::sum_of_products(a, b));
+        covariances.iter_mut().zip(explained).for_each(|(covariance, explained)| *covariance -= explained);
+        covariances
     }
 }
 
@@ -163,13 +242,22 @@ pub(crate) struct PosteriorMean {
 
 impl PosteriorMean {
     pub(crate) fn at(&self, queries: &Points) -> Vec<f32> {
-        let width = self.kernel.weights.len() + self.kernel.slopes.len();
-        let mut rows = Vec::with_capacity(self.outputs.0.len());
-        let block_means = |block| {
-            rows.clear();
-            rows.extend(self.rows.chunks_exact(width).map(|point| self.kernel.covariance(point, block)));
-            simd::subtract(&[0.0; LANES], &self.outputs.0, &rows).map(|negated| -negated)
-        };
-        queries.blocks().flat_map(block_means).take(queries.len()).collect()
+        let width = self.kernel.first_trend() + self.kernel.slopes.len();
+        means(&self.kernel, self.rows.chunks_exact(width), &self.outputs, queries)
     }
+}
+
+fn means<'a>(
+    kernel: &GpKernel,
+    points: impl Iterator<Item = &'a [f32]> + Clone,
+    outputs: &DualWeights,
+    queries: &Points,
+) -> Vec<f32> {
+    let mut rows = Vec::with_capacity(outputs.0.len());
+    let block_means = |block| {
+        rows.clear();
+        rows.extend(points.clone().take(outputs.0.len()).map(|point| kernel.covariance(point, block)));
+        simd::subtract(&[0.0; LANES], &outputs.0, &rows).map(|negated| -negated)
+    };
+    queries.blocks().flat_map(block_means).take(queries.len()).collect()
 }

@@ -41,7 +41,7 @@ impl Points {
         &self.rows[index * self.width..][..self.width]
     }
 
-    pub(super) fn rows(&self) -> impl Iterator<Item = &[f32]> {
+    pub(super) fn rows(&self) -> impl Iterator<Item = &[f32]> + Clone {
         self.rows.chunks_exact(self.width)
     }
 

@@ -39,11 +39,11 @@ pub(super) fn solve_lower(lower: &[f32], stride: usize, first: usize, rows: &mut
 }
 
 #[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
-pub(super) fn sum_of_squares(rows: &[Lanes]) -> Lanes {
+pub(super) fn sum_of_products(left: &[Lanes], right: &[Lanes]) -> Lanes {
     let mut sum = [0.0; LANES];
-    for row in rows {
+    for (left, right) in left.iter().zip(right) {
         for lane in 0..LANES {
-            sum[lane] += row[lane] * row[lane];
+            sum[lane] += left[lane] * right[lane];
         }
     }
     sum
@@ -81,4 +81,15 @@ pub(super) fn add_gaps(sums: &mut [Lanes], factor: &Lanes, point: &[f32], block:
             sum[lane] += factor[lane] * gap(value, column[lane]);
         }
     }
+}
+
+/// Adds the linear kernel between `point` and each point of `block` to `covariance`.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+pub(super) fn add_trends(mut covariance: Lanes, slopes: &[f32], point: &[f32], block: &[Lanes]) -> Lanes {
+    for ((slope, trend), column) in slopes.iter().zip(point).zip(block) {
+        for lane in 0..LANES {
+            covariance[lane] += slope * trend * column[lane];
+        }
+    }
+    covariance
 }

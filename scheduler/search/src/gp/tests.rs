@@ -10,20 +10,33 @@ const COUNT: usize = 2 * LANES + 9;
 
 fn sample() -> (GpKernel, Points, Vec<f32>) {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
-    let (mut points, mut values) = (Points::new(5), Vec::new());
+    let (mut points, mut values) = (Points::new(7), Vec::new());
     for _ in 0..COUNT {
-        let point = [rng.random(), rng.random(), rng.random_range(0..4) as f32, 1.0, rng.random()];
-        values.push((5.0 * point[0]).sin() + 0.2 * point[2] + point[4] + 0.1 * rng.random::<f32>());
+        let (category, task) = (rng.random_range(0..4) as f32, rng.random_range(0..3) as f32);
+        let point = [rng.random(), rng.random(), category, task, task / 2.0, 1.0, rng.random()];
+        values.push((5.0 * point[0]).sin() + 0.2 * category + task * point[1] + point[6] + 0.1 * rng.random::<f32>());
         points.push(&point);
     }
-    (GpKernel { signal: 0.7, noise: 0.05, weights: vec![2.0, 1.0, 0.3], slopes: vec![0.5, 0.2] }, points, values)
+    (
+        GpKernel {
+            signal: 0.7,
+            noise: 0.05,
+            weights: vec![2.0, 1.0, 0.3],
+            context_weights: vec![0.1, 0.8],
+            slopes: vec![0.5, 0.2],
+        },
+        points,
+        values,
+    )
 }
 
 /// The mean and variance of each value given those before it, by Gaussian elimination.
 fn one_step_predictions(kernel: &GpKernel, points: &Points, values: &[f32]) -> Vec<(f64, f64)> {
     let covariance = |a: &[f32], b: &[f32]| {
         let distance: f32 = (0..3).map(|at| kernel.weights[at] * (a[at] - b[at]).powi(2).min(1.0)).sum();
-        f64::from(kernel.signal / (1.0 + distance) + kernel.slopes[0] + kernel.slopes[1] * a[4] * b[4])
+        let apart: f32 = (3..5).map(|at| kernel.context_weights[at - 3] * (a[at] - b[at]).powi(2).min(1.0)).sum();
+        let linear = kernel.slopes[0] + kernel.slopes[1] * a[6] * b[6] + OFFSET_VARIANCE * f32::from(a[3] == b[3]);
+        f64::from(kernel.signal / (1.0 + distance) / (1.0 + apart) + linear)
     };
     let mut matrix: Vec<Vec<f64>> = points.rows().map(|a| points.rows().map(|b| covariance(a, b)).collect()).collect();
     let mut means = vec![0.0; COUNT];
@@ -44,10 +57,28 @@ fn predictions_match_the_textbook() {
     let (kernel, points, values) = sample();
     let (mean, variance) = one_step_predictions(&kernel, &points, &values)[COUNT - 1];
     let process = GaussianProcess::new(kernel.clone(), points.first(COUNT - 1));
-    let ([our_mean], our_variance) = process.predict([&process.solve(&values[..COUNT - 1])], &points)[COUNT - 1];
+    let posterior = process.predict([&process.solve(&values[..COUNT - 1])], &points, None);
+    let ([our_mean], our_variance) = (posterior.means[COUNT - 1], posterior.variances()[COUNT - 1]);
     assert!((f64::from(our_mean) - mean).abs() < 1e-3);
     assert!((f64::from(our_variance + kernel.noise_variance()) - variance).abs() < 1e-4);
     assert_eq!(process.into_mean(&values[..COUNT - 1]).at(&points)[COUNT - 1], our_mean);
+}
+
+#[test]
+fn the_variance_of_a_difference_follows_from_the_covariances() {
+    let (kernel, points, values) = sample();
+    let process = GaussianProcess::new(kernel, points.first(LANES));
+    let (outputs, baseline, mut copies) = (process.solve(&values[..LANES]), points.row(COUNT - 1), Points::new(7));
+    (0..COUNT).for_each(|_| copies.push(baseline));
+    let [plain, at_baseline] = [&points, &copies].map(|queries| process.predict([&outputs], queries, None));
+    let relative = process.predict([&outputs], &points, Some(baseline));
+    let (variances, covariances) = (plain.variances(), plain.covariances_with(&at_baseline));
+    for (index, (ours, with_itself)) in
+        relative.variances().into_iter().zip(relative.covariances_with(&relative)).enumerate()
+    {
+        let expected = variances[index] + variances[COUNT - 1] - 2.0 * covariances[index];
+        assert!((ours - expected).abs() < 1e-4 && (ours - with_itself).abs() < 1e-4, "{index}: {ours}, {expected}");
+    }
 }
 
 #[test]

@@ -1,10 +1,25 @@
 //! Chooses a few configurations for a family of shapes, and a rule that maps any sizes to one of them.
+//!
+//! 1. The family's Gaussian process estimates how each strong configuration does on each tuned shape ([`estimates`]).
+//! 2. A few of them are chosen, to minimise the loss when each shape takes its best of them ([`subset`]).
+//! 3. A decision tree is fitted to the model's predictions on the tuned shapes and on many made-up ones between them
+//!    ([`tree`]). The tree so inherits the model's smoothness, although it has only exact comparisons, which give the
+//!    same answer in any language.
+
+mod constants;
+mod estimates;
+mod split;
+mod subset;
+mod tree;
 
 use std::sync::Arc;
 
 use tunefleet_common::spec::SpaceSpec;
 use tunefleet_common::value::Values;
 
+use self::constants::{FAILURE_RATIO, FOLDS};
+use self::estimates::{Estimates, TunedFamily};
+use self::tree::Tree;
 use crate::observation::Observation;
 
 /// One tuned shape of a family.
@@ -46,6 +61,15 @@ pub enum Fit {
     Invalid,
 }
 
+impl Fit {
+    fn ratio(self) -> Option<f64> {
+        match self {
+            Self::Measured { ratio } | Self::Predicted { ratio } => Some(ratio),
+            Self::Fails | Self::Invalid => None,
+        }
+    }
+}
+
 /// A loss is the fraction by which the family's weighted time exceeds what each shape's own winner would give.
 #[derive(Clone, Debug)]
 pub struct Selection {
@@ -56,40 +80,55 @@ pub struct Selection {
     pub fits: Vec<Vec<Fit>>,
     /// The loss on the tuned shapes with the best 1, 2, 3 … configurations, where each shape takes its best of them.
     pub losses_by_count: Vec<f64>,
-    /// The loss to expect of `rule` on shapes that were not tuned, by cross-validation. `None` with too few shapes.
+    /// The loss to expect of `rule` on shapes that were not tuned, by cross-validation, with every shape counting
+    /// alike. `None` with too few shapes.
     pub unseen_loss: Option<f64>,
-    /// Each varying parameter's share of the variation in time, the greatest first. The shares add up to 1.
+    /// Each varying parameter's share of the variation in time around the winners, the greatest first. The shares add up to 1.
     pub importances: Vec<(String, f64)>,
 }
 
-/// Chooses at most `max_configs` configurations. `None` if no shape has a valid result.
+/// Chooses at most `max_configs` configurations. `None` if no shape has a valid result. The same results always give the
+/// same selection.
 pub fn select(shapes: &[TunedShape], max_configs: usize) -> Option<Selection> {
-    let time_of = |shape: &TunedShape, wanted: &Values| {
-        let same = shape.results.iter().find(|result| result.config.values(&shape.space.parameters) == *wanted);
-        same.map(|result| result.time_ms)
-    };
-    let winner = |shape: &TunedShape| {
-        let timed = shape.results.iter().filter_map(|result| Some((result.time_ms?, &result.config)));
-        timed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(ms, config)| (ms, config.values(&shape.space.parameters)))
-    };
-    let mut configs: Vec<Values> = Vec::new();
-    for (_, config) in shapes.iter().filter_map(winner) {
-        if !configs.contains(&config) && configs.len() < max_configs {
-            configs.push(config);
+    let family = TunedFamily::new(shapes);
+    let everything = family.estimates(&|_| true);
+    let (chosen, rule) = choose(&family, &everything, max_configs)?;
+    let of_chosen = |fits: &Vec<Fit>| chosen.iter().map(|&candidate| fits[candidate]).collect();
+    let config = |&candidate: &usize| everything.candidates[candidate].values(&family.table.parameters);
+    Some(Selection {
+        configs: chosen.iter().map(config).collect(),
+        rule: rule.to_rule(),
+        fits: everything.fits.iter().map(of_chosen).collect(),
+        losses_by_count: (1..=chosen.len())
+            .map(|count| subset::loss(&everything, &family.shares, &chosen[..count]))
+            .collect(),
+        unseen_loss: cross_validate(&family, &everything, max_configs),
+        importances: everything.importances(),
+    })
+}
+
+/// The places of the chosen candidates, and the tree that picks among them.
+fn choose(family: &TunedFamily<'_>, estimates: &Estimates<'_>, max_configs: usize) -> Option<(Vec<usize>, Tree)> {
+    let chosen = subset::choose(estimates, &family.stakes, max_configs);
+    chosen.first()?;
+    let tree = Tree::fit(&family.table.contexts.axes, &estimates.examples(&chosen), chosen.len());
+    Some((chosen, tree))
+}
+
+/// Repeats the whole selection without each fold of the shapes in turn, and gives the mean loss on those left out.
+fn cross_validate(family: &TunedFamily<'_>, everything: &Estimates<'_>, max_configs: usize) -> Option<f64> {
+    let folds = family.folds()?;
+    let mut ratios = Vec::new();
+    for fold in 0..FOLDS {
+        let estimates = family.estimates(&|shape| folds[shape] != fold);
+        let Some((chosen, tree)) = choose(family, &estimates, max_configs) else { continue };
+        let configs: Vec<_> = chosen.iter().map(|&candidate| estimates.candidates[candidate].clone()).collect();
+        for shape in (0..folds.len()).filter(|&shape| folds[shape] == fold && family.stakes[shape] > 0.0) {
+            let fits = everything.fits_of(shape, &configs);
+            let mut ranked = tree.ranking(&family.shapes[shape].sizes).iter().map(|&place| fits[place]);
+            // A pick knows the constraints of an unseen shape, but not what fails on it.
+            ratios.push(ranked.find(|fit| *fit != Fit::Invalid).and_then(Fit::ratio).unwrap_or(FAILURE_RATIO));
         }
     }
-    configs.first()?;
-    let fit = |shape: &TunedShape, config: &Values| match (time_of(shape, config), winner(shape)) {
-        (Some(Some(ms)), Some((best_ms, _))) => Fit::Measured { ratio: ms / best_ms },
-        (Some(None), _) => Fit::Fails,
-        _ => Fit::Predicted { ratio: 1.5 },
-    };
-    Some(Selection {
-        fits: shapes.iter().map(|shape| configs.iter().map(|config| fit(shape, config)).collect()).collect(),
-        rule: Rule::Leaf((0..configs.len()).collect()),
-        configs,
-        losses_by_count: Vec::new(),
-        unseen_loss: None,
-        importances: Vec::new(),
-    })
+    (!ratios.is_empty()).then(|| ratios.iter().sum::<f64>() / ratios.len() as f64 - 1.0)
 }

@@ -1,25 +1,31 @@
-//! The acquisition function: expected improvement (EI), weighted by the chance of success.
+//! The acquisition function: expected improvement (EI), weighted by the chance of success and the cost of compiling.
 //!
 //! ```text
 //! EI(x) = E[max(Y − y*, 0)] = s · (z·Φ(z) + φ(z))    for Y ~ N(μ(x), s²)
-//!     s = DEVIATION_INFLATION · σ(x)
+//!     s = inflation · σ(x)
 //!     z = (μ(x) − y*) / s
-//!  A(x) = p(x)^SUCCESS_CHANCE_POWER · EI(x)
+//!  A(x) = p(x)^SUCCESS_CHANCE_POWER · discount(x) · EI(x)
 //! ```
 //!
-//! `φ` and `Φ` are the standard normal density and distribution function. `p(x)` is 1 less a regression of the failure
-//! indicator (0 or 1), which uses the same kernel and Cholesky factor as the scores.
+//! `φ` and `Φ` are the standard normal density and distribution function. `p(x)` is from [`super::failures`], and the
+//! discount from [`super::compile_cost`]. The inflation grows with the trials: a search first follows the broad trend,
+//! and later looks for the lone fast configurations that a smooth model does not expect.
+//!
+//! A failure has no score. It joins the process as an open trial does, which leaves the mean as it is. So a fast
+//! configuration next to a limit, where the optimum often lies, is not taken for a slow one.
 //!
 //! `y*` is a posterior mean rather than the best measurement, which noise flatters. DiceOptim's manual calls this a
 //! plug-in: <https://rdrr.io/cran/DiceOptim/man/EI.html>.
 
 use tunefleet_common::value::Config;
 
+use super::compile_cost::CompileCost;
+use super::failures::FailureModel;
 use super::prior::{Encoded, Prior};
 use super::training::TrainingSet;
 use crate::constants::{
-    DEVIATION_INFLATION, FIRST_FIT_STEPS, INCUMBENT_CANDIDATES, MIN_SUCCESS_CHANCE, REFIT_GROWTH, REFIT_STEPS,
-    SUCCESS_CHANCE_POWER,
+    FIRST_FIT_STEPS, FIRST_INFLATION, INCUMBENT_CANDIDATES, INFLATION_HALF_TRIALS, LAST_INFLATION, REFIT_GROWTH,
+    REFIT_STEPS, SUCCESS_CHANCE_POWER,
 };
 use crate::gp::{DualWeights, GaussianProcess, GpKernel};
 
@@ -36,10 +42,10 @@ pub(crate) struct Surrogate<'a> {
     process: GaussianProcess,
     /// The dual weights of the residuals `y − m(x)`.
     residuals: DualWeights,
-    /// The dual weights of the failure indicator: 1 for a failure and 0 for a success, less `failure_rate`.
-    failures: DualWeights,
-    /// The prior mean of the failure indicator: `failures / (trials + 1)` over the training set.
-    failure_rate: f32,
+    failures: FailureModel<'a>,
+    compile_cost: CompileCost<'a>,
+    /// What the posterior's standard deviations are multiplied by.
+    inflation: f32,
     /// The incumbent `y*`.
     best_score: f32,
 }
@@ -51,29 +57,32 @@ impl<'a> Surrogate<'a> {
         prior: Prior<'a>,
         seen: Encoded,
         training: &TrainingSet<'_>,
+        compile_cost: CompileCost<'a>,
         trials: usize,
         fit: &mut Option<FittedKernel>,
     ) -> Self {
-        let (told, residuals) = (training.configs.len(), seen.residuals(&training.scores));
+        let residuals = seen.residuals(&training.scores);
         let hyperprior = prior.hyperprior(training.transform);
         let steps = if fit.is_none() { FIRST_FIT_STEPS } else { REFIT_STEPS };
         let fit = fit.get_or_insert_with(|| FittedKernel { kernel: hyperprior.median.clone(), trials: 1 });
         if trials as f32 > fit.trials as f32 * REFIT_GROWTH {
-            fit.kernel.fit(&hyperprior, &seen.points.first(told), &residuals, steps);
+            fit.kernel.fit(&hyperprior, &seen.points.first(residuals.len()), &residuals, steps);
             fit.trials = trials;
         }
 
         let incumbents = seen.points.first(training.successes.min(INCUMBENT_CANDIDATES));
         let process = GaussianProcess::new(fit.kernel.clone(), seen.points);
         let residuals = process.solve(&residuals);
-        let failure_rate = (told - training.successes) as f32 / (told + 1) as f32;
-        let failed = |index| f32::from(index >= training.successes) - failure_rate;
-        let failures = process.solve(&(0..told).map(failed).collect::<Vec<_>>());
+        let has_failed = |(index, &config)| (config, index >= training.successes);
+        let results: Vec<(&Config, bool)> = training.configs.iter().enumerate().map(has_failed).collect();
+        let failures = FailureModel::fit(prior.encoding, &results, &process);
         // Noise flatters the best measured score, so the incumbent is the best posterior mean.
-        let predictions = process.predict([&residuals], &incumbents);
-        let scores = predictions.iter().zip(&seen.prior_means).map(|(([residual], _), expected)| expected + residual);
+        let predictions = process.means(&residuals, &incumbents);
+        let scores = predictions.iter().zip(&seen.prior_means).map(|(residual, expected)| expected + residual);
         let best_score = scores.reduce(f32::max).unwrap_or(0.0);
-        Self { prior, process, residuals, failures, failure_rate, best_score }
+        let growth = trials as f32 / (trials as f32 + INFLATION_HALF_TRIALS);
+        let inflation = FIRST_INFLATION + growth * (LAST_INFLATION - FIRST_INFLATION);
+        Self { prior, process, residuals, failures, compile_cost, inflation, best_score }
     }
 
     pub(crate) fn encode(&self, configs: &[Config]) -> Encoded {
@@ -86,24 +95,23 @@ impl<'a> Surrogate<'a> {
         self.process.add(encoded.points.row(index));
     }
 
-    /// The acquisition value `A(x)` of each configuration.
-    pub(crate) fn acquisitions(&self, encoded: &Encoded) -> Vec<f32> {
-        let predictions = self.process.predict([&self.residuals, &self.failures], &encoded.points);
-        let acquisition = |(&([residual, failure], variance), expected): (&([f32; 2], f32), &f32)| {
-            let success_chance = (1.0 - self.failure_rate - failure).clamp(MIN_SUCCESS_CHANCE, 1.0);
-            success_chance.powf(SUCCESS_CHANCE_POWER)
-                * expected_improvement(
-                    expected + residual - self.best_score,
-                    DEVIATION_INFLATION * variance.sqrt().max(1e-6),
-                )
+    /// The acquisition value `A(x)` of each of `configs`, whose encoding is `encoded`.
+    pub(crate) fn acquisitions(&self, encoded: &Encoded, configs: &[Config]) -> Vec<f32> {
+        let posterior = self.process.predict([&self.residuals, &self.failures.residuals], &encoded.points, None);
+        let acquisition = |(index, variance): (usize, f32)| {
+            let (config, [residual, failure]) = (&configs[index], posterior.means[index]);
+            let gap = encoded.prior_means[index] + residual - self.best_score;
+            self.failures.success_chance(config, failure).powf(SUCCESS_CHANCE_POWER)
+                * self.compile_cost.discount(config)
+                * expected_improvement(gap, self.inflation * variance.sqrt().max(1e-6))
         };
-        predictions.iter().zip(&encoded.prior_means).map(acquisition).collect()
+        posterior.variances().into_iter().enumerate().map(acquisition).collect()
     }
 }
 
 /// `E[max(X, 0)]` for `X ~ N(mean, deviation²)`. A rational approximation stands in for `Φ`; the result is within 4% of
 /// the closed form up to five deviations from 0.
-fn expected_improvement(mean: f32, deviation: f32) -> f32 {
+pub(crate) fn expected_improvement(mean: f32, deviation: f32) -> f32 {
     let z = (mean / deviation).abs();
     let density = 0.398_942_3 * (-0.5 * z * z).exp();
     // φ(z) − z·(1 − Φ(z)) ≈ φ(z) / divisor. The divisor is exact in value and slope at 0, and grows as z², as it must.

@@ -6,8 +6,8 @@
 use tunefleet_common::value::{Config, Parameter, Value};
 
 use crate::constants::{
-    CHOICE_WEIGHT, IDENTITY_WEIGHT, MAX_MULTIPLIED_SIZES, POWER_OF_TWO_WEIGHT, PRODUCT_WEIGHT, TOTAL_FEATURE_WEIGHT,
-    TRAILING_ZEROS_WEIGHT,
+    CHOICE_WEIGHT, IDENTITY_WEIGHT, MAX_MULTIPLIED_SIZES, PAIR_WEIGHT, POWER_OF_TWO_WEIGHT, TOTAL_FEATURE_WEIGHT,
+    TRAILING_ZEROS_WEIGHT, UNPAIRED_RANK_WEIGHT, UNSIZED_DOUBLINGS, WIDE_RANGE_DOUBLINGS,
 };
 
 /// One input of the Gaussian process. Each variant holds the index of its parameter, or of its two.
@@ -25,6 +25,8 @@ pub(crate) enum Feature {
     TrailingZeros(usize),
     /// The logarithm of two sizes' product, scaled to 0..=1: for example, the threads in a block.
     Product(usize, usize),
+    /// The logarithm of two sizes' ratio, scaled to 0..=1: for example, the elements for each warp.
+    Ratio(usize, usize),
 }
 
 impl Feature {
@@ -37,6 +39,7 @@ impl Feature {
             Self::PowerOfTwo(parameter) => Self::PowerOfTwo(index(parameter)?),
             Self::TrailingZeros(parameter) => Self::TrailingZeros(index(parameter)?),
             Self::Product(first, second) => Self::Product(index(first)?, index(second)?),
+            Self::Ratio(first, second) => Self::Ratio(index(first)?, index(second)?),
         })
     }
 }
@@ -81,6 +84,7 @@ impl Encoding {
         if multiplied.len() <= MAX_MULTIPLIED_SIZES {
             for (place, &second) in multiplied.iter().enumerate() {
                 features.extend(multiplied[..place].iter().map(|&first| Feature::Product(first, second)));
+                features.extend(multiplied[..place].iter().map(|&first| Feature::Ratio(first, second)));
             }
         }
         Self { features, value_counts: parameters.iter().map(|parameter| parameter.values.len()).collect(), sizes }
@@ -97,7 +101,58 @@ impl Encoding {
             Feature::PowerOfTwo(parameter) => f32::from(size(parameter).is_power_of_two),
             Feature::TrailingZeros(parameter) => size(parameter).trailing_zeros,
             Feature::Product(a, b) => (size(a).doublings + size(b).doublings) / (span(a) + span(b)),
+            Feature::Ratio(a, b) => (size(a).doublings + span(b) - size(b).doublings) / (span(a) + span(b)),
         }));
+    }
+
+    /// The inputs of a linear model: a constant, and one for each ordered or two-valued parameter. A size's is its
+    /// doublings from the middle of its range.
+    pub(crate) fn linear_inputs(&self, config: &Config) -> Vec<f32> {
+        let input = |parameter: usize| match self.sizes[parameter].as_slice() {
+            sizes @ [.., last] => sizes[config.0[parameter] as usize].doublings - last.doublings / 2.0,
+            [] => self.offset_from_middle(config, parameter),
+        };
+        std::iter::once(1.0).chain(self.linear_parameters().map(input)).collect()
+    }
+
+    /// The prior of each input of [`Self::linear_inputs`].
+    pub(crate) fn linear_prior<T: Copy>(&self, constant: T, of_size: T, of_other: T) -> Vec<T> {
+        let each = self.linear_parameters().map(|index| if self.sizes[index].is_empty() { of_other } else { of_size });
+        std::iter::once(constant).chain(each).collect()
+    }
+
+    fn linear_parameters(&self) -> impl Iterator<Item = usize> {
+        self.features.iter().filter_map(|&feature| match feature {
+            Feature::Rank(parameter) => Some(parameter),
+            Feature::Choice(parameter) if self.value_counts[parameter] == 2 => Some(parameter),
+            _ => None,
+        })
+    }
+
+    /// From -1 at a parameter's first value to 1 at its last.
+    fn offset_from_middle(&self, config: &Config, parameter: usize) -> f32 {
+        2.0 * config.0[parameter] as f32 / (self.value_counts[parameter] - 1) as f32 - 1.0
+    }
+
+    /// `zⱼ(x)`: each ordered parameter's offset from the middle of its range, from -1 to 1.
+    pub(crate) fn offsets(&self, config: &Config) -> impl Iterator<Item = f32> {
+        self.ordered_parameters().map(|parameter| self.offset_from_middle(config, parameter))
+    }
+
+    /// `e(x)`: how far `config` lies from the middle of the ranges, as the sum of the squared offsets. A narrow range
+    /// counts for less: the end of a wide one is likely to be absurd, while any value of a narrow one is plausible.
+    pub(crate) fn edge_distance(&self, config: &Config) -> f32 {
+        let term = |parameter: usize| {
+            let doublings = self.sizes[parameter].last().map_or(UNSIZED_DOUBLINGS, |size| size.doublings);
+            (self.offset_from_middle(config, parameter) * (doublings / WIDE_RANGE_DOUBLINGS).min(1.0)).powi(2)
+        };
+        self.ordered_parameters().map(term).sum()
+    }
+
+    pub(crate) fn ordered_parameters(&self) -> impl Iterator<Item = usize> {
+        self.features
+            .iter()
+            .filter_map(|&feature| if let Feature::Rank(parameter) = feature { Some(parameter) } else { None })
     }
 
     /// `q(x)`: how many of `config`'s sizes are not a power of two, although their parameter offers one.
@@ -113,13 +168,15 @@ impl Encoding {
     pub(crate) fn default_weights(&self) -> Vec<f32> {
         let varying = self.value_counts.iter().filter(|&&count| count > 1).count();
         let sizes = self.sizes.iter().filter(|sizes| !sizes.is_empty()).count();
+        let is_paired = |index: usize| !self.sizes[index].is_empty() && (2..=MAX_MULTIPLIED_SIZES).contains(&sizes);
         let share = |feature: &Feature| match feature {
             Feature::Choice(_) => CHOICE_WEIGHT,
-            Feature::Rank(_) => 1.0,
+            Feature::Rank(index) if is_paired(*index) => 1.0,
+            Feature::Rank(_) => UNPAIRED_RANK_WEIGHT,
             Feature::Identity(_) => IDENTITY_WEIGHT,
             Feature::PowerOfTwo(_) => POWER_OF_TWO_WEIGHT,
             Feature::TrailingZeros(_) => TRAILING_ZEROS_WEIGHT,
-            Feature::Product(..) => PRODUCT_WEIGHT / sizes as f32,
+            Feature::Product(..) | Feature::Ratio(..) => PAIR_WEIGHT / sizes as f32,
         };
         self.features.iter().map(|feature| share(feature) * TOTAL_FEATURE_WEIGHT / varying as f32).collect()
     }

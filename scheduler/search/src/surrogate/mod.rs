@@ -10,19 +10,25 @@
 //! | `k(x, x′)` | The covariance of two residuals: ARD rational-quadratic, plus linear trends | [`crate::gp`] |
 //! | `μ(x)`, `σ(x)` | The posterior mean of the score, `m(x)` included, and its standard deviation | [`acquisition`] |
 //! | `y*` | The incumbent: the highest `μ` among the fastest measured configurations | [`acquisition`] |
-//! | `p(x)` | The estimated chance that `x` compiles, runs and is correct | [`acquisition`] |
-//! | `A(x)` | The acquisition value: expected improvement over `y*`, weighted by `p(x)` | [`acquisition`] |
+//! | `p(x)` | The estimated chance that `x` compiles, runs and is correct | [`failures`] |
+//! | `A(x)` | The acquisition value: expected improvement over `y*`, weighted by `p(x)` and the cost of compiling | [`acquisition`] |
 
 mod acquisition;
+mod compile_cost;
+mod failures;
 mod features;
 mod prior;
+mod regression;
 mod source_model;
 mod training;
 mod transform;
 
-pub(crate) use self::acquisition::{FittedKernel, Surrogate};
+pub(crate) use self::acquisition::{FittedKernel, Surrogate, expected_improvement};
+pub(crate) use self::compile_cost::CompileCost;
+pub(crate) use self::failures::{FailureBoundary, FailureModel};
 pub(crate) use self::features::{Encoding, Feature};
-pub(crate) use self::prior::{Prior, PriorSource};
+pub(crate) use self::prior::{Encoded, Prior, PriorSource};
+pub(crate) use self::regression::{Coefficient, Regression};
 pub(crate) use self::source_model::SourceModel;
-pub(crate) use self::training::TrainingSet;
+pub(crate) use self::training::{TrainingSet, mean};
 pub(crate) use self::transform::TargetTransform;

@@ -27,6 +27,7 @@ struct FittedMean {
     mean: PosteriorMean,
     /// The variance of the training scores.
     variance: f32,
+    trials: usize,
 }
 
 impl SourceModel {
@@ -56,8 +57,8 @@ impl SourceModel {
 
     /// The predicted score of each configuration, up to an additive constant.
     pub(crate) fn predict(&self, transform: TargetTransform, configs: &[&Config]) -> Vec<f32> {
-        let FittedMean { mean, variance } = self.under(transform);
-        let encoded = Prior::without_sources(&self.encoding, *variance).encode(configs);
+        let FittedMean { mean, variance, trials } = self.under(transform);
+        let encoded = Prior::without_sources(&self.encoding, *variance, *trials).encode(configs);
         mean.at(&encoded.points).iter().zip(&encoded.prior_means).map(|(mean, prior)| mean + prior).collect()
     }
 
@@ -75,13 +76,20 @@ impl SourceModel {
 impl FittedMean {
     fn new(encoding: &Encoding, training: &TrainingSet<'_>, earlier: Option<&Self>) -> Self {
         let (prior, seen) = Prior::new(encoding, &[], training, &[]);
-        let values = seen.residuals(&training.scores);
+        // A task that learns from this one asks only for scores, so here a failure counts as the slowest result.
+        let mut scores = training.scores.clone();
+        scores.resize(training.configs.len(), scores.last().copied().unwrap_or(0.0));
+        let values = seen.residuals(&scores);
         let hyperprior = prior.hyperprior(training.transform);
         let (mut kernel, steps) = match earlier {
             Some(earlier) => (earlier.mean.kernel.clone(), SOURCE_REFIT_STEPS),
             None => (hyperprior.median.clone(), SOURCE_FIRST_FIT_STEPS),
         };
         kernel.fit(&hyperprior, &seen.points, &values, steps);
-        Self { mean: GaussianProcess::new(kernel, seen.points).into_mean(&values), variance: training.variance }
+        Self {
+            mean: GaussianProcess::new(kernel, seen.points).into_mean(&values),
+            variance: training.variance,
+            trials: scores.len(),
+        }
     }
 }

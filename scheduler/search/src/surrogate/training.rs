@@ -11,7 +11,7 @@ use crate::observation::Observation;
 pub(crate) struct TrainingSet<'a> {
     /// The measured configurations, fastest first and failures last.
     pub configs: Vec<&'a Config>,
-    /// The score `y` of each of `configs`.
+    /// The score `y` of each of `configs` that has a time.
     pub scores: Vec<f32>,
     /// How many of `configs` have a time.
     pub successes: usize,
@@ -38,7 +38,7 @@ impl<'a> TrainingSet<'a> {
         let successes = chosen.partition_point(|&index| time(index).is_finite());
         let speeds: Vec<f32> =
             chosen[..successes].iter().map(|&index| (time(chosen[0]) / time(index)) as f32).collect();
-        let scores = transform.scores(&speeds, chosen.len() - successes);
+        let scores = transform.scores(&speeds);
         let (count, mean) = (scores.len().max(1) as f32, mean(&scores));
         let squares: f32 = scores.iter().map(|score| (score - mean).powi(2)).sum();
         let variance = (squares + PADDING_VARIANCE / count) / count;

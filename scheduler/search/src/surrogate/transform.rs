@@ -8,14 +8,14 @@
 //! score  y = (1 − ρ) · b + ρ · b_R · ln(1 + r / RANK_OFFSET) / ln(1 + R / RANK_OFFSET)
 //! ```
 //!
-//! Slower successes and all failures get the floor `b_R`. [`TransformShape`] holds `λ`, `ρ` and the share that sets
+//! Slower successes get the floor `b_R`. [`TransformShape`] holds `λ`, `ρ` and the share that sets
 //! `R`.
 //!
 //! No one `λ` suits every GPU kernel. Where most configurations are many times too slow, only a logarithm shows a
 //! gradient. Near the optimum, those large differences drown the few per cent that matter. So two transforms take
 //! turns.
 
-use crate::constants::{MAX_EARLY_FAILURE_SCORE, MIN_UNCENSORED, NEAR_LOG, RANK_OFFSET, TOP_FOCUSED, TransformShape};
+use crate::constants::{MIN_UNCENSORED, NEAR_LOG, RANK_OFFSET, TOP_FOCUSED, TransformShape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TargetTransform {
@@ -26,14 +26,13 @@ pub(crate) enum TargetTransform {
 }
 
 impl TargetTransform {
-    /// The scores of `speeds`, which must descend from 1, followed by one for each of the `failures`. The fastest
-    /// scores 0, and a failure scores the least of any.
-    pub(crate) fn scores(self, speeds: &[f32], failures: usize) -> Vec<f32> {
+    /// The scores of `speeds`, which must descend from 1. The fastest scores 0.
+    pub(crate) fn scores(self, speeds: &[f32]) -> Vec<f32> {
         let TransformShape { power, uncensored_share, rank_share, .. } = self.shape();
         let uncensored = ((speeds.len() as f32 * uncensored_share) as usize + 1).max(MIN_UNCENSORED);
         let mut scores: Vec<f32> =
             speeds.iter().take(uncensored).map(|speed| (speed.powf(power) - 1.0) / power).collect();
-        let mut floor = scores.last().copied().unwrap_or(0.0);
+        let floor = scores.last().copied().unwrap_or(0.0);
 
         // Part of each score comes from its rank, so that near ties at the top still give a gradient.
         let log_rank = |rank: usize| (rank as f32 / RANK_OFFSET).ln_1p();
@@ -41,10 +40,7 @@ impl TargetTransform {
         for (rank, score) in scores.iter_mut().enumerate() {
             *score += rank_share * (floor * log_rank(rank) / last_log_rank - *score);
         }
-        if speeds.len() < MIN_UNCENSORED {
-            floor = floor.min(MAX_EARLY_FAILURE_SCORE);
-        }
-        scores.resize(speeds.len() + failures, floor);
+        scores.resize(speeds.len(), floor);
         scores
     }
 
