@@ -2,24 +2,26 @@
 //! and an identical task's results are reused outright.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::{History, Policy, SearchKind, TaskSpec};
-use tunefleet_search::{MAX_RELATIVES, Observation, Relative};
+use tunefleet_common::value::{Value, Values};
+use tunefleet_search::{MAX_RELATIVES, Member, Observation, Relative};
 
 use crate::fact::{Fact, ReusedResult, VoidScope};
 use crate::fleet::Fleet;
-use crate::run::{Run, is_offered};
+use crate::run::{Run, is_offered, observations};
 use crate::state::{Task, TaskIndex, TrialIndex};
 
 /// A task whose history could guide a search. The fields are in order of importance, so the closest sorts first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct RelatedTask<'a> {
     overlap: Reverse<usize>,
-    has_other_sizes: bool,
+    /// The result of [`size_distance_permille`].
+    size_distance: u64,
     results: Reverse<u64>,
     name: &'a str,
     campaign: &'a str,
@@ -43,7 +45,7 @@ pub(crate) fn relatives(runs: &mut BTreeMap<String, Run>, campaign: &str, index:
             if !is_itself && other.best.is_some() && is_related(spec, &other.spec, is_own_campaign) {
                 found.push(RelatedTask {
                     overlap: Reverse(name_overlap_permille(spec, &other.spec)),
-                    has_other_sizes: other.spec.sizes != spec.sizes,
+                    size_distance: size_distance_permille(&spec.sizes, &other.spec.sizes),
                     results: Reverse(other.results()),
                     name: &other.spec.name,
                     campaign: name,
@@ -63,6 +65,73 @@ pub(crate) fn relatives(runs: &mut BTreeMap<String, Run>, campaign: &str, index:
     relatives
 }
 
+/// What a joint search of `members` learns from besides them: their imported histories, and the related tasks that have
+/// the most results. Each campaign and device class is an origin of its own, apart from the members' classes.
+pub(crate) fn guides(
+    runs: &BTreeMap<String, Run>,
+    campaign: &str,
+    members: &[TaskIndex],
+) -> Vec<(Member, Vec<Observation>)> {
+    const MAX_GUIDES: usize = 1024;
+    let own = &runs[campaign].campaign;
+    let mut origins = members.len() as u32..;
+    let mut guides = Vec::new();
+    let mut histories: BTreeMap<_, (&History, Values)> = BTreeMap::new();
+    for spec in members.iter().map(|&index| &own.tasks[index].spec) {
+        for history in &spec.history {
+            // Its sizes are those on which all the members that name it agree.
+            let (_, sizes) =
+                histories.entry((&history.file, history.hash)).or_insert_with(|| (history, spec.sizes.clone()));
+            sizes.retain(|name, size| spec.sizes.get(name) == Some(size));
+        }
+    }
+    let origin = origins.next().unwrap_or(0);
+    for (history, sizes) in histories.into_values().take(MAX_GUIDES) {
+        guides.push((Member { sizes, space: Arc::clone(&history.space), origin }, imported_observations(history)));
+    }
+
+    let first = &own.tasks[members[0]].spec;
+    let names: BTreeSet<&str> = members.iter().map(|&index| own.tasks[index].spec.name.as_str()).collect();
+    let members: BTreeSet<&TaskIndex> = members.iter().collect();
+    let mut found: Vec<(&str, &Task)> = Vec::new();
+    for (name, run) in runs {
+        let is_own = name == campaign;
+        let others = run.campaign.all_indices().filter(|index| !(is_own && members.contains(index)));
+        let is_guide = |other: &&Task| {
+            let is_edited_member = is_own && names.contains(other.spec.name.as_str());
+            let is_alike = is_edited_member || is_related(first, &other.spec, is_own);
+            other.best.is_some() && other.results() > 1 && is_alike && name_overlap_permille(first, &other.spec) > 0
+        };
+        found.extend(others.map(|index| &run.campaign.tasks[index]).filter(is_guide).map(|task| (name.as_str(), task)));
+    }
+    found.sort_by_key(|(_, task)| Reverse(task.results()));
+    let mut known = BTreeMap::new();
+    for (name, task) in found.into_iter().take(MAX_GUIDES) {
+        let origin = *known.entry((name, &task.lane)).or_insert_with(|| origins.next().unwrap_or(0));
+        let member = Member { sizes: task.spec.sizes.clone(), space: Arc::clone(&task.spec.space), origin };
+        guides.push((member, observations(task, 0)));
+    }
+    guides
+}
+
+fn imported_observations(history: &History) -> Vec<Observation> {
+    history.results.iter().cloned().map(|(config, time_ms)| Observation { config, time_ms }).collect()
+}
+
+/// How many doublings lie between two tasks' sizes, added up and in thousandths. Sizes that cannot be compared in that way,
+/// and differ, count as two doublings.
+fn size_distance_permille(a: &Values, b: &Values) -> u64 {
+    let gap = |name: &String| match (a.get(name), b.get(name)) {
+        (a, b) if a == b => 0.0,
+        (a, b) => match (a.and_then(Value::as_f64), b.and_then(Value::as_f64)) {
+            (Some(a), Some(b)) if a > 0.0 && b > 0.0 => (a / b).log2().abs(),
+            _ => 2.0,
+        },
+    };
+    let names = a.keys().chain(b.keys().filter(|name| !a.contains_key(*name)));
+    (1000.0 * names.map(gap).sum::<f64>()) as u64
+}
+
 /// The other tuners' measurements that guide a task's search.
 pub(crate) fn imported_histories<'a>(policy: &Policy, task: &'a TaskSpec) -> &'a [History] {
     if policy.search == SearchKind::Auto && !task.client_search { &task.history } else { &[] }
@@ -77,9 +146,8 @@ fn imported_relatives(run: &mut Run, index: TaskIndex) -> Vec<Relative> {
         history.hash.hash(&mut hasher);
         // The top bit keeps these keys apart from those of tasks, which never have it.
         let key = hasher.finish() | (1 << 63);
-        let observations = history.results.iter().cloned().map(|(config, time_ms)| Observation { config, time_ms });
         let known = kept.iter().find(|relative| relative.key() == key).cloned();
-        known.unwrap_or_else(|| Relative::new(key, Arc::clone(&history.space), observations.collect()))
+        known.unwrap_or_else(|| Relative::new(key, Arc::clone(&history.space), imported_observations(history)))
     };
     let histories = imported_histories(&run.campaign.spec.policy, &run.campaign.tasks[index].spec);
     *kept = histories.iter().take(MAX_RELATIVES).map(relative).collect();
@@ -90,12 +158,13 @@ fn relative(run: &mut Run, index: TaskIndex) -> Relative {
     run.runtimes[index].as_relative((run.serial << 32) | index.get() as u64, &run.campaign.tasks[index])
 }
 
-/// Whether two tasks are identical, have the same kernel name or group, or are one task of a campaign before and after an edit.
+/// Whether two tasks are identical, have the same kernel name, group or family, or are one task of a campaign before and after an edit.
 fn is_related(a: &TaskSpec, b: &TaskSpec, is_one_campaign: bool) -> bool {
     let share = |a: &Option<String>, b: &Option<String>| a.is_some() && a == b;
     a.id == b.id
         || share(&a.kernel_name, &b.kernel_name)
         || share(&a.group, &b.group)
+        || share(&a.shape_of, &b.shape_of)
         || (is_one_campaign && a.name == b.name)
 }
 
@@ -142,7 +211,7 @@ pub(crate) fn reuse_facts(
     let keeps_timeouts = identical.spec.job == task.spec.job;
     let is_kept = |&index: &TrialIndex| {
         let trial = &identical.history[index];
-        !trial.is_void && (keeps_timeouts || trial.outcome() != Outcome::Timeout)
+        !trial.is_void && !identical.is_cut_off(index) && (keeps_timeouts || trial.outcome() != Outcome::Timeout)
     };
     let toolchain = identical.toolchains_in_use().pop_first();
     let toolchain = toolchain.map(|toolchain| Fact::Toolchain { task: task.spec.id, toolchain: toolchain.to_owned() });

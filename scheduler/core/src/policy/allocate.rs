@@ -12,7 +12,8 @@
 //!
 //! A task with no valid result has no share, so it cannot be scored. It goes first, one round at a time, because
 //! the model's latency is unknown without it. It goes last while that round is open, and for good once it has failed 8
-//! trials or the campaign's mean number for a task, whichever is more.
+//! trials or the campaign's mean number for a task, whichever is more. Under `auto`, a [family's](super::family) shapes
+//! get their first trials gradually.
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -23,6 +24,7 @@ use super::ansor;
 use super::budget;
 use super::constants::MIN_TRIES_AHEAD;
 use super::cost::{Cost, Resource};
+use super::family::NewShape;
 use super::gain::GainEstimate;
 use crate::state::{Campaign, Task, TaskIndex};
 
@@ -35,6 +37,8 @@ pub(crate) struct AllocationInput<'a> {
     /// Trials and rounds that were granted and have not come back.
     pub(crate) pending_trials: u64,
     pub(crate) pending_rounds: usize,
+    /// `None` unless the task is a member of a joint search.
+    pub(crate) new_shape: Option<NewShape>,
 }
 
 /// How much a task deserves the next round. A later variant always beats an earlier one; within a variant, the greater
@@ -44,18 +48,24 @@ pub(crate) enum Priority {
     /// The task has failed its fair number of trials, so it gets only rounds that no other task wants. The number is
     /// minus its trials.
     Failing(f64),
+    /// A shape with no trial yet, whose family has more to learn first. The number is its [`NewShape::worth`].
+    ShapeNotDue(f64),
     /// The allocator's score for the task.
     Score(f64),
     /// The model's latency is unknown until this task has a valid result. The number is minus its trials.
     NoResultYet(f64),
+    /// A shape with no trial yet, whose family should try another now. The number is its [`NewShape::worth`].
+    ShapeDue(f64),
 }
 
 impl Priority {
     pub(crate) fn order(self, other: Self) -> Ordering {
         let key = |priority: Self| match priority {
             Self::Failing(value) => (0, value),
-            Self::Score(value) => (1, value),
-            Self::NoResultYet(value) => (2, value),
+            Self::ShapeNotDue(value) => (1, value),
+            Self::Score(value) => (2, value),
+            Self::NoResultYet(value) => (3, value),
+            Self::ShapeDue(value) => (4, value),
         };
         let ((tier, value), (other_tier, other_value)) = (key(self), key(other));
         tier.cmp(&other_tier).then(value.total_cmp(&other_value))
@@ -103,7 +113,11 @@ impl<'a> Allocator<'a> {
         let task = input.task;
         let tries = task.results() + input.pending_trials;
         match (self.kind, task.best_ms()) {
-            _ if tries == 0 => Priority::NoResultYet(0.0),
+            _ if tries == 0 => match input.new_shape.filter(|_| self.kind == AllocatorKind::Auto) {
+                Some(NewShape { is_due: true, worth }) => Priority::ShapeDue(worth),
+                Some(NewShape { is_due: false, worth }) => Priority::ShapeNotDue(worth),
+                None => Priority::NoResultYet(0.0),
+            },
             (AllocatorKind::RoundRobin, _) => Priority::Score(-((task.round_ends.len() + input.pending_rounds) as f64)),
             (_, None) if input.pending_rounds == 0 && tries < MIN_TRIES_AHEAD.max(self.mean_trials) => {
                 Priority::NoResultYet(-(tries as f64))

@@ -48,6 +48,19 @@ pub(super) const BACKWARD_WEIGHT: f64 = 0.2;
 /// A task is assumed able to reach the best FLOP rate in its group, divided by this. From Ansor.
 pub(super) const SIMILARITY_SLACK: f64 = 2.0;
 
+// Families, in `family`.
+
+/// For this many trials, a family explores on a few of its shapes. Chosen on the recordings of Triton's matmul.
+pub(super) const FAMILY_WARM_UP_TRIALS: u64 = 20;
+/// Meanwhile it tries another shape after every so many trials. Chosen on the same recordings.
+pub(super) const TRIALS_PER_FIRST_SHAPE: u64 = 10;
+/// After that, every second trial is a new shape's first. Chosen on the tables of many shapes.
+pub(super) const TRIALS_PER_LATER_SHAPE: u64 = 2;
+/// A small budget hurries this, so that every shape has had a trial when this fraction of it is spent. A judgement.
+pub(super) const OPENED_BY_FRACTION: f64 = 0.8;
+/// A member with this many results gets a search of its own. A judgement.
+pub(super) const OWN_SEARCH_RESULTS: u64 = 48;
+
 // Retiring a task, in `patience`.
 
 /// The 250 in `θ = ε / (250 · T)`: a trial is worth making if, at its expected gain, 250 trials for each task would cut
@@ -104,8 +117,8 @@ pub(super) const BLIND_SEARCH_DIVISOR: u64 = 4;
 /// Two times differ if they lie this many standard errors apart. The usual convention, about 95% for normal errors; not
 /// fitted.
 pub(super) const STANDARD_ERRORS: f64 = 2.0;
-/// A gain above this fraction is real, however widely the samples scatter. Measurers audit the finalists that far
-/// behind the fastest, so that any winner of a tie has been audited. A judgement.
+/// A gain above this fraction is real, however widely the samples scatter. A judgement. Measurers use the same
+/// limit in `Timing::may_tie_with`, so that any winner of a tie has been audited.
 pub(super) const MAX_NOISE: f64 = tunefleet_common::outcome::WIDEST_TIE;
 /// The first spot check comes after this many results. A judgement.
 pub(super) const FIRST_SPOT_CHECK_AFTER: usize = 16;

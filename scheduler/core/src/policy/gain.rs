@@ -19,6 +19,8 @@
 //! | [`top_spacing`] | How far the eight fastest results are ahead of the ninth, beyond the noise |
 //! | `f` | The gain that the search's own model expects from one more trial |
 //!
+//! A member of a [joint search](super::family) has `s₀ = f · n`: its few results say less than its family's many.
+//!
 //! For example, with `s` = 0.1 and `n` = 100, the next trial is expected to cut the best time by 0.1%. With 100
 //! trials still open, the one after them is expected to cut it by a quarter of that. Once they are settled they count
 //! in `n` instead, and `s` is estimated again.
@@ -39,6 +41,8 @@ pub(crate) struct GainEstimate {
     scale: f64,
     /// `n`: the task's results, plus [`PRIOR_TRIALS`].
     trials: f64,
+    /// Whether it rests on a whole family's results, and so can be trusted after a single trial.
+    pub(super) is_joint: bool,
 }
 
 impl GainEstimate {
@@ -49,9 +53,23 @@ impl GainEstimate {
             Some(gain) => (gain * trials).powf(MODEL_WEIGHT) * by_history.powf(1.0 - MODEL_WEIGHT),
             None => by_history,
         };
+        Self::under_drift(task, scale, false)
+    }
+
+    /// The estimate of a joint search's member, which is its forecast alone. `None` while it has none.
+    pub(crate) fn of_member(task: &Task) -> Option<Self> {
+        Some(Self::under_drift(task, task.forecast? * (task.results() as f64 + PRIOR_TRIALS), true))
+    }
+
+    fn under_drift(task: &Task, scale: f64, is_joint: bool) -> Self {
+        let trials = task.results() as f64 + PRIOR_TRIALS;
         // Under drift, the configuration that measures fastest is often not the fastest, so small gains are worth less.
         let drift_noise = drift_noise(task);
-        Self { scale: if drift_noise > 0.0 { scale * scale / scale.hypot(drift_noise) } else { scale }, trials }
+        Self {
+            scale: if drift_noise > 0.0 { scale * scale / scale.hypot(drift_noise) } else { scale },
+            trials,
+            is_joint,
+        }
     }
 
     /// `g(k)`: the expected gain from the trial that follows `fruitless` trials with no gain.

@@ -11,6 +11,7 @@
 //! | [`allocate`] | Which task gets the next round? The greatest `shareᵢ · gᵢ(k) / cᵢ` |
 //! | [`patience`] | When does a task retire? When `shareᵢ · gᵢ(0)` falls to `θ` |
 //! | [`stop`] | When does the campaign end? |
+//! | [`family`] | When does a family's next shape get its first trial, and when a search of its own? |
 //! | [`ansor`] | What gain does Ansor's rule expect? It stands in for `gᵢ(k) / cᵢ` under `allocator = "gradient"` |
 //! | [`cost`], [`budget`], [`round_size`] | What does a trial cost, what is left, and how many trials go in a round? |
 //! | [`noise`], [`spot_check`], [`finals`] | Is a faster time real, and what is measured again to find out? |
@@ -44,6 +45,7 @@ pub(crate) mod budget;
 mod constants;
 pub(crate) mod cost;
 pub(crate) mod cut_off;
+pub(crate) mod family;
 pub(crate) mod finals;
 pub(crate) mod gain;
 pub(crate) mod noise;

@@ -91,7 +91,7 @@ impl ObjectiveSummary {
     }
 
     /// What a millisecond of the task adds to the objective, through the models that have not met a target.
-    fn objective_weight(&self, task: &Task, kind: Objective) -> f64 {
+    pub(crate) fn objective_weight(&self, task: &Task, kind: Objective) -> f64 {
         let through = |(name, weight): (&String, &f64)| {
             self.models.get(name).filter(|model| !model.target_met()).map(|model| weight / model.normaliser_ms(kind))
         };

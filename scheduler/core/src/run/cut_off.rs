@@ -1,15 +1,13 @@
 //! Gives rounds their compile limit, and measures cut-off configurations again. `policy::cut_off` has the rules.
 
-use std::collections::BTreeSet;
-
 use tunefleet_common::round::Purpose;
 use tunefleet_common::spec::Patience;
 use tunefleet_common::value::Config;
 
 use super::Run;
-use crate::fact::{Fact, RetireReason, ReusedResult, TaskState, VoidScope};
+use crate::fact::{Fact, RetireReason, TaskState, VoidScope};
 use crate::policy::{cut_off, patience};
-use crate::state::{Task, TaskIndex, TrialIndex};
+use crate::state::{TaskIndex, TrialIndex};
 
 impl Run {
     /// Only the search's own proposals are ever cut off.
@@ -51,10 +49,4 @@ impl Run {
             self.record(Fact::Voided { task: task.spec.id, scope: VoidScope::CutOff(retry.clone()), retry });
         }
     }
-}
-
-/// Takes the results that were cut off in `source` out of those that another task is about to reuse.
-pub(crate) fn leave_out_cut_offs(source: &Task, results: &mut Vec<ReusedResult>) {
-    let cut_off: BTreeSet<&Config> = source.cut_offs.iter().map(|&trial| &source.history[trial].config).collect();
-    results.retain(|result| !cut_off.contains(&result.config));
 }

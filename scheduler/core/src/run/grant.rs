@@ -8,13 +8,14 @@ use std::time::Duration;
 use tunefleet_common::round::Lane;
 use tunefleet_common::spec::{Patience, SearchKind};
 
+use super::record::Stale;
 use super::{CrossCheck, Run};
 use crate::fact::TaskState;
 use crate::fleet::LaneCapacity;
 use crate::policy::allocate::{AllocationInput, Allocator, RankedTask};
 use crate::policy::budget::TimeLeft;
 use crate::policy::cost::Cost;
-use crate::policy::{finals, reuse, round_size, stop};
+use crate::policy::{family, finals, reuse, round_size, stop};
 use crate::state::TaskIndex;
 
 /// The most rounds that one task adds to the demand metric, which would be endless with patience `off`.
@@ -109,7 +110,13 @@ impl Run {
     }
 
     pub(super) fn round_size(&self, task: TaskIndex, capacity: &LaneCapacity) -> u64 {
-        let wanted = round_size::wanted(&self.campaign.tasks[task], &self.campaign.spec.policy, capacity.parallelism);
+        let own = &self.campaign.tasks[task];
+        let compilers = if self.is_searched_jointly(task) {
+            family::compilers_to_fill(own, capacity.parallelism)
+        } else {
+            capacity.parallelism
+        };
+        let wanted = round_size::wanted(own, &self.campaign.spec.policy, compilers);
         wanted.min(self.trials_within_patience(task)).min(self.trials_within_campaign_limits(task, capacity))
     }
 
@@ -124,6 +131,10 @@ impl Run {
         self.runtimes[index].grants.push_back(size);
         self.granted.insert(index);
         self.age_shortlist(index);
+        if self.runtimes[index].membership.is_some() {
+            // Its family's untried shapes may have become due, or stopped being so.
+            self.refresh(Stale::SHORTLIST);
+        }
     }
 
     pub(super) fn withdraw_grants(&mut self, index: TaskIndex) {
@@ -144,6 +155,7 @@ impl Run {
             gain_estimate: self.gain_estimate(index),
             pending_trials: self.pending_trials(index),
             pending_rounds: self.pending_rounds(index),
+            new_shape: self.new_shape(index),
         }
     }
 
@@ -221,13 +233,15 @@ impl Run {
         }
     }
 
+    pub(super) fn is_first_round(&self, index: TaskIndex) -> bool {
+        stop::is_untried(&self.campaign.tasks[index]) && self.pending_rounds(index) == 0
+    }
+
     /// How many more trials the task may open within the campaign's budgets and its fixed patience.
     fn trials_within_campaign_limits(&self, index: TaskIndex, capacity: &LaneCapacity) -> u64 {
         let campaign = &self.campaign;
         let task = &campaign.tasks[index];
-        let is_first_round =
-            |index: TaskIndex| stop::is_untried(&campaign.tasks[index]) && self.pending_rounds(index) == 0;
-        let untried_tasks = self.count_untried(is_first_round) as u64;
+        let untried_tasks = self.count_untried(|index| self.is_first_round(index)) as u64;
         let pending = self.reserved_trials();
         let mut allowed = u64::MAX;
 
@@ -235,7 +249,7 @@ impl Run {
             // Every task must get a trial. So first rounds split what is left, and later rounds leave one trial for
             // each untried task.
             let left = limit.saturating_sub(campaign.trials + pending);
-            allowed = if is_first_round(index) {
+            allowed = if self.is_first_round(index) {
                 (left / untried_tasks).max(1).min(left)
             } else {
                 left.saturating_sub(untried_tasks)

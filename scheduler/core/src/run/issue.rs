@@ -10,11 +10,11 @@ use tunefleet_common::wire::Assignment;
 use tunefleet_search::Relative;
 
 use super::Run;
-use super::task_runtime::{SearchSlot, observations};
+use super::task_runtime::{SearchSlot, compilations, observations};
 use crate::fact::Fact;
 use crate::policy::budget::{self, TimeLeft};
 use crate::policy::{finals, reuse, spot_check};
-use crate::search_job::{SearchAnswer, SearchJob, SearchJobId, SearchSource};
+use crate::search_job::{SearchJob, SearchSource, TaskAnswer, TaskJob, Work};
 use crate::state::{Task, TaskIndex, TrialIndex};
 
 /// Once this many measurers have vanished while holding a configuration, it gets rounds of its own. If it is what kills
@@ -56,7 +56,9 @@ impl Run {
     /// Whether grants wait on a search that is not at work yet.
     pub(crate) fn needs_search(&self, index: TaskIndex) -> bool {
         let runtime = &self.runtimes[index];
-        !runtime.grants.is_empty() && !matches!(runtime.search, SearchSlot::Running(_))
+        !runtime.grants.is_empty()
+            && !self.is_searched_jointly(index)
+            && !matches!(runtime.search, SearchSlot::Running(_))
     }
 
     pub(crate) fn start_search(&mut self, index: TaskIndex, serial: u64, relatives: Vec<Relative>) -> SearchJob {
@@ -71,36 +73,45 @@ impl Run {
                 seed: task_seed(spec.seed, &task.spec.name),
             },
         };
-        let new_results = observations(&task.history[mem::replace(&mut runtime.results_told, task.history.len())..]);
-        SearchJob {
-            job_id: SearchJobId { campaign: spec.name.clone(), task: index, serial },
+        let told = mem::replace(&mut runtime.results_told, task.history.len());
+        let job = TaskJob {
+            task: index,
+            serial,
             source,
-            new_results,
-            open: task.open.keys().chain(task.waiting.keys()).chain(&runtime.proposed).cloned().collect(),
+            new_results: observations(task, told),
+            new_compilations: compilations(task, told),
+            open: self.chosen_configs(index),
             relatives,
-            count: runtime.granted_trials() as usize - task.waiting.len() - runtime.proposed.len(),
-        }
+            count: self.missing_configs(index),
+        };
+        SearchJob { campaign: spec.name.clone(), work: Work::Task(job) }
     }
 
-    pub(crate) fn finish_search(&mut self, job_id: &SearchJobId, answer: Result<SearchAnswer, String>) {
-        let Some(runtime) = self.runtimes.get_mut(job_id.task) else { return };
-        if !matches!(runtime.search, SearchSlot::Running(serial) if serial == job_id.serial) {
+    /// The task's configurations that are chosen and have no result.
+    pub(super) fn chosen_configs(&self, index: TaskIndex) -> Vec<Config> {
+        let task = &self.campaign.tasks[index];
+        task.open.keys().chain(task.waiting.keys()).chain(&self.runtimes[index].proposed).cloned().collect()
+    }
+
+    /// How many configurations the task's grants still lack.
+    pub(super) fn missing_configs(&self, index: TaskIndex) -> usize {
+        let runtime = &self.runtimes[index];
+        runtime.granted_trials() as usize - self.campaign.tasks[index].waiting.len() - runtime.proposed.len()
+    }
+
+    pub(crate) fn finish_search(&mut self, TaskAnswer { task, serial, proposal }: TaskAnswer) {
+        let Some(runtime) = self.runtimes.get_mut(task) else { return };
+        if !matches!(runtime.search, SearchSlot::Running(awaited) if awaited == serial) {
             return;
         }
-        match answer {
-            Ok(SearchAnswer { search, proposal }) => {
-                runtime.search = SearchSlot::Idle(search);
-                runtime.exhausted = proposal.exhausted || proposal.configs.is_empty();
-                runtime.proposed.extend(proposal.configs);
-                if let Some(gain) = proposal.expected_gain.filter(|gain| gain.is_finite()) {
-                    self.record(Fact::Forecast { task: self.campaign.tasks[job_id.task].spec.id, gain });
-                }
-            }
-            Err(error) => {
-                runtime.close_search();
-                runtime.exhausted = true;
-                runtime.last_error = Some(error);
-            }
+        let gain = proposal.as_ref().ok().and_then(|(_, proposal)| proposal.expected_gain);
+        let proposal = proposal.map(|(search, proposal)| {
+            runtime.search = SearchSlot::Idle(search);
+            proposal
+        });
+        runtime.accept(proposal);
+        if let Some(gain) = gain.filter(|gain| gain.is_finite()) {
+            self.record(Fact::Forecast { task: self.campaign.tasks[task].spec.id, gain });
         }
     }
 
@@ -175,7 +186,7 @@ fn configs_of(task: &Task, trials: Vec<TrialIndex>) -> Vec<Config> {
 
 /// The seed of a task's search. It comes from the task's name, not its id: a replay's id is a hash of the recorded
 /// times, which must not steer the search.
-fn task_seed(campaign_seed: u64, name: &str) -> u64 {
+pub(super) fn task_seed(campaign_seed: u64, name: &str) -> u64 {
     let mut seed = [0; 8];
     blake3::Hasher::new().update(&campaign_seed.to_le_bytes()).update(name.as_bytes()).finalize_xof().fill(&mut seed);
     u64::from_le_bytes(seed)

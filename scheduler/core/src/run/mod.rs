@@ -4,6 +4,7 @@ mod client;
 mod cross_check;
 mod cut_off;
 mod dispatch_check;
+mod family;
 mod grant;
 mod issue;
 mod operator;
@@ -22,11 +23,10 @@ use tunefleet_common::round::Lane;
 
 pub(crate) use client::ClientGrant;
 pub(crate) use cross_check::CrossCheck;
-pub(crate) use cut_off::leave_out_cut_offs;
 pub(crate) use grant::{Load, NextRound, RunnableRounds};
 pub(crate) use operator::find_task;
 pub(crate) use settle::is_offered;
-pub(crate) use task_runtime::TaskRuntime;
+pub(crate) use task_runtime::{TaskRuntime, observations};
 
 use crate::fact::{Fact, Phase, StopReason};
 use crate::policy::gain::GainEstimate;
@@ -59,6 +59,8 @@ pub(crate) struct Run {
     /// The tasks worth considering for the next rounds. `None` means all of them.
     shortlist: Option<shortlist::Shortlist>,
     cross_checks: cross_check::CrossChecks,
+    /// The searches that several tasks share.
+    families: Vec<family::FamilyRuntime>,
     /// Whether something has happened that may retire a task or end the campaign.
     needs_review: bool,
     /// Running time that no fact records yet.
@@ -81,6 +83,7 @@ impl Run {
             granted: BTreeSet::new(),
             shortlist: None,
             cross_checks: Default::default(),
+            families: Vec::new(),
             needs_review: false,
             uncharged_seconds: 0.0,
             facts: Vec::new(),
@@ -115,7 +118,9 @@ impl Run {
     }
 
     pub(crate) fn gain_estimate(&self, index: TaskIndex) -> GainEstimate {
-        GainEstimate::of(&self.campaign.tasks[index], self.campaign.spec.policy.search)
+        let task = &self.campaign.tasks[index];
+        let joint = self.is_searched_jointly(index).then(|| GainEstimate::of_member(task)).flatten();
+        joint.unwrap_or_else(|| GainEstimate::of(task, self.campaign.spec.policy.search))
     }
 
     pub(crate) fn task_patience(&self, index: TaskIndex) -> Option<u64> {

@@ -8,7 +8,8 @@
 //! | The shortlist | A new phase, a task that becomes active, a cross-check, a request for dispatch checks, a revised result, and a review that starts or ends the campaign's stopping. A task that stops being active ages it. |
 //! | The measurers that want a cross-check | A cross-check's result, a revised result. A measurer's own trials update its entry. |
 //! | A task's search | Reused or revised results |
-//! | The last review | A closed round, a late result, a new phase, a client's candidates, an operator's `retire`, running time under a time budget |
+//! | A joint search's results and forecasts | A member's closed round or late result; reused or revised results |
+//! | The last review | A joint search's forecasts, which also end the shortlist; a closed round, a late result, a new phase, a client's candidates, an operator's `retire`, running time under a time budget |
 
 use tunefleet_common::round::Purpose;
 
@@ -31,6 +32,7 @@ impl Stale {
     pub(super) const ALL: Self = Self { task_lists: true, ..Self::RESULTS };
     pub(super) const SHORTLIST: Self =
         Self { task_lists: false, objective: false, shortlist: true, review: false, cross_checks: false };
+    pub(super) const FORECASTS: Self = Self { review: true, ..Self::SHORTLIST };
     const RESULTS: Self =
         Self { task_lists: false, objective: true, shortlist: true, review: true, cross_checks: true };
 }
@@ -46,6 +48,7 @@ impl Run {
         let mut stale = Stale::default();
         for fact in facts {
             self.invalidate(&fact, &mut stale);
+            self.invalidate_family(&fact);
             self.facts.push(fact.clone());
             self.campaign.apply(fact).expect("a new fact follows from the state");
         }
@@ -117,6 +120,25 @@ impl Run {
         }
     }
 
+    /// Reused results need no arm here, since they rebuild the task lists.
+    fn invalidate_family(&mut self, fact: &Fact) {
+        let index_of = |id| self.campaign.index_of(id).expect("a new fact names a known task");
+        let (tasks, is_final) = match fact {
+            _ if self.families.is_empty() => return,
+            Fact::Settled { task, config, .. } => {
+                (vec![index_of(*task)], self.campaign.tasks[index_of(*task)].waiting.contains_key(config))
+            }
+            Fact::Closed { round, .. } => match self.campaign.rounds.get(round) {
+                Some(round) if round.purpose == Purpose::Trials => (vec![round.task_index()], true),
+                _ => return,
+            },
+            Fact::Withdrawn { task, .. } | Fact::Voided { task, .. } => (vec![index_of(*task)], true),
+            Fact::Corrected { lane, .. } => (self.lanes.get(lane).cloned().unwrap_or_default(), true),
+            _ => return,
+        };
+        tasks.into_iter().for_each(|index| self.note_family_change(index, is_final));
+    }
+
     /// The shortlist and the review are only marked here: the next dispatch redoes them.
     pub(super) fn refresh(&mut self, stale: Stale) {
         if stale.task_lists {
@@ -143,11 +165,12 @@ impl Run {
         self.reuse_unchecked = by_name.iter().copied().filter(is_new).collect();
         self.lanes.clear();
         self.unbound.clear();
-        for index in by_name {
+        for &index in &by_name {
             match &tasks[index].lane {
                 Some(lane) => self.lanes.entry(lane.clone()).or_default().push(index),
                 None => self.unbound.push(index),
             }
         }
+        self.rebuild_families(&by_name);
     }
 }

@@ -79,6 +79,7 @@ impl Run {
         self.stopping = None;
         if matches!(phase, Phase::Finished(_) | Phase::Cancelled) {
             self.runtimes.values_mut().for_each(|runtime| runtime.close_search());
+            self.close_family_searches();
         }
     }
 
@@ -139,7 +140,11 @@ impl Run {
 
     pub(super) fn is_out_of_patience(&self, index: TaskIndex) -> bool {
         let since_gain = self.campaign.tasks[index].trials_since_gain();
+        let may_change = self.campaign.spec.stop.task_patience == Patience::Auto
+            && self.campaign.tasks[index].state == TaskState::Active
+            && self.awaits_forecast(index);
         self.trials_beyond_patience(index) == 0
+            && !may_change
             && self.task_patience(index).is_some_and(|patience| since_gain >= patience)
     }
 

@@ -44,7 +44,11 @@ impl Shortlist {
 
 impl Run {
     pub(crate) fn ensure_shortlist(&mut self, capacity: &BTreeMap<Lane, LaneCapacity>) {
-        if self.shortlist.is_some() || self.campaign.current.len() <= MAX_TASKS_WITHOUT_SHORTLIST {
+        if self.shortlist.is_some() {
+            return;
+        }
+        self.count_opened_shapes();
+        if self.campaign.current.len() <= MAX_TASKS_WITHOUT_SHORTLIST {
             return;
         }
         let shorten = |(lane, indices): (&Lane, &Vec<TaskIndex>)| {

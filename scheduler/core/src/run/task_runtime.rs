@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tunefleet_common::value::Config;
-use tunefleet_search::{Observation, Relative, Search};
+use tunefleet_search::{Compilation, Observation, Proposal, Relative, Search};
 
-use crate::state::{Task, Trial};
+use super::family::Membership;
+use crate::state::{Task, TrialIndex};
 
 /// After measurers have refused this many of a task's rounds in a row, the fault is taken to be the task's. Its rounds
 /// then carry no known-good configuration, so that its failures count.
@@ -16,10 +17,10 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(super) enum SearchSlot {
+pub(super) enum SearchSlot<S: ?Sized> {
     #[default]
     Closed,
-    Idle(Box<dyn Search>),
+    Idle(Box<S>),
     /// The search is on another thread, in the job with this serial.
     Running(u64),
 }
@@ -33,7 +34,10 @@ pub(super) struct UnconfirmedFailure {
 
 #[derive(Default)]
 pub(crate) struct TaskRuntime {
-    pub(super) search: SearchSlot,
+    pub(super) search: SearchSlot<dyn Search>,
+    pub(super) membership: Option<Membership>,
+    /// The latest [`worth`](tunefleet_search::MemberForecast::worth) that its joint search gave it.
+    pub(super) worth_in_family: f64,
     /// How many entries of the task's history the search has been told.
     pub(super) results_told: usize,
     /// Configurations that the search has proposed, and that are in no round yet.
@@ -75,6 +79,20 @@ impl TaskRuntime {
         self.proposed.clear();
         self.imported_relatives.clear();
         self.exhausted = false;
+    }
+
+    /// Takes a search's answer.
+    pub(super) fn accept(&mut self, proposal: Result<Proposal, String>) {
+        match proposal {
+            Ok(proposal) => {
+                self.exhausted = proposal.exhausted || proposal.configs.is_empty();
+                self.proposed.extend(proposal.configs);
+            }
+            Err(error) => {
+                self.close_search();
+                (self.exhausted, self.last_error) = (true, Some(error));
+            }
+        }
     }
 
     /// Drops the models that were fitted to results which have since been revised.
@@ -120,7 +138,7 @@ impl TaskRuntime {
     /// The task's history, for related tasks' searches. Renewing it costs a model fit, so that happens only when the
     /// history has grown by much or has a new best. The total cost then stays linear in the trials.
     pub(crate) fn as_relative(&mut self, key: u64, task: &Task) -> Relative {
-        let history = || observations(&task.history);
+        let history = || observations(task, 0);
         let has_new_best = |length| task.improving_trials().next_back().is_some_and(|best| best.get() >= length);
         let is_current = |old: &Relative| {
             !old.is_outgrown_by(task.results() as usize)
@@ -136,11 +154,23 @@ impl TaskRuntime {
     }
 }
 
-/// The results that count, as a search is told them.
-pub(super) fn observations(trials: &[Trial]) -> Vec<Observation> {
-    let observation = |trial: &Trial| Observation {
-        config: trial.config.clone(),
-        time_ms: trial.timing().map(|timing| timing.time_ms),
+fn counted_trials(task: &Task, from: usize) -> impl Iterator<Item = TrialIndex> {
+    (from..task.history.len()).map(TrialIndex::new).filter(|&trial| !task.history[trial].is_void)
+}
+
+/// The results that count, from a place in the history on, as a search is told them. A cut-off compilation is none.
+pub(crate) fn observations(task: &Task, from: usize) -> Vec<Observation> {
+    let observation = |trial: TrialIndex| Observation {
+        config: task.history[trial].config.clone(),
+        time_ms: task.history[trial].timing().map(|timing| timing.time_ms),
     };
-    trials.iter().filter(|trial| !trial.is_void).map(observation).collect()
+    counted_trials(task, from).filter(|&trial| !task.is_cut_off(trial)).map(observation).collect()
+}
+
+pub(super) fn compilations(task: &Task, from: usize) -> Vec<Compilation> {
+    let compilation = |trial: TrialIndex| Compilation {
+        config: task.history[trial].config.clone(),
+        seconds: task.history[trial].compile_seconds,
+    };
+    counted_trials(task, from).map(compilation).collect()
 }

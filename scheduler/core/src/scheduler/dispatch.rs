@@ -10,7 +10,7 @@ use super::{Scheduler, is_live};
 use crate::fact::Fact;
 use crate::fleet::{LaneCapacity, ShareCandidate};
 use crate::outbox::Effect;
-use crate::run::{CrossCheck, Load, NextRound, Run, leave_out_cut_offs};
+use crate::run::{CrossCheck, Load, NextRound, Run};
 use crate::state::TaskIndex;
 use crate::transfer;
 
@@ -96,18 +96,11 @@ impl Scheduler {
         };
         let served: Vec<TaskIndex> = run.reuse_unchecked.extract_if(.., is_served).collect();
         served.iter().for_each(|&index| run.hold_turn_for_client(index, self.now));
-        let mut facts: Vec<Fact> = served
+        let facts: Vec<Fact> = served
             .into_iter()
             .filter_map(|index| transfer::reuse_facts(&self.runs, name, index, &self.fleet))
             .flatten()
             .collect();
-        for fact in &mut facts {
-            if let Fact::Reused { task, from, results } = fact
-                && let Some(source) = self.runs[from].campaign.task(*task)
-            {
-                leave_out_cut_offs(source, results);
-            }
-        }
         if !facts.is_empty() {
             let run = self.run_mut(name);
             run.record_all(facts);
@@ -151,8 +144,9 @@ impl Scheduler {
         let Request { run, round, fills_lane } =
             requests[self.shares.entry(class.clone()).or_default().pick(&candidates)?]?;
         // A campaign that waits for its search keeps its turn. No measurer idles, since each has one of its rounds.
-        let waits_for_search =
-            fills_lane && matches!(round, NextRound::Trials { task, .. } if run.is_faster_than_search(task));
+        let waits_for_search = fills_lane
+            && matches!(round, NextRound::Trials { task, .. } if run.is_faster_than_search(task))
+            || matches!(round, NextRound::Trials { .. }) && run.awaits_forecasts();
         (!waits_for_search).then(|| (run.campaign.spec.name.clone(), round))
     }
 
@@ -200,6 +194,13 @@ impl Scheduler {
                 let job = self.run_mut(name).start_search(index, serial, relatives);
                 self.outbox.push(Effect::Search(job));
             }
+        }
+        for family in self.runs[name].due_families() {
+            let members = self.runs[name].unopened_family(family);
+            let guides = members.map(|members| transfer::guides(&self.runs, name, &members)).unwrap_or_default();
+            let serial = self.next_serial();
+            let job = self.run_mut(name).start_family_search(family, serial, guides);
+            self.outbox.push(Effect::Search(job));
         }
     }
 

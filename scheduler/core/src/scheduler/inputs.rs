@@ -12,7 +12,7 @@ use crate::command::{Command, CommandError, CommandOutcome};
 use crate::fleet::EndedLease;
 use crate::outbox::{Change, Effect, Receipt};
 use crate::run::Run;
-use crate::search_job::SearchResult;
+use crate::search_job::{Answer, SearchResult};
 
 impl Scheduler {
     /// While the link is down, no lease expires and no round is issued.
@@ -52,8 +52,10 @@ impl Scheduler {
     }
 
     pub fn handle_search(&mut self, result: SearchResult) {
-        if let Some(run) = self.runs.get_mut(&result.job_id.campaign) {
-            run.finish_search(&result.job_id, result.answer);
+        match (self.runs.get_mut(&result.campaign), result.answer) {
+            (Some(run), Answer::Task(answer)) => run.finish_search(answer),
+            (Some(run), Answer::Family(answer)) => run.finish_family_search(answer),
+            (None, _) => {}
         }
     }
 
