@@ -195,7 +195,7 @@ fn measuring_leaves_no_pick_predicted_and_spends_no_trial() {
         let port = Port::claim();
         let serve = format!("serve --state .tunefleet --allow command --listen 127.0.0.1:{port}");
         let mut server = has_server.then(|| Process::start(&mut folder.command(&serve)));
-        server.iter_mut().for_each(|server| _ = server.wait_for_log("offer"));
+        server.iter_mut().for_each(|server| server.wait_for_log("offer"));
         let place = if has_server { format!("--server 127.0.0.1:{port}") } else { String::new() };
 
         let (table, said) = export(&folder, &format!("--max-configs 2 --measure {place}"));
