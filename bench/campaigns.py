@@ -41,11 +41,13 @@ class Tuner:
         parser.add_argument("--measurers", type=int, default=1)
         parser.add_argument("--jobs", type=int, default=2, help="campaigns to run at once")
 
-    def run(self, *arguments: object) -> str:
+    def run(self, *arguments: object, text: str = "") -> str:
         """The program's output. No TUNEFLEET_ variable reaches it, so none can send it to a server."""
         environment = {name: value for name, value in os.environ.items() if not name.startswith("TUNEFLEET_")}
         try:
-            done = subprocess.run([self.binary, *map(str, arguments)], capture_output=True, text=True, env=environment)
+            done = subprocess.run(
+                [self.binary, *map(str, arguments)], input=text, capture_output=True, text=True, env=environment
+            )
         except OSError as error:
             sys.exit(f"cannot run {self.binary}: {error.strerror}; run `cargo build --release`, or give --binary")
         if done.returncode:
