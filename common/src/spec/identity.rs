@@ -44,7 +44,7 @@ impl TaskSpec {
             Job::Cuda(job) => form.cuda(job),
             Job::Command(job) => {
                 job.command.iter().for_each(|word| form.field("word", word));
-                form.files(&job.files, &[]);
+                form.files(&job.files_in_id(), &[]);
                 if job.persistent {
                     form.field("persistent", []);
                 }

@@ -12,6 +12,7 @@ mod job;
 mod job_rules;
 mod message_size;
 mod path;
+mod python_package;
 mod rules;
 mod space;
 mod stored_tasks;
