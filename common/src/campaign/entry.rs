@@ -12,6 +12,7 @@ use super::scope::Scope;
 use super::shapes::{Shape, Shapes};
 use super::sources::Sources;
 use super::store::Store;
+use crate::expr::evenly_spaced;
 use crate::limits;
 use crate::spec::{BackendKind, FamilySpec, Job, SpaceSpec, check_task_name};
 use crate::value::Values;
@@ -74,7 +75,10 @@ impl<'a> Entry<'a> {
     pub(super) fn family(&self) -> Read<Option<FamilySpec>> {
         let Some(Shapes { rows, columns, .. }) = &self.shapes else { return Ok(None) };
         let scope = Scope::read(self.table, rows.first().map(|first| first.sizes.clone()).unwrap_or_default())?;
-        Ok(Some(FamilySpec { derived_sizes: scope.derived_from(columns) }))
+        let lists = self.table.entries("parameters")?.into_iter().filter(|list| super::space::depends_on_sizes(*list));
+        let implied = |list: Item<'_>| Some(format!("{} in ({})", list.key, evenly_spaced(list.as_text()?)));
+        let implied_constraints = lists.filter_map(implied).collect();
+        Ok(Some(FamilySpec { derived_sizes: scope.derived_from(columns), implied_constraints }))
     }
 
     /// `job` is that of any one of its tasks.

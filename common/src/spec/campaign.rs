@@ -31,6 +31,9 @@ pub struct CampaignSpec {
 pub struct FamilySpec {
     /// The sizes that are computed from a shape's columns, each with its expression. One may use those before it.
     pub derived_sizes: Vec<(String, String)>,
+    /// `NAME in (LIST)` for each parameter whose list of values depends on the sizes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub implied_constraints: Vec<String>,
 }
 
 /// A model, such as a neural network, whose latency is the weighted sum of its tasks' times.

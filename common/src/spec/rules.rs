@@ -97,6 +97,7 @@ impl FamilySpec {
     /// `sizes` are those of one of its tasks.
     fn check(&self, sizes: &Values) -> Checked {
         require_at_most(self.derived_sizes.len(), limits::SIZES, "derived_sizes")?;
+        require_at_most(self.implied_constraints.len(), limits::PARAMETERS, "implied_constraints")?;
         let is_derived = |name: &&str| self.derived_sizes.iter().any(|(derived, _)| derived == name);
         let mut known: Vec<&str> = sizes.keys().map(String::as_str).filter(|name| !is_derived(name)).collect();
         for (name, text) in &self.derived_sizes {

@@ -106,7 +106,7 @@ fn a_constraint_that_cannot_be_carried_over_allows_only_tuned_sizes() {
 fn values_that_depend_on_the_sizes_are_not_picked_where_they_do_not_exist() {
     let folder = family("shapes = [{M = 2}, {M = 16}]\nparameters.B = '[b for b in (1, 16) if b <= M]'", 0);
     export(&folder, "");
-    assert_eq!(picks(&folder, [2, 16, 15]), [1, 16, 1].map(Some));
+    assert_eq!(picks(&folder, [2, 16, 15, 0]), [Some(1), Some(16), Some(1), None]);
 }
 
 #[test]

@@ -29,6 +29,8 @@ pub struct FamilyResults {
     pub device: Option<DeviceClass>,
     /// The sizes that are computed from the others, each with its expression. One may use those before it.
     pub derived_sizes: Vec<(String, String)>,
+    /// What a parameter's list asks of other sizes, where it depends on them.
+    pub implied_constraints: Vec<String>,
     /// The shapes' spaces, which all have the same parameter names.
     pub spaces: Vec<Arc<SpaceSpec>>,
     /// In the campaign file's order. All have the same size names, and two may have equal sizes.
@@ -124,6 +126,7 @@ impl FamilyResults {
             name: name.to_owned(),
             device: device.cloned(),
             derived_sizes: spec.map(|spec| spec.derived_sizes.clone()).unwrap_or_default(),
+            implied_constraints: spec.map(|spec| spec.implied_constraints.clone()).unwrap_or_default(),
             spaces: Vec::new(),
             shapes: Vec::new(),
             left_out: Vec::new(),

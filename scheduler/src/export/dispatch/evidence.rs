@@ -21,7 +21,7 @@ pub(super) struct Evidence<'a> {
 impl<'a> Evidence<'a> {
     pub(super) fn new(family: &'a FamilyResults, selection: &'a Selection) -> Result<Self, String> {
         let mut constraints = BTreeMap::new();
-        for text in family.spaces.iter().flat_map(|space| &space.constraints) {
+        for text in family.spaces.iter().flat_map(|space| &space.constraints).chain(&family.implied_constraints) {
             if !constraints.contains_key(text.as_str()) {
                 constraints.insert(text.as_str(), Expr::parse(text).map_err(|error| format!("`{text}`: {error}"))?);
             }
@@ -62,7 +62,7 @@ impl<'a> Evidence<'a> {
 
     pub(super) fn meets_constraints(&self, shape: &ShapeResults, values: &Values) -> bool {
         let scope = scope(shape, values);
-        let mut own = self.family.space_of(shape).constraints.iter();
+        let mut own = self.family.space_of(shape).constraints.iter().chain(&self.family.implied_constraints);
         own.all(|text| self.constraints[text.as_str()].holds(&scope) == Ok(true))
     }
 
