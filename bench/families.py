@@ -157,15 +157,20 @@ def shapes(setup: Setup) -> None:
 def stopping(setup: Setup) -> None:
     """Each family under the default stop rules, with budget enough to measure everything."""
 
-    def run(table: Table, seed: int, folder: Path) -> list[float]:
-        tuned = table.only(split(table, seed)[0]) if len(table.sizes) > 1 else table
-        steps = list(setup.tune(tuned, tuned, sum(map(len, tuned.times.values())), seed, folder, settings=""))
-        return [len(steps) / len(tuned.times), tuned.quality({shape: config or () for shape, config in steps})]
+    def run(table: Table, condition: str, seed: int, folder: Path) -> list[float]:
+        tuned = split(table, seed)[0] if len(table.sizes) > 1 else list(table.times)
+        seen, truth = conditions(table.only(tuned), seed)[condition]
+        steps = list(setup.tune(seen, truth, sum(map(len, seen.times.values())), seed, folder, settings=""))
+        winners = {shape: config or () for shape, config in steps}
+        return [len(steps) / len(tuned), truth.quality(winners), 1 / truth.slowdown(tuned[0], winners[tuned[0]])]
 
-    for table in [*setup.tables(), setup.matmul()]:
-        runs = setup.tuner.each([partial(run, table, seed) for seed in setup.seeds])
-        trials, quality = map(statistics.fmean, zip(*runs, strict=True))
-        print(f"{table.name}: stops after {trials:.1f} trials a shape, at {quality:.4f}", flush=True)
+    for table, condition in itertools.product([*setup.tables(), setup.matmul()], ["clean", "unlike"]):
+        runs = setup.tuner.each([partial(run, table, condition, seed) for seed in setup.seeds])
+        trials, quality, first = map(statistics.fmean, zip(*runs, strict=True))
+        print(
+            f"{table.name}, {condition}: stops after {trials:.1f} trials a shape, at {quality:.4f} (the first shape {first:.3f})",
+            flush=True,
+        )
 
 
 def scale(setup: Setup) -> None:

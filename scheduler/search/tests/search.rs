@@ -8,7 +8,7 @@ use std::sync::Arc;
 use landscape::{Tuning, bowl, grid, kernel_like, kernel_time, parameter, space_of};
 use tunefleet_common::spec::SearchKind;
 use tunefleet_common::value::{Config, Value, Values};
-use tunefleet_search::{Ask, Observation, Relative};
+use tunefleet_search::{Ask, Compilation, Observation, Relative};
 
 const KINDS: [SearchKind; 3] = [SearchKind::Auto, SearchKind::Random, SearchKind::Exhaustive];
 const SEEDS: u64 = 6;
@@ -177,4 +177,52 @@ fn relatives_that_say_nothing_change_nothing() {
         with_relatives(1, &[unrelated, damaged]).run(20, 1).configs(),
         with_relatives(1, &[]).run(20, 1).configs()
     );
+}
+
+#[test]
+fn a_limit_on_a_product_is_learned_without_shunning_the_fast_configurations_beside_it() {
+    let sizes = |name| parameter(name, (3..10).map(|bits| Value::Int(1 << bits)));
+    let time_ms = |values: &Values| {
+        let [a, b, c] = ["a", "b", "c"].map(|name| values[name].as_f64().unwrap().log2());
+        (a + b + c <= 17.0).then_some(1.0 + 0.2 * (17.0 - a - b - c) + 0.05 * ((a - 7.0).abs() + (b - 6.0).abs()))
+    };
+    let run = |seed| {
+        Tuning::new(SearchKind::Auto, space_of(["a", "b", "c"].map(sizes).into(), &[]), seed, time_ms).run(30, 1)
+    };
+    let runs: Vec<Tuning> = (0..SEEDS).map(run).collect();
+    let failures = runs.iter().flat_map(|run| &run.history).filter(|result| result.time_ms.is_none()).count();
+    // 61% of the space fails, and the optimum lies on the limit, so some trials must probe beyond it.
+    assert!(failures < 30 * SEEDS as usize / 2, "{failures}");
+    assert!(runs.iter().all(|run| run.best_ms() < 1.06), "{:?}", runs.iter().map(Tuning::best_ms).collect::<Vec<_>>());
+}
+
+#[test]
+fn of_two_equal_candidates_the_one_that_compiles_sooner_is_preferred() {
+    let slow_ones = |slow_value: u32| {
+        let count = |seed| {
+            let parameters = [grid(3, 8), vec![parameter("variant", [0, 1].map(Value::Int))]].concat();
+            let time_ms =
+                |values: &Values| bowl(&values.clone().into_iter().filter(|(name, _)| name != "variant").collect());
+            let mut tuning = Tuning::new(SearchKind::Auto, space_of(parameters, &[]), seed, time_ms);
+            for _ in 0..30 {
+                let config = tuning.ask(1).configs.remove(0);
+                let seconds = if config.0[3] == slow_value { 60.0 } else { 1.0 };
+                tuning.search.tell_compilation(Compilation { config: config.clone(), seconds });
+                tuning.measure(config);
+            }
+            tuning.configs().iter().filter(|config| config.0[3] == slow_value).count()
+        };
+        (0..SEEDS).map(count).sum::<usize>()
+    };
+    let counts = [0, 1].map(slow_ones);
+    assert!(counts.iter().all(|&count| count < 30 * SEEDS as usize * 2 / 5), "{counts:?}");
+}
+
+#[test]
+fn a_compilation_that_was_cut_off_is_not_proposed_again() {
+    for kind in KINDS {
+        let mut tuning = Tuning::new(kind, space_of(grid(1, 3), &[]), 1, bowl);
+        tuning.search.tell_compilation(Compilation { config: [1].into_iter().collect(), seconds: 10.0 });
+        assert_eq!(tuning.ask(3).configs.iter().map(|config| config.0[0]).sum::<u32>(), 2, "{kind:?}");
+    }
 }

@@ -64,3 +64,23 @@ fn the_times_of_unmeasured_entries_change_no_trial() {
         assert_eq!(replayed(&settings, &NAMES, 0.0, changed), first, "{settings}");
     }
 }
+
+#[test]
+fn a_familys_trials_depend_on_neither_pace_nor_order_nor_unmeasured_times() {
+    let run = |names: &[&str], pace: f64, time_ms: &dyn Fn(&str, u32, u32) -> Option<f64>| {
+        let folder = Folder::default();
+        let task = |name: &&str| {
+            let keys = format!("pace = {pace}\ngroup = 'family'\nsizes.N = {}\n", name.as_bytes()[0]);
+            replay(&folder, name, |x, y| time_ms(name, x, y)) + &keys
+        };
+        tune(&folder, &["budget.trials = 90", &names.iter().map(task).collect::<String>()]);
+        trials(&folder)
+    };
+    let first = run(&NAMES, 0.0, &time_ms);
+    let key = |trial: &Value| format!("{} {} {}", trial["task"], trial["config"]["x"], trial["config"]["y"]);
+    let measured: HashSet<String> = first.iter().map(key).collect();
+    let changed = |name: &str, x, y| {
+        if measured.contains(&format!("{name:?} {x} {y}")) { time_ms(name, x, y) } else { Some(1e-3) }
+    };
+    assert_eq!(run(&["c", "a", "b"], 0.2, &changed), first);
+}

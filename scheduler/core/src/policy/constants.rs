@@ -51,9 +51,9 @@ pub(super) const SIMILARITY_SLACK: f64 = 2.0;
 // Families, in `family`.
 
 /// For this many trials, a family explores on a few of its shapes. Chosen on the recordings of Triton's matmul.
-pub(super) const FAMILY_WARM_UP_TRIALS: u64 = 20;
+pub(super) const FAMILY_WARM_UP_TRIALS: u64 = 24;
 /// Meanwhile it tries another shape after every so many trials. Chosen on the same recordings.
-pub(super) const TRIALS_PER_FIRST_SHAPE: u64 = 10;
+pub(super) const TRIALS_PER_FIRST_SHAPE: u64 = 8;
 /// After that, every second trial is a new shape's first. Chosen on the tables of many shapes.
 pub(super) const TRIALS_PER_LATER_SHAPE: u64 = 2;
 /// A small budget hurries this, so that every shape has had a trial when this fraction of it is spent. A judgement.

@@ -114,6 +114,9 @@ impl Run {
             let tried = self.families[place].members.iter().map(tries).filter(|&tries| tries > 0);
             let (opened, tries) = tried.fold((0, 0), |(opened, sum), tries| (opened + 1, sum + tries));
             let family = &mut self.families[place];
+            // A light family gets few trials, and its shapes must not wait for them for ever.
+            let tries =
+                tries.max(self.campaign.trials * family.members.len() as u64 / self.campaign.current.len() as u64);
             family.is_due_to_open = family::is_due_to_open(opened, family.members.len(), tries, spent);
         }
     }
@@ -126,12 +129,12 @@ impl Run {
         })
     }
 
-    /// Whether the campaign's next trials should wait for forecasts: for a family's first, which say where to start, and
-    /// in an instant replay for all, so that each round is chosen from all the results.
-    pub(crate) fn awaits_forecasts(&self) -> bool {
+    /// Whether the campaign's next trials should wait for forecasts. A family's first say where to start. An instant replay
+    /// and a lone measurer wait for all, so that each round is chosen from every result, and a replay repeats exactly.
+    pub(crate) fn awaits_forecasts(&self, has_lone_measurer: bool) -> bool {
         self.families.iter().any(|family| {
             let is_instant = round_size::pace(&self.campaign.tasks[family.members[0].0].spec.job) == 0.0;
-            (is_instant || !family.has_had_forecasts)
+            (is_instant || has_lone_measurer || !family.has_had_forecasts)
                 && (family.needs_forecasts || matches!(family.search, SearchSlot::Running(_)))
         })
     }

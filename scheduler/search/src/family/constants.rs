@@ -7,17 +7,19 @@ use crate::surrogate::Coefficient;
 // The scores, and the hyperprior.
 
 /// Tuned. All results with less than this fraction of their member's best speed have one score.
-pub(super) const MIN_SPEED: f32 = 0.35;
+pub(super) const MIN_SPEED: f32 = 0.2;
 /// Judgement. The variance of the scores before there are any.
 pub(super) const FIRST_VARIANCE: f32 = 0.02;
 /// Tuned. The prior median of the signal variance, as a multiple of the scores' variance.
-pub(super) const SIGNAL_RATIO: f32 = 1.6;
+pub(super) const SIGNAL_RATIO: f32 = 1.4;
+/// Tuned. The prior medians of the configuration's ARD weights, as a multiple of a lone task's.
+pub(super) const CONFIG_WEIGHT_RATIO: f32 = 1.8;
 /// Tuned. The prior median of the ARD weight that sets any two members apart, however alike their sizes.
-pub(super) const MEMBER_WEIGHT: f32 = 0.04;
+pub(super) const MEMBER_WEIGHT: f32 = 0.06;
 /// Tuned. The same where the members have no sizes that differ.
-pub(super) const UNSIZED_MEMBER_WEIGHT: f32 = 0.12;
+pub(super) const UNSIZED_MEMBER_WEIGHT: f32 = 0.1;
 /// Tuned. There, the weight of the difference in the logarithm of their times, over [`TIME_SPAN_DOUBLINGS`].
-pub(super) const TIME_WEIGHT: f32 = 3.0;
+pub(super) const TIME_WEIGHT: f32 = 5.0;
 /// Judgement.
 pub(super) const TIME_SPAN_DOUBLINGS: f32 = 12.0;
 /// Judgement. The weight that sets two origins apart.
@@ -25,7 +27,7 @@ pub(super) const ORIGIN_WEIGHT: f32 = 0.3;
 /// Judgement. The weight of a text or a flag.
 pub(super) const SIZE_CHOICE_WEIGHT: f32 = 0.1;
 /// Tuned. The weight of one doubling of a size.
-pub(super) const DOUBLING_WEIGHT: f32 = 0.04;
+pub(super) const DOUBLING_WEIGHT: f32 = 0.07;
 /// Judgement. The weight of one doubling of two sizes' product.
 pub(super) const PRODUCT_DOUBLING_WEIGHT: f32 = 0.01;
 /// Judgement. The weight of a size's alignment up to 16, and up to 128.
@@ -59,9 +61,14 @@ pub(super) const REFIT_GROWTH: f32 = 1.08;
 // The value of a trial.
 
 /// Tuned. Posterior standard deviations are multiplied by this.
-pub(super) const INFLATION: f32 = 1.05;
+pub(super) const INFLATION: f32 = 1.1;
+/// Judgement. A member's variances grow where the model fits its results worse than the others'. That evidence is weighed
+/// against this many results that fit as usual.
+pub(super) const USUAL_FIT_RESULTS: f32 = 3.0;
+/// Judgement. They grow by at most this factor.
+pub(super) const MAX_MISFIT: f32 = 9.0;
 /// Tuned. How much of what the other members would learn is counted. Each needs a trial of its own to gain from it.
-pub(super) const KNOWLEDGE_SHARE: f32 = 0.35;
+pub(super) const KNOWLEDGE_SHARE: f32 = 0.2;
 /// Cost bound. That gain is estimated on this many other members.
 pub(super) const SAMPLED_OTHERS: usize = 2;
 /// Judgement. A member's first trial goes to the highest score plus this times the logarithm of the chance of success.

@@ -4,8 +4,9 @@ use rand::Rng;
 use tunefleet_common::value::{Config, Values};
 
 use super::constants::{
-    CONTEXT_LOG_DEVIATION, FIRST_VARIANCE, INFLATION, MAX_FITTED_RESULTS, MAX_LOCAL_RESULTS, MIN_RESULTS_PER_MEMBER,
-    NEIGHBOURHOODS, PADDING_LOG_DEVIATION, PADDING_SLOPE_VARIANCE, REFIT_GROWTH, SIGNAL_RATIO,
+    CONFIG_WEIGHT_RATIO, CONTEXT_LOG_DEVIATION, FIRST_VARIANCE, INFLATION, MAX_FITTED_RESULTS, MAX_LOCAL_RESULTS,
+    MAX_MISFIT, MIN_RESULTS_PER_MEMBER, NEIGHBOURHOODS, PADDING_LOG_DEVIATION, PADDING_SLOPE_VARIANCE, REFIT_GROWTH,
+    SIGNAL_RATIO, USUAL_FIT_RESULTS,
 };
 use super::table::{FamilyTable, Scored};
 use crate::constants::{FIRST_FIT_STEPS, MAX_OPEN, REFIT_STEPS};
@@ -121,6 +122,7 @@ fn centred(mut values: Vec<f32>) -> Vec<f32> {
 fn hyperprior(table: &FamilyTable, prior: &Prior<'_>) -> Hyperprior {
     let mut hyperprior = prior.hyperprior(TargetTransform::TopFocused);
     hyperprior.median.signal *= SIGNAL_RATIO;
+    hyperprior.median.weights.iter_mut().for_each(|weight| *weight *= CONFIG_WEIGHT_RATIO);
     hyperprior.median.context_weights = table.default_context_weights();
     hyperprior.log_deviation.context_weights = vec![CONTEXT_LOG_DEVIATION; hyperprior.median.context_weights.len()];
     let tiles = table.padding.len();
@@ -161,6 +163,8 @@ pub(crate) struct LocalModel<'a> {
     process: GaussianProcess,
     residuals: DualWeights,
     failures: FailureModel<'a>,
+    /// The member of each of the process's points that has a score.
+    scored_members: Vec<usize>,
 }
 
 impl<'a> LocalModel<'a> {
@@ -185,13 +189,26 @@ impl<'a> LocalModel<'a> {
         let encoded = encode(table, &prior, pairs.map(|(member, config)| (table.shape(member), config)));
         let residuals = centred(encoded.residuals(&sample.scores()));
         let process = GaussianProcess::new(kernel.kernel.clone(), encoded.points);
+        let scored_members = sample.0[..residuals.len()].iter().map(|&(member, _)| member).collect();
         let results: Vec<_> = sample.0.iter().map(|(_, result)| (&result.config, result.score.is_none())).collect();
         let failures = FailureModel::fit(&table.encoding, &results, &process);
-        Self { table, prior, residuals: process.solve(&residuals), process, failures }
+        Self { table, prior, residuals: process.solve(&residuals), process, failures, scored_members }
     }
 
     fn encode(&self, shape: Shape<'_>, configs: &[Config]) -> Encoded {
         encode(self.table, &self.prior, configs.iter().map(|config| (shape, config)))
+    }
+
+    /// What a member's variances are multiplied by. A dual weight is large where a result contradicts the others, so this is
+    /// above 1 for a shape that is unlike the rest, which then gets the trials to find its own way.
+    fn misfit(&self, member: usize) -> f32 {
+        let squares = || self.residuals.values().iter().map(|weight| weight * weight).zip(&self.scored_members);
+        let usual = squares().map(|(square, _)| square).sum::<f32>() / self.scored_members.len().max(1) as f32;
+        let own =
+            squares().filter(|&(_, &other)| other == member).map(|(square, _)| square / usual.max(f32::MIN_POSITIVE));
+        let (count, sum) =
+            own.fold((USUAL_FIT_RESULTS, USUAL_FIT_RESULTS), |(count, sum), square| (count + 1.0, sum + square));
+        (sum / count).clamp(1.0, MAX_MISFIT)
     }
 
     /// Predictions with no `improvement`, which cost far less.
@@ -225,12 +242,13 @@ impl<'a> LocalModel<'a> {
         let own = self.process.predict(outputs, &points, Some(base.points.row(0)));
         let noise = self.process.kernel().noise_variance();
         let deviations: Vec<f32> = own.variances().iter().map(|variance| (variance + noise).sqrt().max(1e-6)).collect();
+        let inflation = INFLATION * self.misfit(member).sqrt();
         let predict = |(index, &[residual, unexplained]): (usize, &[f32; 2])| {
             let score = prior_means[index] + residual;
             Prediction {
                 score,
                 success_chance: self.failures.success_chance(&configs[index], unexplained),
-                improvement: expected_improvement(score - base_score, INFLATION * deviations[index]),
+                improvement: expected_improvement(score - base_score, inflation * deviations[index]),
                 knowledge: 0.0,
             }
         };

@@ -116,7 +116,8 @@ impl Rater<'_> {
         others: &[usize],
     ) -> Vec<(f32, Config)> {
         let joint = self.joint(member, &fresh);
-        let rest = || (self.stakes.iter().sum::<f64>() / self.stakes[member] - 1.0) as f32;
+        // The limit keeps the value finite, however absurd the weights.
+        let rest = || (self.stakes.iter().sum::<f64>() / self.stakes[member] - 1.0).min(1e15) as f32;
         let reach = if others.is_empty() { 0.0 } else { KNOWLEDGE_SHARE * rest() };
         let value = |(prediction, config): (Prediction, &Config)| {
             prediction.success_chance.powf(SUCCESS_CHANCE_POWER)

@@ -220,10 +220,16 @@ impl FamilyTable {
     }
 }
 
-/// The score of a result whose speed is `best time / time`. A difference in score is the fraction of the time that is saved.
-/// The slowest results tie, so that they do not drown the few per cent that matter.
+/// The score of a result whose speed is `best time / time`: a Box-Cox transform with the power 2. Near the best, a
+/// difference in score is the fraction of the time that is saved. Slow results lie close together, so that they do not
+/// drown the few per cent that matter.
 fn score_of_speed(speed: f32) -> f32 {
-    speed.max(MIN_SPEED) - 1.0
+    (speed.max(MIN_SPEED).powi(2) - 1.0) / 2.0
+}
+
+/// The inverse of [`score_of_speed`], for any score.
+pub(crate) fn speed_of_score(score: f32) -> f32 {
+    (1.0 + 2.0 * score).clamp(MIN_SPEED.powi(2), 1.0).sqrt()
 }
 
 fn mapped(mapping: &ConfigMapping, config: &Config, destination: &[Parameter]) -> Config {

@@ -106,6 +106,12 @@ pub(crate) struct GaussianProcess {
 #[derive(Clone)]
 pub(crate) struct DualWeights(Vec<f32>);
 
+impl DualWeights {
+    pub(crate) fn values(&self) -> &[f32] {
+        &self.0
+    }
+}
+
 impl GaussianProcess {
     pub(crate) fn new(kernel: GpKernel, points: Points) -> Self {
         let (len, noise) = (points.len(), kernel.noise_variance());

@@ -8,7 +8,7 @@ pub(super) const VOTE_POWER: i32 = 32;
 pub(super) const EQUAL_SHARE: f64 = 0.25;
 /// Another configuration is added only if it cuts the loss by this much.
 pub(super) const MIN_CONFIG_GAIN: f64 = 0.0003;
-/// A configuration that fails counts as this many times slower than the best. No prediction is worse.
+/// A configuration that fails counts as this many times slower than the best.
 pub(super) const FAILURE_RATIO: f64 = 5.0;
 /// A predicted chance of success above this counts as certain.
 pub(super) const SAFE_CHANCE: f32 = 0.8;

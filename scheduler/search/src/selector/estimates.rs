@@ -17,7 +17,7 @@ use super::tree::Example;
 use super::{Fit, TunedShape};
 use crate::family::context::magnitude;
 use crate::family::model::{FamilyKernel, LocalModel, Prediction, Shape};
-use crate::family::table::{FamilyTable, Member};
+use crate::family::table::{FamilyTable, Member, speed_of_score};
 
 pub(super) struct TunedFamily<'a> {
     pub shapes: &'a [TunedShape],
@@ -249,7 +249,7 @@ fn highest_score(predictions: &[Prediction]) -> f32 {
 }
 
 fn expected_ratio(prediction: &Prediction, best_score: f32) -> f64 {
-    let ratio = f64::from(1.0 + prediction.score - best_score).clamp(FAILURE_RATIO.recip(), 1.0).recip();
+    let ratio = f64::from(speed_of_score(prediction.score - best_score)).recip();
     // The classifier's prior leaves a small chance of failure even for a configuration that has always run.
     let risk = f64::from(1.0 - prediction.success_chance / SAFE_CHANCE).max(0.0);
     ratio + risk * (FAILURE_RATIO - ratio)

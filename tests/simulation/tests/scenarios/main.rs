@@ -5,6 +5,7 @@ mod budgets;
 mod cut_offs;
 mod dispatch_checks;
 mod drift;
+mod families;
 mod faults;
 mod finals;
 mod first_configs;
