@@ -191,7 +191,7 @@ fn a_limit_on_a_product_is_learned_without_shunning_the_fast_configurations_besi
     };
     let runs: Vec<Tuning> = (0..SEEDS).map(run).collect();
     let failures = runs.iter().flat_map(|run| &run.history).filter(|result| result.time_ms.is_none()).count();
-    // 61% of the space fails, and the optimum lies on the limit, so some trials must probe beyond it.
+    // 55% of the space fails, and the optimum lies on the limit, so some trials must probe beyond it.
     assert!(failures < 30 * SEEDS as usize / 2, "{failures}");
     assert!(runs.iter().all(|run| run.best_ms() < 1.06), "{:?}", runs.iter().map(Tuning::best_ms).collect::<Vec<_>>());
 }

@@ -48,7 +48,7 @@ pub(super) const TIME_NOISE_VARIANCE: f32 = 0.25;
 /// Tuned. The informative results that a family needs before its model is used.
 pub(super) const MIN_RESULTS: usize = 5;
 /// Cost bound. The results in one local model.
-pub(super) const MAX_LOCAL_RESULTS: usize = 256;
+pub(super) const MAX_LOCAL_RESULTS: usize = 192;
 /// Judgement. A model that is short of room takes this many from each member, and leaves the farthest members out.
 pub(super) const MIN_RESULTS_PER_MEMBER: usize = 16;
 /// Cost bound. The results to which the hyperparameters are fitted.
@@ -65,6 +65,8 @@ pub(super) const INFLATION: f32 = 1.1;
 /// Judgement. A member's variances grow where the model fits its results worse than the others'. That evidence is weighed
 /// against this many results that fit as usual.
 pub(super) const USUAL_FIT_RESULTS: f32 = 3.0;
+/// Judgement. They grow only by what is beyond this factor, which chance alone often gives. With 1, the matmul took longer.
+pub(super) const MIN_MISFIT: f32 = 1.75;
 /// Judgement. They grow by at most this factor.
 pub(super) const MAX_MISFIT: f32 = 9.0;
 /// Tuned. How much of what the other members would learn is counted. Each needs a trial of its own to gain from it.

@@ -174,11 +174,11 @@ impl FamilySearch {
             .collect();
         let competing: Vec<usize> = (0..self.stakes.len()).filter(|&member| self.stakes[member] > 0.0).collect();
         let (version, mut rated) = (Some(self.version), BTreeSet::new());
-        let audience = RATED_NEIGHBOURS;
         let stalest = competing.iter().copied().min_by_key(|&member| self.states[member].rated_at);
-        for member in std::mem::take(&mut self.changed).into_iter().chain(stalest) {
+        let changed = std::mem::take(&mut self.changed).into_iter().map(|member| (member, true));
+        for (member, is_thorough) in changed.chain(stalest.map(|member| (member, false))) {
             if self.states[member].rated_at != version {
-                rated.extend(self.rate(member, audience));
+                rated.extend(self.rate(member, is_thorough, RATED_NEIGHBOURS));
             }
         }
         // An old forecast tends to be too high, since results remove uncertainty. So the top one is checked.
@@ -186,7 +186,7 @@ impl FamilySearch {
             let value = |member: &usize| self.stakes[*member] * f64::from(self.states[*member].rating.gain);
             let top = competing.iter().copied().max_by(|a, b| value(a).total_cmp(&value(b)));
             let Some(top) = top.filter(|&top| self.states[top].searched_at != version) else { break };
-            rated.extend(self.rate(top, 0));
+            rated.extend(self.rate(top, true, 0));
         }
         let forecast = |member: usize| {
             let gain = f64::from(self.states[member].rating.gain);
@@ -211,7 +211,7 @@ impl FamilySearch {
     fn pick(&mut self, member: usize, space: &Space) -> Option<Config> {
         if self.has_model() {
             if self.states[member].searched_at != Some(self.version) {
-                self.rate(member, 0);
+                self.rate(member, true, 0);
             }
             return self.states[member].rating.leaders.first().cloned();
         }
@@ -221,8 +221,8 @@ impl FamilySearch {
         pick_initial(&mut pool, &self.table.encoding, &known, &row.open, |config| self.table.to_joint(member, config))
     }
 
-    /// Rates `member` thoroughly, and its nearest `neighbours` whose ratings are out of date quickly. Returns them all.
-    fn rate(&mut self, member: usize, neighbours: usize) -> Vec<usize> {
+    /// Rates `member`, and then quickly its nearest `neighbours` whose ratings are out of date. Returns them all.
+    fn rate(&mut self, member: usize, is_thorough: bool, neighbours: usize) -> Vec<usize> {
         self.kernel.refit(&self.table, &mut self.rng);
         let version = Some(self.version);
         let is_due = |other: usize| {
@@ -248,10 +248,11 @@ impl FamilySearch {
         };
         for (&one, space) in audience.iter().zip(spaces) {
             let MemberState { taken, rating, rated_at, searched_at, .. } = &mut self.states[one];
+            let is_thorough = is_thorough && one == member;
             let subject = space.as_deref().map(|space| Subject { member: one, space, taken, leaders: &rating.leaders });
-            *rating = subject.map(|subject| rater.rate(&subject, one == member, &mut self.rng)).unwrap_or_default();
+            *rating = subject.map(|subject| rater.rate(&subject, is_thorough, &mut self.rng)).unwrap_or_default();
             *rated_at = version;
-            if one == member {
+            if is_thorough {
                 *searched_at = version;
                 rater.strong.splice(0..0, rating.leaders.iter().map(|config| table.to_joint(one, config)));
             }

@@ -5,8 +5,8 @@ use tunefleet_common::value::{Config, Values};
 
 use super::constants::{
     CONFIG_WEIGHT_RATIO, CONTEXT_LOG_DEVIATION, FIRST_VARIANCE, INFLATION, MAX_FITTED_RESULTS, MAX_LOCAL_RESULTS,
-    MAX_MISFIT, MIN_RESULTS_PER_MEMBER, NEIGHBOURHOODS, PADDING_LOG_DEVIATION, PADDING_SLOPE_VARIANCE, REFIT_GROWTH,
-    SIGNAL_RATIO, USUAL_FIT_RESULTS,
+    MAX_MISFIT, MIN_MISFIT, MIN_RESULTS_PER_MEMBER, NEIGHBOURHOODS, PADDING_LOG_DEVIATION, PADDING_SLOPE_VARIANCE,
+    REFIT_GROWTH, SIGNAL_RATIO, USUAL_FIT_RESULTS,
 };
 use super::table::{FamilyTable, Scored};
 use crate::constants::{FIRST_FIT_STEPS, MAX_OPEN, REFIT_STEPS};
@@ -208,7 +208,7 @@ impl<'a> LocalModel<'a> {
             squares().filter(|&(_, &other)| other == member).map(|(square, _)| square / usual.max(f32::MIN_POSITIVE));
         let (count, sum) =
             own.fold((USUAL_FIT_RESULTS, USUAL_FIT_RESULTS), |(count, sum), square| (count + 1.0, sum + square));
-        (sum / count).clamp(1.0, MAX_MISFIT)
+        (sum / count / MIN_MISFIT).clamp(1.0, MAX_MISFIT)
     }
 
     /// Predictions with no `improvement`, which cost far less.
@@ -235,7 +235,7 @@ impl<'a> LocalModel<'a> {
     ) -> Vec<Prediction> {
         let shape = self.table.shape(member);
         let base = self.encode(shape, std::slice::from_ref(baseline));
-        let score_of = |base: &Encoded| base.prior_means[0] + self.process.means(&self.residuals, &base.points)[0];
+        let score_of = |base: &Encoded| base.prior_means[0] + self.process.mean_at(&self.residuals, base.points.row(0));
         let base_score = score_of(&base);
         let Encoded { points, prior_means } = self.encode(shape, configs);
         let outputs = [&self.residuals, &self.failures.residuals];

@@ -170,6 +170,16 @@ impl GaussianProcess {
         means(&self.kernel, self.points.rows(), outputs, queries)
     }
 
+    /// The same at one point, which would otherwise cost as much as a whole block.
+    pub(crate) fn mean_at(&self, outputs: &DualWeights, point: &[f32]) -> f32 {
+        self.kernel
+            .covariances(point, &self.points)
+            .iter()
+            .zip(&outputs.0)
+            .map(|(covariance, weight)| covariance * weight)
+            .sum()
+    }
+
     /// The posterior at each of `queries`. With a `baseline` point, variances are those of the difference from it.
     pub(crate) fn predict<'a, const N: usize>(
         &'a self,
