@@ -13,9 +13,8 @@ use super::{argument, cuda, sources, space};
 use crate::spec::{BackendKind, CommandJob, FileSet, Kernel, Reference, SpaceSpec, Timeouts, is_function};
 use crate::{limits, suggest};
 
-const KERNEL_TIMEOUTS: Timeouts = Timeouts { compile_seconds: 60.0, run_seconds: 10.0 };
-/// A file with CUTLASS takes nvcc 40 s on an idle machine, and several compile at once.
-const NVCC_TIMEOUTS: Timeouts = Timeouts { compile_seconds: 300.0, ..KERNEL_TIMEOUTS };
+const KERNEL_TIMEOUTS: Timeouts = Timeouts { compile_seconds: Timeouts::KERNEL_COMPILE_SECONDS, run_seconds: 10.0 };
+const NVCC_TIMEOUTS: Timeouts = Timeouts { compile_seconds: Timeouts::NVCC_COMPILE_SECONDS, ..KERNEL_TIMEOUTS };
 /// A command often imports a framework and compiles before it measures.
 const COMMAND_TIMEOUTS: Timeouts = Timeouts { compile_seconds: 120.0, run_seconds: 120.0 };
 /// A persistent command's imports and just-in-time compiling have a limit of their own.

@@ -110,6 +110,13 @@ pub struct Timeouts {
     pub run_seconds: f64,
 }
 
+impl Timeouts {
+    /// The default for compiling a kernel.
+    pub const KERNEL_COMPILE_SECONDS: f64 = 60.0;
+    /// The default under nvcc. A file with CUTLASS takes it 40 s on an idle machine, and several compile at once.
+    pub const NVCC_COMPILE_SECONDS: f64 = 300.0;
+}
+
 /// A function to compile, check and time. Parameters and sizes reach it as macros.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {

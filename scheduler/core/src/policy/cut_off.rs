@@ -7,7 +7,7 @@
 //! A cut-off counts among the compile times at its limit. So if more than a quarter are cut off, the limit triples.
 //! `docs/measuring.md` has what the rule saves on the recordings.
 
-use tunefleet_common::spec::{CudaCompiler, Job, SearchKind};
+use tunefleet_common::spec::{CudaCompiler, Job, SearchKind, Timeouts};
 use tunefleet_common::value::Config;
 
 use crate::state::{Campaign, Task, TrialIndex};
@@ -59,9 +59,11 @@ fn timeout_to_shorten(job: &Job) -> Option<f64> {
     let (timeouts, default_seconds) = match job {
         Job::Replay(replay) => return (replay.pace > 0.0).then_some(f64::INFINITY),
         Job::Command(_) => return None,
-        Job::Cuda(cuda) if cuda.compiler == CudaCompiler::Nvcc => (cuda.kernel.timeouts, 300.0),
-        Job::Cuda(cuda) => (cuda.kernel.timeouts, 60.0),
-        Job::C(kernel) => (kernel.timeouts, 60.0),
+        Job::Cuda(cuda) if cuda.compiler == CudaCompiler::Nvcc => {
+            (cuda.kernel.timeouts, Timeouts::NVCC_COMPILE_SECONDS)
+        }
+        Job::Cuda(cuda) => (cuda.kernel.timeouts, Timeouts::KERNEL_COMPILE_SECONDS),
+        Job::C(kernel) => (kernel.timeouts, Timeouts::KERNEL_COMPILE_SECONDS),
     };
     Some(timeouts.compile_seconds).filter(|&seconds| seconds <= default_seconds)
 }

@@ -12,7 +12,7 @@
 //! `ε` = 0.01, a task of average share retires when a trial is expected to gain it less than 0.004%.
 //!
 //! The task retires when that `k` is 0, which is when `shareᵢ · gᵢ(0) ≤ θ`. Two limits apply: it gets at least 4 trials
-//! after a real gain, unless a joint search forecasts for it, and a dead end ([`is_dead_end`]) gets at most 32.
+//! after a revival and, unless a joint search forecasts for it, after a real gain; and a dead end ([`is_dead_end`]) gets at most 32.
 //!
 //! Patience is computed afresh at each review. So a stalled task becomes active again if its share grows until
 //! `shareᵢ · gᵢ(0)` exceeds `1.5 · θ`, as it may when the other tasks get faster.
@@ -47,7 +47,9 @@ pub(crate) fn of_task(task: &Task, share: f64, estimate: GainEstimate, spec: &Ca
             let worth_making = estimate.trials_until(threshold / share);
             let since_anchor = (task.history.len() - task.anchored_at) as u64;
             let cap = if is_dead_end(task, spec) { DEAD_END_PATIENCE.saturating_sub(since_anchor) } else { u64::MAX };
-            let least = if estimate.is_joint { 0 } else { MIN_TASK_PATIENCE.saturating_sub(since_anchor) };
+            let assured_from = if estimate.is_joint { task.revived_at } else { Some(task.anchored_at) };
+            let least =
+                assured_from.map_or(0, |from| MIN_TASK_PATIENCE.saturating_sub((task.history.len() - from) as u64));
             let left = worth_making.min(cap).max(least);
             Some(task.trials_since_gain().saturating_add(left))
         }

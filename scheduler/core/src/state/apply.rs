@@ -55,7 +55,7 @@ impl Campaign {
             Fact::Task { task, state } => self.task_mut(task)?.state = state,
             Fact::Revived { task } => {
                 let task = self.task_mut(task)?;
-                task.anchored_at = task.history.len();
+                (task.anchored_at, task.revived_at) = (task.history.len(), Some(task.history.len()));
             }
             Fact::Audited { task, level } => self.task_mut(task)?.check_level = level,
             Fact::Withdrawn { task, trial, failure } => self.withdraw(task, trial, failure)?,

@@ -123,6 +123,8 @@ pub struct Task {
     pub(crate) time_stats: TimeStats,
     pub(crate) spot_checks: SpotChecks,
     pub(crate) clock_bands: ClockBands,
+    /// The history's length at the latest revival.
+    pub(crate) revived_at: Option<usize>,
     /// The history's length at the latest finals.
     pub(crate) length_at_finals: usize,
     /// How many trials had each outcome when they were settled. Unlike `outcomes`, these never fall.
@@ -194,6 +196,7 @@ impl Task {
             time_stats: TimeStats::default(),
             spot_checks: SpotChecks::default(),
             clock_bands: ClockBands::default(),
+            revived_at: None,
             length_at_finals: 0,
             settled_outcomes: [0; 6],
             first_valid: None,

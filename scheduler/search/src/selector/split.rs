@@ -9,6 +9,7 @@ use crate::family::context::Axis;
 const MAX_COMBINED_SIZES: usize = 5;
 const DIVISORS: [i64; 7] = [2, 4, 8, 16, 32, 64, 128];
 const MAX_CHOICES: usize = 32;
+const COMBINED_CREDIT: f64 = 0.9;
 
 /// A number that is computed from the sizes. A split compares it with a limit.
 #[derive(Clone)]
@@ -49,6 +50,16 @@ impl Quantity {
         }
         simple.extend((extents.len() == 3).then_some(Self::Product(extents)));
         [simple, remainders].concat()
+    }
+
+    /// The fraction of a split's gain that counts. A question of several sizes must do clearly better than one of a single
+    /// size, since there are more such questions to fit by chance, and they are harder to read.
+    pub(super) fn credit(&self) -> f64 {
+        match self {
+            Self::Ratio(..) => COMBINED_CREDIT,
+            Self::Product(names) if names.len() > 1 => COMBINED_CREDIT,
+            _ => 1.0,
+        }
     }
 
     pub(super) fn of(&self, sizes: &Values) -> f64 {

@@ -38,6 +38,7 @@ struct Proposal {
 struct Grower<'a> {
     examples: &'a [Example],
     configs: usize,
+    quantities: &'a [Quantity],
     /// Each quantity's value for each example.
     columns: Vec<Vec<f64>>,
 }
@@ -46,7 +47,8 @@ impl Tree {
     pub(super) fn fit(axes: &[Axis], examples: &[Example], configs: usize) -> Self {
         let quantities = Quantity::all(axes);
         let column = |quantity: &Quantity| examples.iter().map(|example| quantity.of(&example.sizes)).collect();
-        let grower = Grower { examples, configs, columns: quantities.iter().map(column).collect() };
+        let grower =
+            Grower { examples, configs, quantities: &quantities, columns: quantities.iter().map(column).collect() };
         let (mut nodes, mut proposals) = (Vec::new(), Vec::new());
         let mut new_leaves = vec![(0..examples.len()).collect::<Vec<_>>()];
         loop {
@@ -125,7 +127,8 @@ impl Grower<'_> {
                 let (below, above) = (column[pair[0]], column[pair[1]]);
                 if below < above && above.is_finite() {
                     let beyond = least(&mut totals.iter().zip(&within).map(|(total, within)| total - within));
-                    let gain = unsplit - least(&mut within.iter().copied()) - beyond;
+                    let gain =
+                        self.quantities[quantity].credit() * (unsplit - least(&mut within.iter().copied()) - beyond);
                     // The margin leaves a tie to the simpler quantity, whatever the rounding.
                     if gain > best_gain + 1e-9 {
                         (best, best_gain) = (Some((quantity, below, above)), gain);

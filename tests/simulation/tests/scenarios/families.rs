@@ -1,5 +1,6 @@
 use tunefleet_common::spec::{Patience, SearchKind};
 use tunefleet_common::value::Value;
+use tunefleet_core::Command;
 use tunefleet_core::fact::StopReason;
 use tunefleet_simulation::{Behaviour, CampaignPlan, SimKernel, World};
 
@@ -58,13 +59,18 @@ fn a_light_familys_shapes_do_not_wait_behind_a_heavy_task() {
 }
 
 #[test]
-fn a_light_shape_retires_after_one_good_trial() {
+fn a_light_shape_retires_after_one_good_trial_and_can_be_revived() {
     let weighted = shapes(24).enumerate().map(|(place, shape)| shape.weight(if place % 4 == 0 { 1.0 } else { 1e-4 }));
-    let status = World::with_measurers(1).tune(&self_stopping(searched(weighted)));
+    let mut world = World::with_measurers(1);
+    let status = world.tune(&self_stopping(searched(weighted)));
     assert_eq!(status.stop_reason, Some(StopReason::AllRetired));
     let light = || status.tasks.iter().filter(|task| task.weight < 1.0);
     assert!(light().filter(|task| task.trials == 1).count() >= 12, "{status:#?}");
     assert!(light().all(|task| task.best_ms.unwrap() < 1.1) && status.latency_ms < 6.03, "{status:#?}");
+
+    let name = light().find(|task| task.trials == 1).unwrap().name.clone();
+    world.command(Command::Revive { campaign: "c".into(), task: name.clone() }).unwrap();
+    assert!(task(&world.finish("c"), &name).trials >= 5);
 }
 
 #[test]
