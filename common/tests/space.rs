@@ -175,3 +175,19 @@ fn damaged_entries_are_refused() {
         assert!(serde_json::from_str::<SpaceSpec>(&json).unwrap_err().to_string().contains("the entries are"));
     }
 }
+
+#[test]
+fn an_unlisted_space_has_the_same_configurations() {
+    let parameter = |name: &str| Parameter { name: name.into(), values: (1..=16).map(Value::Int).collect() };
+    for constraint in ["a * b * c <= M", "a * b * c == M", "a * b * c < 0"] {
+        let parameters = ["a", "b", "c", "d"].map(parameter).into();
+        let spec = Arc::new(SpaceSpec { parameters, constraints: vec![constraint.into()], entries: None });
+        let sizes = [("M".to_owned(), Value::Int(60))].into();
+        let (listed, unlisted) = (Space::build(&spec, &sizes).unwrap(), Space::build_unlisted(&spec, &sizes).unwrap());
+        assert!(listed.iter().eq(unlisted.iter()), "{constraint}");
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        let samples: Vec<_> = (0..50).filter_map(|_| unlisted.sample(&mut rng)).collect();
+        assert!(samples.iter().all(|config| listed.contains(config) && unlisted.contains(config)));
+        assert_eq!(samples.is_empty(), listed.listed_len() == Some(0));
+    }
+}

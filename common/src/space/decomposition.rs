@@ -30,6 +30,13 @@ impl DecompositionCache {
     }
 }
 
+/// Which groups have their valid rows listed.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Listing {
+    Affordable,
+    Small,
+}
+
 #[derive(Debug)]
 pub(super) struct Decomposition {
     pub(super) groups: Vec<Group>,
@@ -38,23 +45,28 @@ pub(super) struct Decomposition {
 }
 
 impl Decomposition {
-    pub(super) fn shared(parameters: &[Parameter], mut rules: Vec<Expr>, sizes: &Values) -> Arc<Self> {
+    pub(super) fn shared(
+        parameters: &[Parameter],
+        mut rules: Vec<Expr>,
+        sizes: &Values,
+        listing: Listing,
+    ) -> Arc<Self> {
         rules.sort_by(|left, right| left.text().cmp(right.text()));
         let used: BTreeSet<&str> = rules.iter().flat_map(Expr::names).collect();
         let used_sizes: Vec<_> = sizes.iter().filter(|(name, _)| used.contains(name.as_str())).collect();
         let texts: Vec<&str> = rules.iter().map(Expr::text).collect();
-        let key = blake3::hash(format!("{parameters:?}{texts:?}{used_sizes:?}").as_bytes()).into();
+        let key = blake3::hash(format!("{parameters:?}{texts:?}{used_sizes:?}{listing:?}").as_bytes()).into();
 
         let lock = || CACHE.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(decomposition) = lock().by_content.get(&key).and_then(Weak::upgrade) {
             return decomposition;
         }
-        let decomposition = Arc::new(Self::new(parameters, rules, sizes));
+        let decomposition = Arc::new(Self::new(parameters, rules, sizes, listing));
         lock().insert(key, &decomposition);
         decomposition
     }
 
-    fn new(parameters: &[Parameter], rules: Vec<Expr>, sizes: &Values) -> Self {
+    fn new(parameters: &[Parameter], rules: Vec<Expr>, sizes: &Values, listing: Listing) -> Self {
         let (varying, constant): (Vec<_>, Vec<_>) =
             bind(parameters, rules, sizes).into_iter().partition(|rule| rule.columns().next().is_some());
         let contradiction = constant.iter().find_map(|rule| match rule.holds(&[], &mut 0) {
@@ -63,8 +75,10 @@ impl Decomposition {
         });
         let value_counts: Vec<u32> = parameters.iter().map(|parameter| parameter.values.len() as u32).collect();
         let mut work_left = LISTING_WORK;
-        let groups =
-            GroupPlan::split(&value_counts, varying).into_iter().map(|plan| Group::enumerate(plan, &mut work_left));
+        let groups = GroupPlan::split(&value_counts, varying).into_iter().map(|plan| match listing {
+            Listing::Affordable => Group::enumerate(plan, &mut work_left),
+            Listing::Small => Group::enumerate_if_small(plan, &mut work_left),
+        });
         Self { groups: groups.collect(), contradiction }
     }
 

@@ -79,6 +79,19 @@ impl Group {
         Self { plan, rows, is_listed, size, note }
     }
 
+    /// Leaves a group that is not small with one example, unless none is easy to find.
+    pub(super) fn enumerate_if_small(plan: GroupPlan, work_left: &mut u64) -> Self {
+        const MAX_COMBINATIONS: f64 = 1024.0;
+        let combinations: f64 = plan.levels.iter().map(|level| f64::from(level.value_count)).product();
+        let mut walk = Backtracker::new(&plan);
+        if combinations <= MAX_COMBINATIONS || !search(&mut walk, &mut ChaCha8Rng::seed_from_u64(0), SAMPLING_WORK) {
+            return Self::enumerate(plan, work_left);
+        }
+        let mut rows = Rows::new(plan.levels.iter().map(|level| level.value_count - 1));
+        rows.push(plan.read(&walk.positions));
+        Self { plan, rows, is_listed: false, size: Size::Estimate(combinations.min(f64::MAX)), note: None }
+    }
+
     /// Writes random valid values into its columns. The group must have a row.
     pub(super) fn sample(&self, rng: &mut impl Rng, positions: &mut [u32]) {
         if !self.is_listed {

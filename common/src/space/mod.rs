@@ -31,7 +31,7 @@ use crate::limits;
 pub use crate::spec::SpaceError;
 use crate::spec::SpaceSpec;
 use crate::value::{Config, Parameter, Values};
-use decomposition::Decomposition;
+use decomposition::{Decomposition, Listing};
 use filter::Filtered;
 
 /// A constraint, or one side of its `and`, that the user should look at.
@@ -64,6 +64,16 @@ pub struct Space {
 impl Space {
     /// Builds the space, which may turn out empty. The work is bounded, and the same on every machine.
     pub fn build(spec: &Arc<SpaceSpec>, sizes: &Values) -> Result<Self, SpaceError> {
+        Self::build_with(spec, sizes, Listing::Affordable)
+    }
+
+    /// The same configurations, at a small cost in time and memory, for a caller that holds the spaces of many shapes.
+    /// Only a small space is listed, and the [size](Self::size) of any other is no more than an upper bound.
+    pub fn build_unlisted(spec: &Arc<SpaceSpec>, sizes: &Values) -> Result<Self, SpaceError> {
+        Self::build_with(spec, sizes, Listing::Small)
+    }
+
+    fn build_with(spec: &Arc<SpaceSpec>, sizes: &Values, listing: Listing) -> Result<Self, SpaceError> {
         let rules = spec.checked_rules(sizes)?;
         let (size, members) = match &spec.entries {
             Some(entries) if rules.is_empty() => (Size::Exact(entries.len() as u128), Members::Entries),
@@ -72,7 +82,7 @@ impl Space {
                 (Size::Exact(filtered.kept.len() as u128), Members::Filtered(Arc::new(filtered)))
             }
             None => {
-                let decomposition = Decomposition::shared(&spec.parameters, rules, sizes);
+                let decomposition = Decomposition::shared(&spec.parameters, rules, sizes, listing);
                 (decomposition.size(), Members::Constrained(decomposition))
             }
         };

@@ -14,15 +14,14 @@
 
 use crate::surrogate::Coefficient;
 
-// The forecast. The runs behind the original regression are not recorded. `bench/fit_forecast.py` fits the same form
-// anew: on the 15 public spaces it gives 0.164, 0.315 and -0.729, which predict about as well (see `docs/search.md`).
+// The forecast. `bench/fit_forecast.py` fits it on the 15 public spaces; `docs/search.md` has the commands.
 
 /// Fitted. `a` in the forecast `a · acquisitionᵇ · trialsᶜ`.
-pub(crate) const FORECAST_SCALE: f64 = 0.2;
+pub(crate) const FORECAST_SCALE: f64 = 0.325;
 /// Fitted. `b` in the forecast.
-pub(crate) const FORECAST_ACQUISITION_POWER: f64 = 0.45;
+pub(crate) const FORECAST_ACQUISITION_POWER: f64 = 0.404;
 /// Fitted. `c` in the forecast.
-pub(crate) const FORECAST_TRIALS_POWER: f64 = -0.55;
+pub(crate) const FORECAST_TRIALS_POWER: f64 = -0.925;
 /// Judgement. No trial is forecast to cut more than this fraction off the best time.
 pub(crate) const MAX_FORECAST: f64 = 0.5;
 

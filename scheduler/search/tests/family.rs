@@ -244,3 +244,14 @@ fn a_rule_may_ask_for_a_text_whatever_it_holds() {
     let selection = select(&shapes, 2).unwrap();
     assert_eq!(shapes.map(|shape| pick(&selection, &shape.sizes)["tile"].clone()), [Value::Int(8), Value::Int(16)]);
 }
+
+#[test]
+fn a_lone_default_loses_to_what_wins_on_the_neighbours_and_shows_no_loss_to_estimate() {
+    let lone = |m| tuned(&member(m), all_results(&member(m))[..1].to_vec());
+    let explored = |m| tuned(&member(m), all_results(&member(m)));
+    let shapes = [lone(1024), lone(1040), lone(1056), lone(1072), explored(992), explored(1120)];
+    let selection = select(&shapes, 4).unwrap();
+    assert_eq!(pick(&selection, &shapes[0].sizes)["tile"], Value::Int(64));
+    assert!(matches!(selection.fits[0][0], Fit::Predicted { ratio } if ratio < 0.7), "{:?}", selection.fits);
+    assert_eq!(selection.unseen_loss, None);
+}

@@ -112,16 +112,16 @@ impl<'a> Allocator<'a> {
     pub(crate) fn priority(&self, input: &AllocationInput<'_>) -> Priority {
         let task = input.task;
         let tries = task.results() + input.pending_trials;
+        let tries_ahead =
+            MIN_TRIES_AHEAD.max(self.mean_trials).max(input.new_shape.map_or(0, |shape| shape.tries_ahead));
         match (self.kind, task.best_ms()) {
             _ if tries == 0 => match input.new_shape.filter(|_| self.kind == AllocatorKind::Auto) {
-                Some(NewShape { is_due: true, worth }) => Priority::ShapeDue(worth),
-                Some(NewShape { is_due: false, worth }) => Priority::ShapeNotDue(worth),
+                Some(NewShape { is_due: true, worth, .. }) => Priority::ShapeDue(worth),
+                Some(NewShape { is_due: false, worth, .. }) => Priority::ShapeNotDue(worth),
                 None => Priority::NoResultYet(0.0),
             },
             (AllocatorKind::RoundRobin, _) => Priority::Score(-((task.round_ends.len() + input.pending_rounds) as f64)),
-            (_, None) if input.pending_rounds == 0 && tries < MIN_TRIES_AHEAD.max(self.mean_trials) => {
-                Priority::NoResultYet(-(tries as f64))
-            }
+            (_, None) if input.pending_rounds == 0 && tries < tries_ahead => Priority::NoResultYet(-(tries as f64)),
             (_, None) => Priority::Failing(-(tries as f64)),
             (AllocatorKind::Gradient, Some(best_ms)) => {
                 Priority::Score(input.share * ansor::gain(task, best_ms, input.pending_trials, &self.rates))

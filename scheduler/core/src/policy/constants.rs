@@ -58,6 +58,9 @@ pub(super) const TRIALS_PER_FIRST_SHAPE: u64 = 8;
 pub(super) const TRIALS_PER_LATER_SHAPE: u64 = 2;
 /// A small budget hurries this, so that every shape has had a trial when this fraction of it is spent. A judgement.
 pub(super) const OPENED_BY_FRACTION: f64 = 0.8;
+/// Shapes with no valid result go first while they have had less than one in this many of the campaign's trials. A
+/// judgement.
+pub(super) const FAILING_SHAPES_DIVISOR: u64 = 3;
 /// A member with this many results gets a search of its own. A judgement.
 pub(super) const OWN_SEARCH_RESULTS: u64 = 48;
 

@@ -4,7 +4,8 @@
 //! family's best guess, and that is worth little until a few members have been explored.
 
 use super::constants::{
-    FAMILY_WARM_UP_TRIALS, OPENED_BY_FRACTION, OWN_SEARCH_RESULTS, TRIALS_PER_FIRST_SHAPE, TRIALS_PER_LATER_SHAPE,
+    FAILING_SHAPES_DIVISOR, FAMILY_WARM_UP_TRIALS, OPENED_BY_FRACTION, OWN_SEARCH_RESULTS, TRIALS_PER_FIRST_SHAPE,
+    TRIALS_PER_LATER_SHAPE, TRIES_FOR_A_VALID_RESULT,
 };
 use super::cost::Cost;
 use crate::state::Task;
@@ -13,13 +14,15 @@ use crate::state::Task;
 const STORED_PRECISION: f64 = 0.1;
 const NEGLIGIBLE_GAIN: f64 = 1e-6;
 
-/// Where a member stands before its first trial.
+/// Where a member stands before its first valid result.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct NewShape {
     /// Whether its family should try another member now.
     pub(crate) is_due: bool,
     /// Orders the members: what its joint search expects tuning it to save.
     pub(crate) worth: f64,
+    /// The result of [`tries_ahead`].
+    pub(crate) tries_ahead: u64,
 }
 
 /// Whether a family of `members`, of which `opened` have had `tries` trials between them, should try another. `spent` is
@@ -28,6 +31,12 @@ pub(crate) fn is_due_to_open(opened: usize, members: usize, tries: u64, spent: f
     let warm_up = tries.min(FAMILY_WARM_UP_TRIALS);
     let due_by_trials = warm_up / TRIALS_PER_FIRST_SHAPE + (tries - warm_up) / TRIALS_PER_LATER_SHAPE;
     opened as u64 <= due_by_trials || (opened as f64) < members as f64 * spent / OPENED_BY_FRACTION
+}
+
+/// For how many failures each of `failing` members goes ahead of the tasks that have a valid result. A family's shapes get
+/// few trials on average, which would be too few for one on which little runs.
+pub(crate) fn tries_ahead(failing: u64, campaign_trials: u64) -> u64 {
+    (campaign_trials / FAILING_SHAPES_DIVISOR / failing.max(1)).min(TRIES_FOR_A_VALID_RESULT)
 }
 
 /// Whether the task has results enough for a search of its own, which is the better one at the last few per cent and

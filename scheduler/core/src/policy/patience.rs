@@ -50,6 +50,8 @@ pub(crate) fn of_task(task: &Task, share: f64, estimate: GainEstimate, spec: &Ca
             let assured_from = if estimate.is_joint { task.revived_at } else { Some(task.anchored_at) };
             let least =
                 assured_from.map_or(0, |from| MIN_TASK_PATIENCE.saturating_sub((task.history.len() - from) as u64));
+            // However light a shape is, its family's best guess is worth one trial beside the default.
+            let least = least.max(u64::from(task.results() == 1 && task.default_trial.is_some()));
             let left = worth_making.min(cap).max(least);
             Some(task.trials_since_gain().saturating_add(left))
         }

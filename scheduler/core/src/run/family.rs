@@ -15,7 +15,7 @@ use super::task_runtime::{SearchSlot, compilations, observations};
 use crate::fact::{Fact, RetireReason};
 use crate::policy::{budget, family, round_size};
 use crate::search_job::{FamilyAnswer, FamilyJob, FamilySource, SearchJob, Work};
-use crate::state::TaskIndex;
+use crate::state::{Task, TaskIndex};
 
 /// A task's joint search, by its place in [`Run::families`], and the task's place among its members.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,6 +38,8 @@ pub(super) struct FamilyRuntime {
     unrated: BTreeSet<usize>,
     /// Whether another member should get its first trial now.
     is_due_to_open: bool,
+    /// For how many failures a member with no valid result goes first.
+    tries_ahead: u64,
 }
 
 impl Run {
@@ -68,6 +70,7 @@ impl Run {
                 has_had_forecasts: false,
                 members,
                 is_due_to_open: true,
+                tries_ahead: 0,
             });
         }
     }
@@ -98,6 +101,9 @@ impl Run {
 
     /// Brings up to date what [`Self::new_shape`] needs.
     pub(super) fn count_opened_shapes(&mut self) {
+        if self.families.is_empty() {
+            return;
+        }
         let trials_left = self
             .campaign
             .spec
@@ -105,9 +111,12 @@ impl Run {
             .trials
             .map(|limit| limit.saturating_sub(self.campaign.trials + self.reserved_trials()));
         let untried = || self.campaign.current_indices().filter(|&index| self.is_first_round(index)).count() as u64;
-        let is_reserved = !self.families.is_empty() && trials_left.is_some_and(|left| left <= untried());
+        let is_reserved = trials_left.is_some_and(|left| left <= untried());
         let spent =
             if is_reserved { 1.0 } else { budget::most_spent(&self.campaign).map_or(0.0, |spent| spent.fraction) };
+        let is_failing = |task: &&Task| task.best.is_none() && task.results() > 0;
+        let tries_ahead =
+            family::tries_ahead(self.campaign.current_tasks().filter(is_failing).count() as u64, self.campaign.trials);
         for place in 0..self.families.len() {
             let tries =
                 |&(index, _): &(TaskIndex, u32)| self.campaign.tasks[index].results() + self.pending_trials(index);
@@ -117,16 +126,15 @@ impl Run {
             // A light family gets few trials, and its shapes must not wait for them for ever.
             let tries =
                 tries.max(self.campaign.trials * family.members.len() as u64 / self.campaign.current.len() as u64);
+            family.tries_ahead = tries_ahead;
             family.is_due_to_open = family::is_due_to_open(opened, family.members.len(), tries, spent);
         }
     }
 
-    /// Where a member of a joint search stands before its first trial.
+    /// Where a member of a joint search stands before its first valid result.
     pub(super) fn new_shape(&self, index: TaskIndex) -> Option<family::NewShape> {
-        Some(family::NewShape {
-            is_due: self.families[self.runtimes[index].membership?.family].is_due_to_open,
-            worth: self.runtimes[index].worth_in_family,
-        })
+        let FamilyRuntime { is_due_to_open, tries_ahead, .. } = self.families[self.runtimes[index].membership?.family];
+        Some(family::NewShape { is_due: is_due_to_open, worth: self.runtimes[index].worth_in_family, tries_ahead })
     }
 
     /// Whether the campaign's next trials should wait for forecasts. A family's first say where to start. An instant replay

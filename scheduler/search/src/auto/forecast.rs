@@ -8,7 +8,7 @@
 //! ```
 //!
 //! `A` is the best candidate's acquisition value, averaged over the last two requests, and `n` is the number of trials
-//! so far. For example, `A = 0.01` after 50 trials forecasts 0.3% for each trial. `bench/fit_forecast.py` fits `a`, `b`
+//! so far. For example, `A = 0.01` after 50 trials forecasts 0.14% for each trial. `bench/fit_forecast.py` fits `a`, `b`
 //! and `c` from replays.
 
 use crate::constants::{FORECAST_ACQUISITION_POWER, FORECAST_SCALE, FORECAST_TRIALS_POWER, MAX_FORECAST};

@@ -203,7 +203,7 @@ impl FamilySearch {
         let Member { sizes, space, .. } = &self.table.rows[member].member;
         let built = match self.states[member].space.take() {
             Some(built) => built,
-            None => Arc::new(Space::build(space, sizes)?),
+            None => Arc::new(Space::build_unlisted(space, sizes)?),
         };
         Ok(Arc::clone(self.states[member].space.insert(built)))
     }

@@ -10,6 +10,8 @@ pub(super) const EQUAL_SHARE: f64 = 0.25;
 pub(super) const MIN_CONFIG_GAIN: f64 = 0.0003;
 /// A configuration that fails counts as this many times slower than the best.
 pub(super) const FAILURE_RATIO: f64 = 5.0;
+/// A prediction beats a measured winner only by its lead in score beyond this.
+pub(super) const MIN_PREDICTED_LEAD: f32 = 0.05;
 /// A predicted chance of success above this counts as certain.
 pub(super) const SAFE_CHANCE: f32 = 0.8;
 

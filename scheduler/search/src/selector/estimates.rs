@@ -11,7 +11,8 @@ use tunefleet_common::value::{Config, Values};
 
 use super::constants::{
     CHOICE_EXCHANGE_CHANCE, EQUAL_SHARE, FAILURE_RATIO, FIT_STEPS, FOLDS, MADE_UP_SHAPES, MAX_CANDIDATES, MAX_MODELS,
-    NEARBY_DOUBLINGS, NEARBY_DRAWS, NUMBER_EXCHANGE_CHANCE, SAFE_CHANCE, SHAPES_PER_MODEL, TUNED_WEIGHT, VOTE_POWER,
+    MIN_PREDICTED_LEAD, NEARBY_DOUBLINGS, NEARBY_DRAWS, NUMBER_EXCHANGE_CHANCE, SAFE_CHANCE, SHAPES_PER_MODEL,
+    TUNED_WEIGHT, VOTE_POWER,
 };
 use super::tree::Example;
 use super::{Fit, TunedShape};
@@ -43,7 +44,7 @@ impl<'a> TunedFamily<'a> {
 
         let space = |shape: &TunedShape| {
             let sizes = shape.sizes.iter().chain(&shape.other_sizes).map(|(name, size)| (name.clone(), size.clone()));
-            Space::build(&shape.space, &sizes.collect()).ok()
+            Space::build_unlisted(&shape.space, &sizes.collect()).ok()
         };
         let measured = |(place, shape): (usize, &TunedShape)| {
             let fitting = shape.results.iter().filter(|result| result.config.fits(&shape.space.parameters));
@@ -161,6 +162,11 @@ pub(super) struct Estimates<'a> {
 }
 
 impl Estimates<'_> {
+    /// The ratio of the shape's best candidate, or its winner's, which is 1.
+    pub(super) fn least_ratio(&self, shape: usize) -> f64 {
+        self.fits[shape].iter().filter_map(|fit| fit.ratio()).fold(1.0, f64::min)
+    }
+
     pub(super) fn fits_of(&self, shape: usize, configs: &[Config]) -> Vec<Fit> {
         let fit = |(config, predicted): (&Config, f64)| match self.family.measured[shape].get(config) {
             Some(&Some(ratio)) => Fit::Measured { ratio },
@@ -171,7 +177,8 @@ impl Estimates<'_> {
         configs.iter().zip(self.predicted_ratios(shape, configs)).map(fit).collect()
     }
 
-    /// A configuration that was not measured is never taken to beat the winner.
+    /// A configuration that was not measured is taken to beat the winner only by what is beyond [`MIN_PREDICTED_LEAD`], as
+    /// it may where a shape has measured little more than its default.
     fn predicted_ratios(&self, shape: usize, configs: &[Config]) -> Vec<f64> {
         let (table, Some(model)) = (&self.family.table, self.model_of[shape]) else { return Vec::new() };
         let winner = table.rows[shape].results.first().filter(|result| result.score.is_some());
@@ -249,7 +256,9 @@ fn highest_score(predictions: &[Prediction]) -> f32 {
 }
 
 fn expected_ratio(prediction: &Prediction, best_score: f32) -> f64 {
-    let ratio = f64::from(speed_of_score(prediction.score - best_score)).recip();
+    let lead = prediction.score - best_score;
+    let ratio =
+        f64::from(if lead > 0.0 { speed_of_score(MIN_PREDICTED_LEAD - lead) } else { speed_of_score(lead).recip() });
     // The classifier's prior leaves a small chance of failure even for a configuration that has always run.
     let risk = f64::from(1.0 - prediction.success_chance / SAFE_CHANCE).max(0.0);
     ratio + risk * (FAILURE_RATIO - ratio)

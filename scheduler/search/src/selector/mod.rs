@@ -51,7 +51,7 @@ pub enum Fit {
     Measured {
         ratio: f64,
     },
-    /// It was not measured there, so this is the model's estimate.
+    /// It was not measured there, so this is the model's estimate. It is below 1 where the shape is barely tuned.
     Predicted {
         ratio: f64,
     },
@@ -70,7 +70,8 @@ impl Fit {
     }
 }
 
-/// A loss is the fraction by which the family's weighted time exceeds what each shape's own winner would give.
+/// A loss is the fraction by which the family's weighted time exceeds what each shape's own winner would give, or
+/// the configuration that is predicted to beat it.
 #[derive(Clone, Debug)]
 pub struct Selection {
     /// The chosen configurations, the most useful first.
@@ -81,7 +82,7 @@ pub struct Selection {
     /// The loss on the tuned shapes with the best 1, 2, 3 … configurations, where each shape takes its best of them.
     pub losses_by_count: Vec<f64>,
     /// The loss to expect of `rule` on shapes that were not tuned, by cross-validation, with every shape counting
-    /// alike. `None` with too few shapes.
+    /// alike. `None` with too few shapes, or where most have a single result, and so nothing to lose against.
     pub unseen_loss: Option<f64>,
     /// Each varying parameter's share of the variation in time around the winners, the greatest first. The shares add up to 1.
     pub importances: Vec<(String, f64)>,
@@ -117,7 +118,8 @@ fn choose(family: &TunedFamily<'_>, estimates: &Estimates<'_>, max_configs: usiz
 
 /// Repeats the whole selection without each fold of the shapes in turn, and gives the mean loss on those left out.
 fn cross_validate(family: &TunedFamily<'_>, everything: &Estimates<'_>, max_configs: usize) -> Option<f64> {
-    let folds = family.folds()?;
+    let compared = family.shapes.iter().filter(|shape| shape.results.len() > 1).count();
+    let folds = family.folds().filter(|_| 2 * compared >= family.shapes.len())?;
     let mut ratios = Vec::new();
     for fold in 0..FOLDS {
         let estimates = family.estimates(&|shape| folds[shape] != fold);
@@ -127,7 +129,8 @@ fn cross_validate(family: &TunedFamily<'_>, everything: &Estimates<'_>, max_conf
             let fits = everything.fits_of(shape, &configs);
             let mut ranked = tree.ranking(&family.shapes[shape].sizes).iter().map(|&place| fits[place]);
             // A pick knows the constraints of an unseen shape, but not what fails on it.
-            ratios.push(ranked.find(|fit| *fit != Fit::Invalid).and_then(Fit::ratio).unwrap_or(FAILURE_RATIO));
+            let ratio = ranked.find(|fit| *fit != Fit::Invalid).and_then(Fit::ratio).unwrap_or(FAILURE_RATIO);
+            ratios.push((ratio / everything.least_ratio(shape)).max(1.0));
         }
     }
     (!ratios.is_empty()).then(|| ratios.iter().sum::<f64>() / ratios.len() as f64 - 1.0)

@@ -60,6 +60,8 @@ fn best_ratio(estimates: &Estimates<'_>, shape: usize, chosen: &[usize]) -> Opti
 
 /// The family's loss with only `chosen`. A shape that none of them can serve counts as [`FAILURE_RATIO`] times slower.
 pub(super) fn loss(estimates: &Estimates<'_>, shares: &[f64], chosen: &[usize]) -> f64 {
-    let excess = |shape: usize| best_ratio(estimates, shape, chosen).unwrap_or(FAILURE_RATIO) - 1.0;
+    let excess = |shape: usize| {
+        best_ratio(estimates, shape, chosen).unwrap_or(FAILURE_RATIO) / estimates.least_ratio(shape) - 1.0
+    };
     shares.iter().enumerate().map(|(shape, share)| share * excess(shape)).sum()
 }

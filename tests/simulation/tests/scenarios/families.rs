@@ -87,3 +87,20 @@ fn an_earlier_campaigns_shapes_guide_a_new_family_from_its_first_trial() {
     let status = world.tune(&searched([24, 40, 56, 72].map(|m| shape(m, usual_ms))).trials(4));
     assert!(status.complete && status.latency_ms < 4.1, "{status:#?}");
 }
+
+#[test]
+fn a_light_shape_tries_its_familys_best_guess_beside_its_default() {
+    let weighted =
+        shapes(12).enumerate().map(|(place, shape)| shape.default_at(255).weight(if place < 3 { 1.0 } else { 1e-9 }));
+    let status = World::with_measurers(1).tune(&self_stopping(searched(weighted)));
+    assert!(status.tasks.iter().all(|task| task.best_ms.unwrap() < 1.1), "{status:#?}");
+}
+
+#[test]
+fn a_shape_on_which_little_runs_is_not_starved() {
+    let fussy =
+        SimKernel::new("fussy", 256, |index| if index % 16 == 5 { Behaviour::Takes(1.0) } else { Behaviour::Fails })
+            .shape_of("family")
+            .with(|spec| spec.sizes = [("M".to_owned(), Value::Int(1))].into());
+    assert!(World::with_measurers(1).tune(&searched(shapes(60).chain([fussy])).trials(300)).complete);
+}
