@@ -58,4 +58,16 @@ impl TaskSpec {
     pub fn family(&self) -> Option<&str> {
         self.shape_of.as_deref().or(self.group.as_deref().filter(|_| !self.sizes.is_empty()))
     }
+
+    /// Its own family, then each other whose `shapes` have this shape too. Such a shape is tuned once, and only its
+    /// alias, such as `decode[M=1]`, is left of the other.
+    pub fn families(&self) -> Vec<&str> {
+        let is_label = |rest: &str| rest.split_once('=').is_some_and(|(size, _)| self.sizes.contains_key(size));
+        let mut families = Vec::from_iter(self.family());
+        for alias in self.aliases.iter().filter(|alias| self.shape_of.is_some() && alias.ends_with(']')) {
+            let bracket = alias.match_indices('[').map(|(place, _)| place).find(|place| is_label(&alias[place + 1..]));
+            families.extend(bracket.map(|place| &alias[..place]).filter(|name| !families.contains(name)));
+        }
+        families
+    }
 }

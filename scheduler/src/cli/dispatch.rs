@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tunefleet_common::dispatch::DispatchFile;
+use tunefleet_common::dispatch::{DispatchFile, FamilyTable};
 use tunefleet_common::ids::DeviceClass;
-use tunefleet_core::view::{FamilyList, FamilyResults};
+use tunefleet_core::view::{FamilyList, FamilyResults, Selection};
 
 use super::location::is_inherited;
 use super::output::note;
@@ -19,7 +19,7 @@ const DEFAULT_MAX_CONFIGS: u16 = 8;
 #[derive(clap::Args)]
 #[command(next_help_heading = "For the formats dispatch, c and vllm")]
 pub(super) struct FamilyOptions {
-    /// Only this family
+    /// Only this family. The other formats take it too, as they do --task
     #[arg(long, env = "TUNEFLEET_FAMILY", value_name = "NAME")]
     family: Option<String>,
     /// The device class to export, where the families were tuned on several
@@ -32,11 +32,48 @@ pub(super) struct FamilyOptions {
 
 type Source<'a> = &'a (dyn CampaignAccess + 'static);
 
+/// A dispatch file, and what it was made from.
+pub(super) struct Chosen {
+    pub(super) file: DispatchFile,
+    pub(super) results: Vec<FamilyResults>,
+    selections: BTreeMap<String, Selection>,
+    /// Why some families are not in the file.
+    missing: Vec<String>,
+}
+
+impl Chosen {
+    /// Goes back to an earlier choice, with today's results, for each family where that leaves fewer picks unmeasured.
+    pub(super) fn prefer_measured(&mut self, earlier: &Self) {
+        for family in &self.results {
+            let table = self.file.families.get_mut(&family.name);
+            let Some((table, selection)) = table.zip(earlier.selections.get(&family.name)) else { continue };
+            let limit = table.configs.len().max(earlier.file.families[&family.name].configs.len());
+            let is_better = |measured: &FamilyTable| {
+                measured.quality.predicted < table.quality.predicted && measured.configs.len() <= limit
+            };
+            if let Some(measured) = dispatch::table_from(family, selection).ok().filter(is_better) {
+                *table = measured;
+            }
+        }
+    }
+
+    /// Says how good the picks are.
+    pub(super) fn summarised(self, was_measured: bool) -> DispatchFile {
+        self.file.families.iter().for_each(|(name, table)| note(&dispatch::summary(name, table, was_measured)));
+        self.missing.iter().for_each(|why| note(&format!("warning: {why}")));
+        self.file
+    }
+}
+
 impl FamilyOptions {
-    /// One of these flags that is on the command line. A variable may have been set for another command.
+    /// `--family`, if it is on the command line. A variable may have been set for another command.
+    pub(super) fn given_family(&self) -> Option<&str> {
+        self.family.as_deref().filter(|name| !is_inherited("TUNEFLEET_FAMILY", name))
+    }
+
+    /// One of the other flags that is on the command line.
     pub(super) fn first_given(&self) -> Option<&'static str> {
         let flags = [
-            ("--family", "TUNEFLEET_FAMILY", self.family.clone()),
             ("--device", "TUNEFLEET_DEVICE", self.device.clone()),
             ("--max-configs", "TUNEFLEET_MAX_CONFIGS", self.max_configs.map(|limit| limit.to_string())),
         ];
@@ -83,26 +120,33 @@ impl FamilyOptions {
         }
     }
 
-    /// Also gives the names of the families that have no valid result.
-    pub(super) fn choose(&self, access: Source<'_>, campaign: &str) -> Result<(DispatchFile, Vec<String>), Error> {
+    pub(super) fn choose(&self, access: Source<'_>, campaign: &str) -> Result<Chosen, Error> {
         let (device, results) = self.families(access, campaign)?;
-        let (mut families, mut missing) = (BTreeMap::new(), Vec::new());
+        let (mut families, mut selections, mut missing) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
         for family in &results {
             let table = dispatch::table(family, self.max_configs.unwrap_or(DEFAULT_MAX_CONFIGS).into());
             match table.map_err(|why| Error::Failed(format!("cannot write family `{}`: {why}", family.name)))? {
-                Some(table) => drop(families.insert(family.name.clone(), table)),
+                Some((table, selection)) => {
+                    families.insert(family.name.clone(), table);
+                    selections.insert(family.name.clone(), selection);
+                }
                 None => missing.push(lacks_results(family)),
             }
         }
         if families.is_empty() {
             return Err(Error::Failed(missing.join("\n")));
         }
-        Ok((DispatchFile { campaign: campaign.to_owned(), device, families }, missing))
+        Ok(Chosen {
+            file: DispatchFile { campaign: campaign.to_owned(), device, families },
+            results,
+            selections,
+            missing,
+        })
     }
 
     /// Chooses the configurations, and says how good they are.
     pub(super) fn dispatch_file(&self, access: Source<'_>, campaign: &str) -> Result<DispatchFile, Error> {
-        self.choose(access, campaign).map(summarised)
+        self.choose(access, campaign).map(|chosen| chosen.summarised(false))
     }
 
     pub(super) fn vllm_file(&self, access: Source<'_>, campaign: &str) -> Result<String, Error> {
@@ -143,8 +187,30 @@ fn lacks_results(family: &FamilyResults) -> String {
     }
 }
 
-pub(super) fn summarised((file, missing): (DispatchFile, Vec<String>)) -> DispatchFile {
-    file.families.iter().for_each(|(name, table)| note(&dispatch::summary(name, table)));
-    missing.iter().for_each(|why| note(&format!("warning: {why}")));
-    file
+#[cfg(test)]
+mod tests {
+    use tunefleet_common::value::Value;
+
+    use super::*;
+    use crate::export::dispatch::samples::{family, selection};
+
+    fn choice_of(b: i64) -> Chosen {
+        let families = BTreeMap::from([("f".to_owned(), dispatch::table_from(&family(), &selection(&[b])).unwrap())]);
+        Chosen {
+            file: DispatchFile { campaign: "c".to_owned(), device: DeviceClass::any(), families },
+            results: vec![family()],
+            selections: BTreeMap::from([("f".to_owned(), selection(&[b]))]),
+            missing: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn the_last_pass_keeps_the_choice_that_was_measured() {
+        for (newer, earlier) in [(2, 1), (1, 2)] {
+            let mut chosen = choice_of(newer);
+            chosen.prefer_measured(&choice_of(earlier));
+            let table = &chosen.file.families["f"];
+            assert_eq!((&table.configs[0].values["B"], table.quality.predicted), (&Value::Int(1), 0));
+        }
+    }
 }

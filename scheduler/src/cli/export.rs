@@ -45,7 +45,7 @@ pub(super) struct Export {
     /// What to print
     #[arg(long, env = "TUNEFLEET_FORMAT")]
     format: ExportFormat,
-    /// Only this task, by name or id
+    /// Only this task, by name or id, or this family's shapes
     #[arg(long, env = "TUNEFLEET_TASK", value_name = "NAME")]
     task: Option<String>,
     #[command(flatten)]
@@ -62,7 +62,8 @@ impl Export {
     pub(super) fn run(self) -> Result<(), Error> {
         self.check_flags()?;
         let access = &*self.location.clone().open()?;
-        let (campaign, task) = (access.campaign(self.campaign)?, self.task);
+        let campaign = access.campaign(self.campaign)?;
+        let task = self.families.given_family().map(str::to_owned).or(self.task);
         let dispatch_file = || {
             if self.measuring.measure {
                 self.measuring.measured_file(&self.location, &campaign, &self.families)
@@ -95,6 +96,9 @@ impl Export {
         let ignored = match self.format {
             ExportFormat::Dispatch | ExportFormat::C => task,
             ExportFormat::Vllm => task.or(measure),
+            _ if task.and(self.families.given_family()).is_some() => {
+                return Err(Error::BadInput("give --task or --family, not both".to_owned()));
+            }
             _ => self.families.first_given().or(measure),
         };
         ignored.map_or(Ok(()), |flag| {

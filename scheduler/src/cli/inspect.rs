@@ -3,17 +3,14 @@
 use std::collections::BTreeSet;
 
 use tunefleet_common::suggest;
-use tunefleet_core::view::format::{count, settings, time};
+use tunefleet_core::view::format::{count, time};
 use tunefleet_core::view::{Explanation, Status};
 
 use super::location::CampaignLocation;
 use super::output::{Format, print_json};
-use super::tables;
+use super::{explanation, tables};
 use crate::api::{CampaignList, MeasurerList, Query};
 use crate::error::Error;
-
-/// The most lines of one error that `explain` shows people. Its JSON has the whole text.
-const ERROR_LINES: usize = 8;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tunefleet status resnet --json")]
@@ -59,7 +56,7 @@ pub(super) struct Explain {
     /// A campaign, a task's name or id, or both. The campaign may be left out where there is one
     #[arg(value_name = "[CAMPAIGN] [TASK]", num_args = 0..=2)]
     names: Vec<String>,
-    /// Only this task
+    /// Only this task, or each shape of this family
     #[arg(long, env = "TUNEFLEET_TASK", value_name = "NAME")]
     task: Option<String>,
     #[command(flatten)]
@@ -81,32 +78,10 @@ impl Explain {
             },
             (first, task) => (access.campaign(first)?, task),
         };
-        self.format.print(&access.ask(&Query::Explain { campaign, task })?, explanation)
+        let folds_families = task.is_none();
+        self.format
+            .print(&access.ask(&Query::Explain { campaign, task })?, |all| explanation::text(all, folds_families))
     }
-}
-
-fn explanation(explanation: &Explanation) -> String {
-    let mut text = format!("`{}` is {}. {}", explanation.campaign, explanation.state.as_str(), explanation.why);
-    // The tasks' own warnings are shown with them.
-    for warning in explanation.warnings.iter().filter(|warning| !warning.starts_with("task")) {
-        text += &format!("\n  warning: {warning}");
-    }
-    for task in &explanation.tasks {
-        text += &format!("\n\n{} ({}) is {}. {}", task.name, task.id, task.state.as_str(), task.why);
-        for warning in &task.warnings {
-            text += &format!("\n  warning: {warning}");
-        }
-        for withdrawn in &task.withdrawn {
-            text += &format!("\n  withdrawn at {}: {}", time(withdrawn.time_ms), settings(&withdrawn.config));
-            withdrawn.error.lines().take(ERROR_LINES).for_each(|line| text += &format!("\n    {line}"));
-        }
-        let is_shown = |error: &String| task.withdrawn.iter().any(|withdrawn| withdrawn.error == *error);
-        for failure in task.failures.iter().filter(|failure| failure.count > 1 || !is_shown(&failure.error)) {
-            text += &format!("\n  {} × {}:", failure.count, failure.outcome);
-            failure.error.lines().take(ERROR_LINES).for_each(|line| text += &format!("\n    {line}"));
-        }
-    }
-    text
 }
 
 #[derive(clap::Args)]

@@ -12,7 +12,7 @@ use tunefleet_core::Command;
 use tunefleet_core::view::format::count;
 use tunefleet_core::view::{CampaignState, DispatchProgress};
 
-use super::dispatch::{FamilyOptions, summarised};
+use super::dispatch::FamilyOptions;
 use super::location::CampaignLocation;
 use super::output::note;
 use super::signals::Signals;
@@ -20,6 +20,7 @@ use crate::access::CampaignAccess;
 use crate::api::Query;
 use crate::embedded::Embedded;
 use crate::error::Error;
+use crate::export::dispatch::caveats;
 use crate::journal::StateFolder;
 use crate::measurer_host::{HostOptions, MeasurerHost};
 
@@ -109,9 +110,9 @@ impl Job<'_> {
 
     fn run(&self) -> Result<DispatchFile, Error> {
         let mut chosen = self.options.choose(&*self.access()?, self.campaign)?;
-        for _ in 0..MAX_PASSES {
+        for pass in 1..=MAX_PASSES {
             let (before, access) = (self.progress()?.remeasurements, self.access()?);
-            for (family, table) in &chosen.0.families {
+            for (family, table) in &chosen.file.families {
                 let configs = table.configs.iter().map(|choice| choice.values.clone()).collect();
                 access.command(Command::Measure {
                     campaign: self.campaign.to_owned(),
@@ -119,12 +120,18 @@ impl Job<'_> {
                     configs,
                 })?;
             }
-            if self.wait(&chosen.0.device)? == before {
+            if self.wait(&chosen.file.device)? == before {
                 break;
             }
-            chosen = self.options.choose(&*self.access()?, self.campaign)?;
+            let measured = std::mem::replace(&mut chosen, self.options.choose(&*self.access()?, self.campaign)?);
+            if pass == MAX_PASSES {
+                chosen.prefer_measured(&measured);
+            }
         }
-        Ok(summarised(chosen))
+        let skipped: Vec<String> = chosen.results.iter().flat_map(caveats::skipped_by_measuring).collect();
+        let file = chosen.summarised(true);
+        skipped.iter().for_each(|text| note(&format!("warning: {text}")));
+        Ok(file)
     }
 
     /// Waits for the checks on this device class. Gives the campaign's remeasurements by then.

@@ -3,6 +3,7 @@
 mod check;
 mod dispatch;
 mod doctor;
+mod explanation;
 mod export;
 mod import;
 mod init;

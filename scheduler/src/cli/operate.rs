@@ -33,7 +33,7 @@ impl OnCampaign {
 /// A task, and the campaign that it is in.
 #[derive(clap::Args)]
 pub(super) struct TaskName {
-    /// A task's name or id, after its campaign where there are several
+    /// A task's name or id, after its campaign where there are several. `retire` and `revive` also take a family
     #[arg(value_name = "[CAMPAIGN] TASK", num_args = 0..=2)]
     names: Vec<String>,
     /// The task, where it is not given as an argument
@@ -65,8 +65,13 @@ impl OnTask {
         let access = self.location.clone().open()?;
         let (campaign, task) = self.name.resolve(&*access)?;
         let command = command(campaign.clone(), task.clone());
+        let is_family = |status: Status| {
+            status.families.iter().any(|family| family.name == task) && status.tasks.iter().all(|own| own.name != task)
+        };
+        let status = access.ask(&Query::Status { campaign: campaign.clone() });
+        let kind = if status.is_ok_and(is_family) { "Family" } else { "Task" };
         let is_revival = matches!(command, Command::Revive { .. });
-        send_and_report(&*access, command, &format!("Task `{task}`"), verb, self.format)?;
+        send_and_report(&*access, command, &format!("{kind} `{task}`"), verb, self.format)?;
         if is_revival {
             let access = self.location.open()?;
             match access.ask::<Status>(&Query::Status { campaign })?.state {

@@ -73,7 +73,10 @@ fn latency(report: &CampaignReport) -> Markup {
                 (chart::full(&lines(|point| point.trials as f64), status.trials as f64, &chart::TRIALS))
                 (chart::full(&lines(|point| point.gpu_seconds), status.gpu_seconds, &chart::gpu_time(status.gpu_seconds)))
             }
-            p .note { "By first measurements, from when each task had a result. The totals above use the finals’ times." }
+            p .note {
+                "By first measurements, from when each task had a result. The totals above use the finals’ times."
+                @if !status.families.is_empty() { " A family’s shape counts from the start, with its first time until it has a better one." }
+            }
         }
         @if status.models.len() > 1 || status.models.iter().any(|model| model.target_ms.is_some()) {
             table .narrow {

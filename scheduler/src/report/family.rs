@@ -1,5 +1,7 @@
 //! The plots of each family: its winners against each size, how few configurations it needs, and which parameters matter.
 
+use std::collections::BTreeMap;
+
 use maud::{Markup, html};
 use tunefleet_common::value::{Value, Values};
 use tunefleet_core::view::format::{count, percent, settings};
@@ -7,11 +9,14 @@ use tunefleet_core::view::{FamilyList, FamilyResults, Selection};
 
 use super::plot::{self, GREY, Scale};
 use super::{folding, headings};
+use crate::export::dispatch::caveats;
 
 /// The most configurations for which the loss is drawn.
 const MAX_CONFIGS: usize = 12;
 const MAX_SIZES: usize = 6;
 const MAX_PARAMETERS: usize = 12;
+/// Into how many ranges a size is cut, to see which parameter follows it.
+const SIZE_RANGES: usize = 4;
 const OPEN_FAMILIES: usize = 3;
 
 /// A shape that has a winner.
@@ -39,8 +44,9 @@ pub(crate) fn families(list: &FamilyList) -> Markup {
                     p .note { "The plots leave out " (count(family.left_out.len() as u64, "task")) ", such as " (first.task) ": " (first.why) "." }
                 }
                 @if let Some(selection) = family.select(MAX_CONFIGS) {
+                    @if let Some(text) = caveats::barely_tuned(family) { p .warning { b { "Warning: " } (text) } }
                     (winners(family, &selection))
-                    section .charts { (losses(&selection)) (importances(&selection)) }
+                    section .charts { (losses(family, &selection)) (importances(&selection)) }
                 } @else {
                     p .note { "No shape has a valid result yet." }
                 }
@@ -60,21 +66,26 @@ fn winners(family: &FamilyResults, selection: &Selection) -> Markup {
     let colours: Vec<usize> = points.iter().map(|point| colour(settings(&point.winner))).collect();
 
     let times = Scale::of_times("best time", &points.iter().map(|point| point.time_ms).collect::<Vec<_>>());
-    let mut parameters = selection
+    let parameters = selection
         .importances
         .iter()
         .map(|(name, _)| name)
         .chain(points.iter().take(1).flat_map(|point| point.winner.keys()));
-    let choices = parameters.find_map(|name| {
-        varying(&points, |point| point.winner.get(name))
-            .map(|values| Scale::of_values(&format!("the winner’s {name}"), &values))
-    });
+    let parameters: Vec<(&String, Vec<&Value>)> =
+        parameters.filter_map(|name| Some((name, varying(&points, |point| point.winner.get(name))?))).collect();
+    let choices = |size: &[&Value]| {
+        let ranges = ranges_of(size);
+        let rated = parameters.iter().map(|parameter| (dependence(&parameter.1, &ranges), parameter));
+        // The more important parameter wins a tie.
+        let (_, (name, values)) = rated.reduce(|best, other| if other.0 > best.0 { other } else { best })?;
+        Some(Scale::of_values(&format!("the winner’s {name}"), values))
+    };
     let names = family.shapes.iter().take(1).flat_map(|shape| shape.sizes.keys());
-    let sizes =
-        names.filter_map(|name| Some(Scale::of_values(name, &varying(&points, |point| point.sizes.get(name))?)));
-    let mut sizes: Vec<Scale> = sizes.collect();
+    let sizes = names.filter_map(|name| Some((name, varying(&points, |point| point.sizes.get(name))?)));
+    let mut sizes: Vec<(Scale, Vec<&Value>)> =
+        sizes.map(|(name, values)| (Scale::of_values(name, &values), values)).collect();
     // Extents say more than flags do.
-    sizes.sort_by_cached_key(|size| std::cmp::Reverse(size.distinct_places()));
+    sizes.sort_by_cached_key(|(size, _)| std::cmp::Reverse(size.distinct_places()));
     html! {
         h3 { "The winner and its time, against each size" }
         table .narrow {
@@ -90,9 +101,9 @@ fn winners(family: &FamilyResults, selection: &Selection) -> Markup {
             }
         }
         section .charts {
-            @for size in sizes.iter().take(MAX_SIZES) {
+            @for (size, values) in sizes.iter().take(MAX_SIZES) {
                 (plot::scatter(size, &times, &colours))
-                @if let Some(choices) = &choices { (plot::scatter(size, choices, &colours)) }
+                @if let Some(choices) = choices(values) { (plot::scatter(size, &choices, &colours)) }
             }
         }
         @if sizes.len() > MAX_SIZES { p .note { "Not drawn: " (count((sizes.len() - MAX_SIZES) as u64, "more size")) "." } }
@@ -105,18 +116,48 @@ fn varying<'a>(points: &'a [Point<'_>], value: impl Fn(&'a Point<'_>) -> Option<
     values.windows(2).any(|pair| pair[0] != pair[1]).then_some(values)
 }
 
-fn losses(selection: &Selection) -> Markup {
+/// For each point, which of a few ranges of the size it is in.
+fn ranges_of(size: &[&Value]) -> Vec<usize> {
+    let number = |value: &Value| value.as_f64().unwrap_or(f64::INFINITY);
+    let order =
+        |a: &&Value, b: &&Value| number(a).total_cmp(&number(b)).then_with(|| a.to_string().cmp(&b.to_string()));
+    let mut distinct = size.to_vec();
+    distinct.sort_by(order);
+    distinct.dedup();
+    let ranges = SIZE_RANGES.min(size.len() / 2);
+    size.iter()
+        .map(|value| distinct.partition_point(|known| order(known, value).is_lt()) * ranges / distinct.len())
+        .collect()
+}
+
+/// How much likelier two points are to have the same value when they are in the same range: 1 if they always do, and
+/// about 0 if the range makes no difference.
+fn dependence(values: &[&Value], ranges: &[usize]) -> f64 {
+    fn equal_pairs<T: Ord>(keys: impl Iterator<Item = T>) -> f64 {
+        let mut counts = BTreeMap::new();
+        keys.for_each(|key| *counts.entry(key).or_insert(0.0) += 1.0);
+        counts.values().map(|count| count * (count - 1.0)).sum()
+    }
+    let texts = || values.iter().map(|value| value.to_string());
+    let anywhere = equal_pairs(texts()) / equal_pairs(ranges.iter().map(|_| ()));
+    let within_range = equal_pairs(texts().zip(ranges)) / equal_pairs(ranges.iter());
+    (within_range - anywhere) / (1.0 - anywhere)
+}
+
+fn losses(family: &FamilyResults, selection: &Selection) -> Markup {
     // The loss is infinite while some shape can run none of the configurations.
-    let points = (1_u32..).map(f64::from).zip(selection.losses_by_count.iter().copied());
+    let points = (1_u32..).map(f64::from).zip(selection.losses_by_count.iter().map(|loss| loss.max(0.0)));
     let (counts, drawn): (Vec<f64>, Vec<f64>) = points.filter(|(_, loss)| loss.is_finite()).unzip();
     html! {
         div {
             h3 { "Loss against the number of configurations" }
             p .note {
                 "How much slower the family is with only its best few configurations than with each shape’s own winner. "
-                "Times that were not measured are the model’s estimates."
+                "Times that were not measured are the model’s estimates. " (caveats::BASIS)
                 @if let Some(loss) = selection.unseen_loss {
-                    " On shapes that were not tuned, expect " (percent(loss)) " with " (count(selection.configs.len() as u64, "configuration")) "."
+                    " On shapes that were not tuned, expect " (percent(loss.max(0.0))) " with " (count(selection.configs.len() as u64, "configuration")) "."
+                } @else {
+                    " " (caveats::why_no_unseen_loss(family))
                 }
             }
             @if !drawn.is_empty() {

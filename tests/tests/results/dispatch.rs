@@ -208,3 +208,87 @@ fn measuring_leaves_no_pick_predicted_and_spends_no_trial() {
         assert_eq!(folder.run(&format!("status --json {place}")).json()["remeasurements"], after["remeasurements"]);
     }
 }
+
+/// `M = 16` is fully tuned. `M = 14` and `M = 15` come later, and share `later_trials`, starting with the slow default.
+fn barely_tuned(later_trials: u32) -> Folder {
+    let campaign = |trials: u32, shapes: &str| {
+        let keys = format!("shapes = [{{M = 16}}{shapes}]\nparameters.B = [1, 8, 16]\ndefault.B = 1");
+        format!("{EXHAUSTIVE}budget.trials = {trials}\n{}", task("f", 0, &keys))
+    };
+    let folder = tuned(&campaign(3, ""));
+    folder.write("campaign.toml", campaign(3 + later_trials, ", {M = 14}, {M = 15}"));
+    folder.run("tune campaign.toml");
+    folder
+}
+
+#[test]
+fn a_configuration_that_beats_the_winner_side_by_side_is_exported() {
+    let folder = barely_tuned(2);
+    let (table, said) = export(&folder, "");
+    for words in
+        ["not against the optimum", "too few results", "2 of 3 shapes had fewer than 3 trials", "or export with"]
+    {
+        assert_says(&said, words);
+        assert_says(&table["notes"].to_string(), words);
+    }
+    let (table, said) = export(&folder, "--measure");
+    assert_says(&said, "Raise the budget and tune again.");
+    assert_eq!((picks(&folder, [14, 15]), &table["quality"]["loss"]), (vec![Some(16); 2], &json!(0.0)));
+    assert_eq!(folder.run("export --format vllm").json()["15"], json!({"B": 16}));
+    assert_says(&folder.run("explain --task f[M=15]").stdout, "B=16 took 11.0 ms against its winner's 24.0 ms");
+    assert_says(&folder.run("status --json").json()["warnings"].to_string(), "found a faster configuration");
+}
+
+#[test]
+fn measuring_names_the_shapes_that_it_leaves_out() {
+    assert_says(&export(&barely_tuned(0), "--measure").1, "no trial. Raise the budget and tune again: f[M=14] f[M=15]");
+    let folder = family("shapes = [{M = 7}, {M = 8}]\nparameters.B = [8]", 8);
+    let said = export(&folder, "--measure").1;
+    assert!(said.contains("1 shape that failed in every trial") && said.ends_with(": f[M=8]\n"), "{said}");
+}
+
+#[test]
+fn a_familys_name_stands_for_its_shapes() {
+    let folder = barely_tuned(2);
+    for flag in ["--task", "--family"] {
+        assert_eq!(folder.run(&format!("export --format trials {flag} f")).json_lines().len(), 5);
+        assert_eq!(folder.run(&format!("export --format best {flag} f")).json()["tasks"].as_array().unwrap().len(), 3);
+    }
+    assert_says(&folder.run("history f").exits(2).stderr, "`f` is a family");
+    let folded = folder.run("explain").exits(0).stdout;
+    assert!(folded.contains("f is a family of 3 shapes: 2 active, 1 retired (exhausted)") && !folded.contains("f[M="));
+    assert_eq!(folder.run("explain --task f").exits(0).stdout.matches("\nf[M=").count(), 3);
+    assert_eq!(folder.run("explain --json").json()["tasks"].as_array().unwrap().len(), 3);
+
+    let reasons = || {
+        let status = folder.run("status --json").json();
+        json!(status["tasks"].as_array().unwrap().iter().map(|task| &task["reason"]).collect::<Vec<_>>())
+    };
+    assert_says(&folder.run("retire f").exits(0).stdout, "Family `f` is retired");
+    assert_eq!(reasons(), json!(["exhausted", "operator", "operator"]));
+    folder.run("revive f").exits(0);
+    assert_eq!(reasons(), json!(["exhausted", null, null]));
+}
+
+#[test]
+fn a_shape_in_two_families_is_tuned_once_and_exported_under_both() {
+    let member =
+        |name, shapes| task(name, 0, &format!("shapes = {shapes}\nsizes.TWICE = '2 * M'\nparameters.B = [1, 4]"));
+    let tasks = [
+        member("e", "[{M = 1}, {M = 4}, {M = 5}]"),
+        member("f", "[{M = 1}, {M = 4}]"),
+        member("g", "[{M = 5}, {M = 2}]"),
+    ];
+    let folder = tuned(&format!("{EXHAUSTIVE}{}", tasks.concat()));
+    assert_eq!(folder.run("status --json").json()["trials"], 8);
+    export(&folder, "--family f --measure");
+    assert_eq!(picks(&folder, [1, 4]), [Some(1), Some(4)]);
+    assert_eq!(folder.run("export --format vllm --family g").json(), json!({"2": {"B": 1}, "5": {"B": 4}}));
+}
+
+#[test]
+fn a_light_shape_stalls_on_its_familys_word() {
+    let keys = "shapes = [{M = 15}, {M = 16, weight = 1e9}]\nparameters.B = 'range(1, 17)'";
+    let said = tuned(&task("f", 0, keys)).run("explain --task f[M=15]").exits(0).stdout;
+    assert_says(&said, "It stalled: its family's search expects too little from another trial.");
+}

@@ -120,6 +120,37 @@ fn a_report_plots_a_family_as_a_file_and_live() {
     }
 }
 
+#[test]
+fn a_familys_plots_start_with_the_run_and_follow_each_size() {
+    let folder = Folder::default();
+    let mut rows = String::from("M,N\n");
+    for (m, n) in (0..3_u32).flat_map(|m| (0..3_u32).map(move |n| (m, n))) {
+        let time_ms = |x: u32, y: u32| Some(f64::from(10 + 10 * x.abs_diff(m) + y.abs_diff(n)));
+        folder.write_recording(&format!("{m}_{n}.json"), 3, time_ms);
+        rows += &format!("{m},{n}\n");
+    }
+    folder.write("trace.csv", rows);
+    let settings =
+        "name = 'model'\npolicy.search = 'exhaustive'\nstop = { task_patience = 'off', campaign_patience = 'off' }";
+    let family = "name = 'mm'\nbackend = 'replay'\nrecording = '{M}_{N}.json'\nshapes = 'trace.csv'";
+    folder.write("campaign.toml", format!("{settings}\n[[task]]\n{family}"));
+    folder.run("tune campaign.toml").exits(0);
+    let page = report(&folder);
+    assert!(page.contains("winner’s x against M") && page.contains("winner’s y against N"));
+    assert!(page.contains("not against the optimum"));
+
+    let mut first_ms = std::collections::HashMap::new();
+    for trial in folder.run("export --format trials").json_lines() {
+        first_ms.entry(trial["task"].to_string()).or_insert(trial["time_ms"].as_f64().unwrap());
+    }
+    let server = SchedulerProcess::start(folder.command("serve"));
+    server.wait_to_lead();
+    let report = get(&format!("{}/v1/campaigns/model/report", server.url)).json(200);
+    let curve = report["latency"][0].as_array().unwrap();
+    assert_eq!((&curve[0]["trials"], curve[0]["latency_ms"].as_f64()), (&json!(0), Some(first_ms.values().sum())));
+    assert_eq!(curve.last().unwrap()["latency_ms"], 90.0);
+}
+
 /// The page's document after its scripts have had ten seconds of the browser's own time.
 fn in_chromium(folder: &Folder, url: &str) -> String {
     let mut browser = Command::new("chromium");

@@ -31,9 +31,9 @@ impl Run {
         family: &str,
         configs: Vec<Values>,
     ) -> Result<CommandOutcome, CommandError> {
-        let members = || self.campaign.current_tasks().filter(|task| task.spec.family() == Some(family));
+        let members = || self.campaign.current_tasks().filter(|task| task.spec.families().contains(&family));
         if members().next().is_none() {
-            let known: BTreeSet<&str> = self.campaign.current_tasks().filter_map(|task| task.spec.family()).collect();
+            let known: BTreeSet<&str> = self.campaign.current_tasks().flat_map(|task| task.spec.families()).collect();
             return Err(CommandError::unknown("family", family, known.into_iter()));
         }
         if self.campaign.phase == Phase::Cancelled {

@@ -24,7 +24,7 @@ use tunefleet_common::round::Lane;
 pub(crate) use client::ClientGrant;
 pub(crate) use cross_check::CrossCheck;
 pub(crate) use grant::{Load, NextRound, RunnableRounds};
-pub(crate) use operator::find_task;
+pub(crate) use operator::{find_task, find_tasks};
 pub(crate) use settle::is_offered;
 pub(crate) use task_runtime::{TaskRuntime, observations};
 

@@ -1,5 +1,6 @@
 //! An operator's commands to one campaign.
 
+use std::collections::BTreeSet;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -93,32 +94,47 @@ impl Run {
         self.change_to(Phase::Cancelled)
     }
 
-    pub(crate) fn retire(&mut self, task: &str) -> Result<CommandOutcome, CommandError> {
-        let index = find_task(&self.campaign, task)?;
-        let state = self.campaign.tasks[index].state;
-        if matches!(state.reason(), Some(RetireReason::Operator | RetireReason::Exhausted)) {
-            return Ok(CommandOutcome::Unchanged);
+    /// Retires a task, or each shape of a family.
+    pub(crate) fn retire(&mut self, name: &str) -> Result<CommandOutcome, CommandError> {
+        let mut outcome = CommandOutcome::Unchanged;
+        for index in find_tasks(&self.campaign, name)? {
+            let reason = self.campaign.tasks[index].state.reason();
+            if !matches!(reason, Some(RetireReason::Operator | RetireReason::Exhausted)) {
+                self.set_task_state(index, TaskState::Draining(RetireReason::Operator));
+                self.review_task(index);
+                outcome = CommandOutcome::Changed;
+            }
         }
-        self.set_task_state(index, TaskState::Draining(RetireReason::Operator));
-        self.review_task(index);
-        Ok(CommandOutcome::Changed)
+        Ok(outcome)
     }
 
-    pub(crate) fn revive(&mut self, name: &str) -> Result<CommandOutcome, CommandError> {
-        let index = find_task(&self.campaign, name)?;
+    /// False for a task that is going on anyway, and an error for one that cannot.
+    fn needs_revival(&self, index: TaskIndex) -> Result<bool, CommandError> {
         let task = &self.campaign.tasks[index];
         let refuse = |why: &str| Err(CommandError::Refused(format!("task `{}` {why}", task.spec.name)));
         match task.state.reason() {
-            None if !matches!(self.campaign.phase, Phase::Finished(_)) => return Ok(CommandOutcome::Unchanged),
-            Some(RetireReason::Exhausted) => return refuse("has no configuration left; widen its parameters"),
-            _ if self.objective.on_target[index] => return refuse("has met its target; lower the target to go on"),
-            _ if patience::default_failed(task) => {
-                return refuse("has a default that fails; fix it or give a `reference`");
-            }
-            _ => {}
+            None if !matches!(self.campaign.phase, Phase::Finished(_)) => Ok(false),
+            Some(RetireReason::Exhausted) => refuse("has no configuration left; widen its parameters"),
+            _ if self.objective.on_target[index] => refuse("has met its target; lower the target to go on"),
+            _ if patience::default_failed(task) => refuse("has a default that fails; fix it or give a `reference`"),
+            _ => Ok(true),
         }
-        self.record(Fact::Revived { task: task.spec.id });
-        self.set_task_state(index, TaskState::Active);
+    }
+
+    /// Revives a task, or those shapes of a family that can go on. It is refused where none can.
+    pub(crate) fn revive(&mut self, name: &str) -> Result<CommandOutcome, CommandError> {
+        let mut named = find_tasks(&self.campaign, name)?;
+        if let Some(&first) = named.first().filter(|_| named.iter().all(|&index| self.needs_revival(index).is_err())) {
+            self.needs_revival(first)?;
+        }
+        named.retain(|&index| matches!(self.needs_revival(index), Ok(true)));
+        if named.is_empty() {
+            return Ok(CommandOutcome::Unchanged);
+        }
+        for index in named {
+            self.record(Fact::Revived { task: self.campaign.tasks[index].spec.id });
+            self.set_task_state(index, TaskState::Active);
+        }
         self.record(Fact::Anchored { objective: self.objective.value });
         if budget::reached(&self.campaign).is_none() {
             self.reopen();
@@ -151,17 +167,33 @@ impl Run {
     }
 }
 
-/// The current task with this name, alias or id.
+/// The current task with this name, alias or id, where only one will do.
 pub(crate) fn find_task(campaign: &Campaign, wanted: &str) -> Result<TaskIndex, CommandError> {
+    match find_tasks(campaign, wanted)?[..] {
+        [only] => Ok(only),
+        ref shapes => {
+            let example = shapes.first().map_or("", |&index| &campaign.tasks[index].spec.name);
+            Err(CommandError::NotFound(format!("`{wanted}` is a family; name one of its tasks, such as `{example}`")))
+        }
+    }
+}
+
+/// The current task with this name, alias or id, or else the shapes of the family with this name. Never empty.
+pub(crate) fn find_tasks(campaign: &Campaign, wanted: &str) -> Result<Vec<TaskIndex>, CommandError> {
     let is_named = |index: &TaskIndex| {
         let spec = &campaign.tasks[*index].spec;
         spec.name == wanted || spec.aliases.iter().any(|alias| alias == wanted)
     };
     let by_id = || campaign.index_of(wanted.parse::<TaskId>().ok()?).filter(|&index| campaign.tasks[index].current);
-    let names = || campaign.current_tasks().map(|task| task.spec.name.as_str());
-    campaign
-        .current_indices()
-        .find(is_named)
-        .or_else(by_id)
-        .ok_or_else(|| CommandError::unknown("task", wanted, names()))
+    if let Some(index) = campaign.current_indices().find(is_named).or_else(by_id) {
+        return Ok(vec![index]);
+    }
+    let is_shape = |index: &TaskIndex| campaign.tasks[*index].spec.families().contains(&wanted);
+    let shapes: Vec<TaskIndex> = campaign.current_indices().filter(is_shape).collect();
+    if shapes.is_empty() {
+        let families: BTreeSet<&str> = campaign.current_tasks().flat_map(|task| task.spec.families()).collect();
+        let tasks = campaign.current_tasks().map(|task| task.spec.name.as_str());
+        return Err(CommandError::unknown("task", wanted, families.into_iter().chain(tasks)));
+    }
+    Ok(shapes)
 }

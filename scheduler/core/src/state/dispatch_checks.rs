@@ -17,7 +17,7 @@ pub struct DispatchCheck {
     /// The place in the task's history of the winner that it ran beside.
     pub winner: usize,
     /// Its own timing, corrected as its measurer's times were then.
-    timing: Option<Timing>,
+    pub(crate) timing: Option<Timing>,
     pub(crate) origin: Origin,
 }
 

@@ -1,12 +1,15 @@
 //! Why a task is or is not getting trials, and why a campaign ended.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::TaskId;
 use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::{AllocatorKind, Patience};
 use tunefleet_common::value::Values;
 
-use super::format::{count, percent, time};
+use super::family::faster_than_winner;
+use super::format::{count, percent, settings, time};
 use super::results::{FailureGroup, failure_groups};
 use super::status::{CampaignState, TaskPhase, TaskStatus};
 use crate::command::CommandError;
@@ -14,7 +17,7 @@ use crate::fact::{Phase, RetireReason, StopReason, TaskState, VoidScope};
 use crate::policy::allocate::Allocator;
 use crate::policy::cost::Resource;
 use crate::policy::{budget, noise, patience, reuse};
-use crate::run::{Run, find_task};
+use crate::run::{Run, find_tasks};
 use crate::scheduler::Scheduler;
 use crate::state::{Task, TaskIndex};
 
@@ -38,6 +41,8 @@ pub struct Explanation {
 pub struct TaskExplanation {
     pub id: TaskId,
     pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub family: Option<String>,
     pub state: TaskPhase,
     pub reason: Option<RetireReason>,
     pub why: String,
@@ -76,11 +81,11 @@ pub struct WithdrawnConfig {
 impl Scheduler {
     pub fn explain(&self, campaign: &str, task: Option<&str>) -> Result<Explanation, CommandError> {
         let run = self.run(campaign)?;
-        let only = task.map(|task| find_task(&run.campaign, task)).transpose()?;
+        let only = task.map(|task| find_tasks(&run.campaign, task)).transpose()?.map(BTreeSet::from_iter);
         let status = self.status_of(run);
         let ranking = tasks_by_priority(run);
         let tasks = run.campaign.current_indices().zip(&status.tasks);
-        let tasks = tasks.filter(|(index, _)| only.is_none_or(|only| only == *index));
+        let tasks = tasks.filter(|(index, _)| only.as_ref().is_none_or(|only| only.contains(index)));
         Ok(Explanation {
             why: explain_campaign(run, &status.obstacles),
             least_gain_per_trial: patience::min_useful_gain(&run.campaign.spec),
@@ -128,6 +133,14 @@ impl Scheduler {
         }
         why += &describe_revisions(task);
         why += &describe_cut_offs(task);
+        if let Some(((config, time_ms), best_ms)) = faster_than_winner(task).zip(task.best_ms()) {
+            why += &format!(
+                " Measured for a dispatch file, {} took {} against its winner's {}.",
+                settings(&task.values(config)),
+                time(time_ms),
+                time(best_ms)
+            );
+        }
         if task.awaits_dispatch_checks() {
             let configs = count(task.due_checks.configs.len() as u64, "configuration");
             why += &format!(" It has {configs} to measure beside its winner, for a dispatch file.");
@@ -139,6 +152,7 @@ impl Scheduler {
         TaskExplanation {
             id: status.id,
             name: status.name.clone(),
+            family: status.family.clone(),
             state: status.state,
             reason: status.reason,
             why,
@@ -237,6 +251,11 @@ fn describe_gain_estimate(run: &Run, index: TaskIndex) -> String {
     match task.best {
         None if task.results() == 0 => "It has had no trial yet.".to_owned(),
         None => format!("It has no valid result after {} of {patience} tries.", task.trials_since_gain()),
+        Some(_) if run.is_searched_jointly(index) && run.task_patience(index) == Some(0) => format!(
+            "It makes up {} of the latency, and its family's search expects too little from another trial: a cut of {}.",
+            percent(run.objective.shares[index]),
+            percent(run.expected_objective_gain(index)),
+        ),
         Some(_) => format!(
             "It makes up {} of the latency, which its next trial is expected to cut by {}. \
              It has had {} since a real gain; its patience is {patience}.",
@@ -260,6 +279,12 @@ fn explain_retirement(run: &Run, index: TaskIndex, reason: RetireReason) -> Stri
              gain. Lower `min_gain`, set `task_patience`, or use `revive`, to go on."
             )
         }
+        RetireReason::Stalled if rules.task_patience == Patience::Auto && run.is_searched_jointly(index) => format!(
+            "It stalled: its family's search expects too little from another trial. That would cut the latency by {}, \
+             and a trial pays from {}. It comes back if it comes to matter more.",
+            percent(run.expected_objective_gain(index)),
+            percent(patience::min_useful_gain(&run.campaign.spec)),
+        ),
         RetireReason::Stalled if rules.task_patience == Patience::Auto => format!(
             "It stalled: after {since_gain} without a real gain, another is expected to cut the latency by {}, \
              and a trial pays from {}. It comes back if it comes to matter more.",

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::{DeviceClass, TaskId};
+use tunefleet_common::outcome::Timing;
 use tunefleet_common::spec::{BackendKind, SpaceSpec};
 use tunefleet_common::suggest;
 use tunefleet_common::value::{Config, Values};
@@ -12,6 +13,8 @@ use tunefleet_search::Observation;
 use tunefleet_search::selector::{self, Selection, TunedShape};
 
 use crate::command::CommandError;
+use crate::fact::TaskState;
+use crate::policy::noise;
 use crate::state::{Campaign, Task, TrialIndex};
 
 /// A campaign's families, sorted by name and then by device class.
@@ -53,8 +56,14 @@ pub struct ShapeResults {
     pub space: usize,
     pub default: Option<Config>,
     /// The latest time of each measured configuration in milliseconds, or `None` where it failed. The task's winner is
-    /// faster than every other.
+    /// faster than every other, apart from those that beat it by more than the noise in a dispatch check.
     pub results: Vec<(Config, Option<f64>)>,
+    /// How many of the results its search found, by trials or by reuse.
+    #[serde(default)]
+    pub searched: u64,
+    /// Whether it has not retired, so that a larger budget could give it more trials.
+    #[serde(default)]
+    pub is_active: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,7 +77,7 @@ impl FamilyList {
     pub fn of(campaign: &Campaign, only: Option<&str>) -> Result<Self, CommandError> {
         let mut members: BTreeMap<&str, Vec<&Task>> = BTreeMap::new();
         for task in campaign.current_tasks() {
-            task.spec.family().into_iter().for_each(|name| members.entry(name).or_default().push(task));
+            task.spec.families().into_iter().for_each(|name| members.entry(name).or_default().push(task));
         }
         if let Some(name) = only.filter(|name| !members.contains_key(name)) {
             let advice = suggest::advice(name, &members.keys().copied().collect::<Vec<_>>());
@@ -120,8 +129,13 @@ fn why_left_out(task: &Task, [sizes, parameters]: &[Vec<&str>; 2]) -> Option<Str
 
 impl FamilyResults {
     fn of(campaign: &Campaign, name: &str, device: Option<&DeviceClass>, tasks: &[&Task]) -> Self {
+        // A family whose shapes all merged into another has no expressions of its own, and takes the other's.
+        let mut owners = tasks.iter().filter_map(|task| task.spec.shape_of.as_deref());
+        let owner = owners.clone().find(|owner| *owner == name).or_else(|| owners.next());
         // A task that joins by its `group` was written out, so its sizes need not follow from the expressions.
-        let spec = campaign.spec.families.get(name).filter(|_| tasks.iter().all(|task| task.spec.shape_of.is_some()));
+        let spec = owner
+            .and_then(|owner| campaign.spec.families.get(owner))
+            .filter(|_| tasks.iter().all(|task| task.spec.shape_of.is_some()));
         let mut family = Self {
             name: name.to_owned(),
             device: device.cloned(),
@@ -156,6 +170,8 @@ impl FamilyResults {
             space,
             default: task.spec.default.clone(),
             results: latest_results(task),
+            searched: task.results(),
+            is_active: task.state == TaskState::Active,
         });
     }
 
@@ -191,7 +207,7 @@ impl FamilyResults {
         selector::select(&self.tuned_shapes(), max_configs)
     }
 
-    /// The values and the time in milliseconds of a shape's winner.
+    /// The values and the time in milliseconds of a shape's winner, or of what beat it in a dispatch check.
     pub fn winner_of(&self, shape: &ShapeResults) -> Option<(Values, f64)> {
         let timed = shape.results.iter().filter_map(|(config, time_ms)| Some((config, (*time_ms)?)));
         let (config, time_ms) = timed.min_by(|a, b| a.1.total_cmp(&b.1))?;
@@ -214,11 +230,32 @@ fn latest_results(task: &Task) -> Vec<(Config, Option<f64>)> {
     let ranked = |(config, time_ms): (&Config, Option<f64>)| {
         let time_ms = time_ms.zip(task.best).map(|(time_ms, best)| {
             let is_winner = task.history[best.trial_index()].config == *config;
-            if is_winner { best.timing.time_ms } else { behind(best.timing.time_ms, time_ms) }
+            if is_winner {
+                best.timing.time_ms
+            } else {
+                time_beating_winner(task, config).unwrap_or_else(|| behind(best.timing.time_ms, time_ms))
+            }
         });
         (config.clone(), time_ms)
     };
     results.into_iter().map(ranked).collect()
+}
+
+/// A configuration's time in milliseconds, if its dispatch check beat the task's winner by more than the noise.
+fn time_beating_winner(task: &Task, config: &Config) -> Option<f64> {
+    let (best, check) = (task.best?, task.dispatch_checks.get(config)?);
+    let own = Timing { time_ms: task.dispatch_check_ms(config)?, ..check.timing? };
+    let noise = if check.winner == best.trial { noise::side_by_side } else { noise::between };
+    noise::beats(own, best.timing, noise(task, own, best.timing)).then_some(own.time_ms)
+}
+
+/// The fastest configuration that beat the task's winner in a dispatch check, and its time in milliseconds.
+pub(super) fn faster_than_winner(task: &Task) -> Option<(&Config, f64)> {
+    let has_failed = |config: &Config| {
+        task.trial_of(config).is_some_and(|trial| task.history[trial].result.is_err() && !task.is_cut_off(trial))
+    };
+    let faster = task.dispatch_checks.keys().filter_map(|config| Some((config, time_beating_winner(task, config)?)));
+    faster.filter(|(config, _)| !has_failed(config)).min_by(|a, b| a.1.total_cmp(&b.1))
 }
 
 /// A lucky timing may be below the time with which the winner won its finals. Such timings go just above the winner's,

@@ -25,7 +25,7 @@ pub struct CampaignReport {
 }
 
 /// A point on a model's latency curve. The curve uses first measurements, not finals, and starts once every task that
-/// ever gets a valid result has one.
+/// ever gets a valid result has one. A family's shapes are not waited for: until its first result, each counts with it.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LatencyPoint {
     pub trials: u64,
@@ -66,7 +66,7 @@ fn latency_curves(campaign: &Campaign) -> Vec<Vec<LatencyPoint>> {
     let (mut latency_ms, mut unknown) = (vec![0.0; models.len()], vec![0_usize; models.len()]);
     for task in campaign.current_tasks().filter(|task| !task.progress.is_empty()) {
         for (model, weight) in weights(task) {
-            match task.best_ms_after(task.reused) {
+            match counted_ms(task, task.reused) {
                 Some(best_ms) => latency_ms[model] += weight * best_ms,
                 None => unknown[model] += 1,
             }
@@ -87,6 +87,7 @@ fn latency_curves(campaign: &Campaign) -> Vec<Vec<LatencyPoint>> {
         gpu_seconds += task.history[trial].device_seconds;
         let (before, after) = (task.best_ms_after(trial.get()), task.best_ms_after(trial.get() + 1));
         let Some(best_ms) = after.filter(|_| after != before) else { continue };
+        let before = counted_ms(task, trial.get());
         for (model, weight) in weights(task) {
             latency_ms[model] += weight * (best_ms - before.unwrap_or(0.0));
             unknown[model] -= usize::from(before.is_none());
@@ -96,6 +97,11 @@ fn latency_curves(campaign: &Campaign) -> Vec<Vec<LatencyPoint>> {
         }
     }
     curves.iter().map(|curve| downsample(curve)).collect()
+}
+
+/// What a task adds to the curve after so many results. A family's shapes get their first trials all through the run.
+fn counted_ms(task: &Task, results: usize) -> Option<f64> {
+    task.best_ms_after(results).or_else(|| task.spec.family().and(task.progress.first()).map(|&(_, first_ms)| first_ms))
 }
 
 /// Evenly chosen points, with the first and the last.

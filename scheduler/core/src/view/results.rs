@@ -1,7 +1,7 @@
 //! Trials, cost histories and winners.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,8 @@ use tunefleet_common::value::Values;
 
 use crate::command::CommandError;
 use crate::policy::noise;
-use crate::run::find_task;
-use crate::state::{Campaign, Task, Trial};
+use crate::run::{find_task, find_tasks};
+use crate::state::{Campaign, Task, TaskIndex, Trial};
 
 /// One line of `export --format trials`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,10 +42,10 @@ pub struct TrialLine {
 }
 
 impl TrialLine {
-    /// At most `limit` of a campaign's trials, or of one task's, in the order settled and after the first `from`.
+    /// At most `limit` of a campaign's trials, or of one task's or family's, in the order settled and after the first `from`.
     pub fn page(campaign: &Campaign, task: Option<&str>, from: usize, limit: usize) -> Result<Vec<Self>, CommandError> {
         let only = only(campaign, task)?;
-        let wanted = campaign.settled().filter(|(task, _)| only.is_none_or(|id| id == task.spec.id));
+        let wanted = campaign.settled().filter(|(task, _)| only.as_ref().is_none_or(|ids| ids.contains(&task.spec.id)));
         Ok(wanted.skip(from).take(limit).map(|(task, trial)| Self::new(task, trial)).collect())
     }
 
@@ -67,8 +67,9 @@ impl TrialLine {
     }
 }
 
-fn only(campaign: &Campaign, task: Option<&str>) -> Result<Option<TaskId>, CommandError> {
-    task.map(|task| Ok(campaign.tasks[find_task(campaign, task)?].spec.id)).transpose()
+fn only(campaign: &Campaign, task: Option<&str>) -> Result<Option<BTreeSet<TaskId>>, CommandError> {
+    let id = |index: TaskIndex| campaign.tasks[index].spec.id;
+    task.map(|name| Ok(find_tasks(campaign, name)?.into_iter().map(id).collect())).transpose()
 }
 
 /// One entry of a task's cost history.
@@ -149,8 +150,10 @@ pub struct Winner {
 impl BestRecord {
     pub fn of(campaign: &Campaign, task: Option<&str>) -> Result<Self, CommandError> {
         let only = only(campaign, task)?;
-        let mut tasks: Vec<&Task> =
-            campaign.current_tasks().filter(|task| only.is_none_or(|id| id == task.spec.id)).collect();
+        let mut tasks: Vec<&Task> = campaign
+            .current_tasks()
+            .filter(|task| only.as_ref().is_none_or(|ids| ids.contains(&task.spec.id)))
+            .collect();
         tasks.sort_by_key(|task| &task.spec.name);
         Ok(Self {
             campaign: campaign.spec.name.clone(),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tunefleet_common::ids::MeasurerId;
 use tunefleet_common::round::Lane;
 
+use super::family::faster_than_winner;
 use super::format::percent;
 use crate::policy::{finals, noise};
 use crate::state::{Campaign, MeasurerRecord, Task, TrialIndex};
@@ -36,6 +37,13 @@ pub(super) fn of_task(task: &Task) -> Vec<String> {
             .push("the winner has not passed today's checks of its output; `tune` or `submit` runs them".to_owned());
     } else if best.after_finals && !task.is_confirmed() {
         warnings.push("the finals could not be held, so the winner is not confirmed".to_owned());
+    }
+    if faster_than_winner(task).is_some() {
+        warnings.push(
+            "`export --measure` found a faster configuration than the winner, which `explain` names. \
+             Only the formats `dispatch`, `c` and `vllm` use it"
+                .to_owned(),
+        );
     }
     warnings
 }

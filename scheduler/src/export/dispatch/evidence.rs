@@ -39,13 +39,14 @@ impl<'a> Evidence<'a> {
         Ok(groups.into_values().collect())
     }
 
-    /// How a configuration does on each shape. Where there is no estimate, its worst measured ratio stands in.
+    /// How a configuration does on each shape. Where there is no estimate, its worst measured ratio stands in. An
+    /// estimate is below 1 where the model expects the configuration to beat the shape's winner.
     pub(super) fn fits(&self, values: &Values) -> Vec<Fit> {
         let known: Vec<Option<Fit>> = (0..self.winners.len()).map(|place| self.known_fit(place, values)).collect();
         let worst = known.iter().flatten().copied().filter_map(ratio).fold(1.0, f64::max);
         let column = self.selection.configs.iter().position(|chosen| chosen == values);
         let estimate = |place: usize| ratio(*self.selection.fits.get(place)?.get(column?)?).filter(|r| r.is_finite());
-        let predicted = |place| Fit::Predicted { ratio: estimate(place).unwrap_or(worst).max(1.0) };
+        let predicted = |place| Fit::Predicted { ratio: estimate(place).unwrap_or(worst) };
         known.into_iter().enumerate().map(|(place, fit)| fit.unwrap_or_else(|| predicted(place))).collect()
     }
 

@@ -3,32 +3,35 @@
 //! The selector chooses configurations and a rule. What is added here are the guarantees: `requirements` keeps picks
 //! within the constraints, and `evidence` overrules the rule on tuned shapes where measurements know better.
 
+pub(crate) mod caveats;
 mod evidence;
 mod requirements;
+#[cfg(test)]
+pub(crate) mod samples;
 mod table;
 
 use tunefleet_common::dispatch::FamilyTable;
-use tunefleet_core::view::FamilyResults;
 use tunefleet_core::view::format::{count, percent};
+use tunefleet_core::view::{FamilyResults, Selection};
 
 /// The most tasks or kernels that a note names.
 const MAX_NAMED: usize = 3;
 
-/// `None` if no shape has a valid result. The error is the reason why the family cannot be written.
-pub(crate) fn table(family: &FamilyResults, max_configs: usize) -> Result<Option<FamilyTable>, String> {
-    let Some(selection) = family.select(max_configs) else { return Ok(None) };
+/// The table, and the selection that it follows. `None` if no shape has a valid result. The error is the reason why the family cannot be written.
+pub(crate) fn table(family: &FamilyResults, max_configs: usize) -> Result<Option<(FamilyTable, Selection)>, String> {
+    let Some(mut selection) = family.select(max_configs) else { return Ok(None) };
     let mut chosen = selection.configs.len();
-    let mut best = table::build(family, &selection)?;
+    let mut best = table_from(family, &selection)?;
     // Fallbacks count against the limit too, so the selector gives up as many places as they need.
     while best.configs.len() > max_configs && chosen > 1 {
         chosen = chosen.saturating_sub(best.configs.len() - max_configs).max(1);
-        let Some(selection) = family.select(chosen) else { break };
-        let smaller = table::build(family, &selection)?;
+        let Some(fewer) = family.select(chosen) else { break };
+        let smaller = table_from(family, &fewer)?;
         if smaller.configs.len() > best.configs.len() {
             break;
         }
         if smaller.configs.len() < best.configs.len() {
-            best = smaller;
+            (best, selection) = (smaller, fewer);
         }
     }
     if best.configs.len() > max_configs {
@@ -37,8 +40,17 @@ pub(crate) fn table(family: &FamilyResults, max_configs: usize) -> Result<Option
             count(best.configs.len() as u64, "configuration")
         ));
     }
-    best.notes.extend(notes_on_members(family));
-    Ok(Some(best))
+    Ok(Some((best, selection)))
+}
+
+/// The table for a selection, which may predate some of the family's results.
+pub(crate) fn table_from(family: &FamilyResults, selection: &Selection) -> Result<FamilyTable, String> {
+    let mut table = table::build(family, selection)?;
+    table.notes.push(caveats::BASIS.to_owned());
+    table.notes.extend(selection.unseen_loss.is_none().then(|| caveats::why_no_unseen_loss(family).to_owned()));
+    table.notes.extend(caveats::barely_tuned(family));
+    table.notes.extend(notes_on_members(family));
+    Ok(table)
 }
 
 pub(crate) fn notes_on_members(family: &FamilyResults) -> Vec<String> {
@@ -68,7 +80,7 @@ pub(crate) fn some_of(names: &[&str]) -> String {
 }
 
 /// A few lines on how good a family's picks are.
-pub(crate) fn summary(name: &str, table: &FamilyTable) -> String {
+pub(crate) fn summary(name: &str, table: &FamilyTable, was_measured: bool) -> String {
     let quality = &table.quality;
     let (configs, shapes) = (table.configs.len() as u64, quality.tuned_shapes as u64);
     let mut text = format!("{name}: {} for {}.", count(configs, "configuration"), count(shapes, "tuned shape"));
@@ -80,11 +92,14 @@ pub(crate) fn summary(name: &str, table: &FamilyTable) -> String {
     );
     text += &match quality.predicted {
         0 => ".".to_owned(),
+        predicted if was_measured => format!(", {predicted} only predicted."),
         predicted => format!(", {predicted} only predicted; --measure measures those."),
     };
-    text += &match quality.unseen_loss {
-        Some(loss) => format!("\n  Expected loss on other shapes, by cross-validation: {}.", percent(loss)),
-        None => "\n  There are too few shapes to estimate the loss on others.".to_owned(),
-    };
-    table.notes.iter().fold(text, |text, note| format!("{text}\n  warning: {note}"))
+    if let Some(loss) = quality.unseen_loss {
+        text += &format!("\n  Expected loss on other shapes, by cross-validation: {}.", percent(loss));
+    }
+    let (remarks, warnings): (Vec<_>, Vec<_>) =
+        table.notes.iter().partition(|note| caveats::REMARKS.contains(&note.as_str()));
+    let text = remarks.iter().fold(text, |text, note| format!("{text}\n  {note}"));
+    warnings.iter().fold(text, |text, note| format!("{text}\n  warning: {note}"))
 }

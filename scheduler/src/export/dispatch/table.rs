@@ -141,12 +141,17 @@ impl Builder<'_> {
         }
     }
 
-    /// The rule's answer, unless it may not be used or a measured one is better. One estimate never overrules another.
+    /// The rule's answer, unless it may not be used or a measured one is better. An estimate overrules another only to
+    /// keep a shape from a measured configuration that the model expects to be beaten.
     fn best_answer(&self, group: &[usize], by_rule: Option<usize>) -> Option<usize> {
         let rated = |place: usize| Some((self.evidence.cost(group, &self.fits[place])?, place));
         let by_rule = by_rule.and_then(rated);
         let rivals = (0..self.fits.len()).filter_map(rated);
-        let rivals = rivals.filter(|((_, is_predicted), _)| by_rule.is_none() || !is_predicted);
+        let winners_ms: f64 = group.iter().map(|&place| self.evidence.weighted_ms(place)).sum();
+        let is_rule_doubted = by_rule.is_some_and(|((cost, is_predicted), _)| is_predicted && cost >= winners_ms);
+        let rivals = rivals.filter(|((cost, is_predicted), _)| {
+            by_rule.is_none() || !is_predicted || (is_rule_doubted && *cost < winners_ms)
+        });
         let best = by_rule.into_iter().chain(rivals).reduce(|best, rival| if rival.0 < best.0 { rival } else { best });
         best.map(|(_, place)| place)
     }
@@ -165,6 +170,8 @@ impl Builder<'_> {
             };
             *if matches!(fit, Some(Fit::Measured { .. })) { &mut quality.measured } else { &mut quality.predicted } +=
                 1;
+            // A pick that is expected to beat the winner loses nothing, and makes up for no other shape's loss.
+            let ratio = ratio.max(1.0);
             best_ms += self.evidence.weighted_ms(place);
             picked_ms += self.evidence.weighted_ms(place) * ratio;
             quality.worst_loss = quality.worst_loss.max(rounded(ratio - 1.0));
@@ -179,9 +186,9 @@ impl Builder<'_> {
     }
 }
 
-/// To a hundredth of a percent.
+/// To a hundredth of a percent, and never below 0.
 fn rounded(loss: f64) -> f64 {
-    (loss * 1e4).round() / 1e4 + 0.0
+    (loss.max(0.0) * 1e4).round() / 1e4 + 0.0
 }
 
 fn leaves(node: &mut RuleNode) -> Vec<&mut Vec<usize>> {
@@ -212,4 +219,31 @@ fn drop_unused(table: &mut FamilyTable) {
         }
     }
     table.derived_sizes.retain(|(name, _)| needed.contains(name));
+}
+
+#[cfg(test)]
+mod tests {
+    use tunefleet_common::value::Value;
+
+    use super::super::samples::{family, selection};
+    use super::*;
+
+    /// The `B` for `M = 2` and the quality, when the rule gives `B = 2` and the model expects these of `B = 2` and `B = 3`.
+    fn outcome(ratios: [f64; 2]) -> (Value, Quality) {
+        let fits = vec![Vec::new(), ratios.map(|ratio| Fit::Predicted { ratio }).to_vec()];
+        let selection = Selection { fits, unseen_loss: Some(-0.5), ..selection(&[2, 3, 1]) };
+        let family = family();
+        let table = build(&family, &selection).unwrap();
+        let picked = Picker::new(&table).unwrap().pick(&family.shapes[1].sizes).unwrap().unwrap();
+        (table.configs[picked].values["B"].clone(), table.quality)
+    }
+
+    #[test]
+    fn a_shape_is_not_held_to_a_winner_that_the_model_expects_to_be_beaten() {
+        for (ratios, b, predicted) in [([0.4, 0.3], 2, 1), ([1.2, 0.5], 3, 1), ([1.2, 1.1], 1, 0)] {
+            let (picked, quality) = outcome(ratios);
+            assert_eq!((picked, quality.predicted), (Value::Int(b), predicted), "{ratios:?}");
+            assert_eq!((quality.loss, quality.worst_loss, quality.unseen_loss), (0.0, 0.0, Some(0.0)));
+        }
+    }
 }
