@@ -1,7 +1,6 @@
 //! The tuned constants of the default search. Those of a family's search and of the selector are in their own modules.
 //! Each comment starts with how its value was chosen:
 //!
-//! - **Fitted**: by regression on recorded GPU spaces. Only the forecast's three coefficients were.
 //! - **Tuned**: by an evolution strategy over many constants at once, and then rounded. Its aim was the mean loss of the
 //!   first 40 to 70 trials on the spaces of `docs/benchmarks.md`: the 15, Triton's matmul, and that matmul cut so that its
 //!   optimum is at the upper or the lower ends. The aim is noisy and flat, so a value within a third of this may do as well.
@@ -14,14 +13,15 @@
 
 use crate::surrogate::Coefficient;
 
-// The forecast. `bench/fit_forecast.py` fits it on the 15 public spaces; `docs/search.md` has the commands.
+// The forecast. `bench/fit_forecast.py` gives 0.325, 0.404 and -0.925 on the 15 public spaces. That fit follows the large,
+// early gains, and is many times too high for the smallest forecasts, which decide when to stop. So these fall faster.
 
-/// Fitted. `a` in the forecast `a · acquisitionᵇ · trialsᶜ`.
-pub(crate) const FORECAST_SCALE: f64 = 0.325;
-/// Fitted. `b` in the forecast.
-pub(crate) const FORECAST_ACQUISITION_POWER: f64 = 0.404;
-/// Fitted. `c` in the forecast.
-pub(crate) const FORECAST_TRIALS_POWER: f64 = -0.925;
+/// Judgement, from the fit. `a` in the forecast `a · acquisitionᵇ · trialsᶜ`.
+pub(crate) const FORECAST_SCALE: f64 = 1.5;
+/// Judgement, from the fit. `b` in the forecast.
+pub(crate) const FORECAST_ACQUISITION_POWER: f64 = 0.6;
+/// Judgement, from the fit. `c` in the forecast.
+pub(crate) const FORECAST_TRIALS_POWER: f64 = -1.1;
 /// Judgement. No trial is forecast to cut more than this fraction off the best time.
 pub(crate) const MAX_FORECAST: f64 = 0.5;
 

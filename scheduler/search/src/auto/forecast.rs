@@ -1,14 +1,14 @@
 //! Calibrates expected improvement into the relative gain that allocation and stopping use.
 //!
 //! Raw expected improvement is in units of score. It is too high while the model knows little, and too low once the
-//! model has settled. So the forecast is a power law, fitted to the gains that followed on recorded GPU spaces:
+//! model has settled. So the forecast is a power law, after the gains that followed on recorded GPU spaces:
 //!
 //! ```text
 //! forecast = min(a · Aᵇ · nᶜ, MAX_FORECAST)
 //! ```
 //!
 //! `A` is the best candidate's acquisition value, averaged over the last two requests, and `n` is the number of trials
-//! so far. For example, `A = 0.01` after 50 trials forecasts 0.14% for each trial. `bench/fit_forecast.py` fits `a`, `b`
+//! so far. For example, `A = 0.01` after 50 trials forecasts 0.13% for each trial. `bench/fit_forecast.py` fits `a`, `b`
 //! and `c` from replays.
 
 use crate::constants::{FORECAST_ACQUISITION_POWER, FORECAST_SCALE, FORECAST_TRIALS_POWER, MAX_FORECAST};
