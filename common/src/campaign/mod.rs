@@ -165,8 +165,15 @@ fn warnings_of(instances: &[Instance<'_>], tasks: &[task::LoadedTask], store: &S
 /// A warning if one of the entry's shapes is about to merge into another family's task.
 fn overlap(entry: &Entry<'_>, equal: &TaskSpec) -> Option<Problem> {
     let other = equal.shape_of.as_ref().filter(|other| *other != entry.name)?;
-    let message = format!("shapes that `{other}` also has, such as `{}`, merge into that family", equal.name);
-    Some(entry.shapes.as_ref()?.item.problem(message).with_help("give one kernel's shapes in one `[[task]]`"))
+    let message = format!("shapes that `{other}` also has, such as `{}`, are tuned once for both", equal.name);
+    Some(
+        entry
+            .shapes
+            .as_ref()?
+            .item
+            .problem(message)
+            .with_help("`status` lists them under the first family, and exports under both"),
+    )
 }
 
 fn with_file<T>(path: &Path, read: impl FnOnce(Table<'_>, &str, Store) -> Read<T>) -> Result<T, CampaignError> {

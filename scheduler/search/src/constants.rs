@@ -1,7 +1,7 @@
 //! The tuned constants of the default search. Those of a family's search and of the selector are in their own modules.
 //! Each comment starts with how its value was chosen:
 //!
-//! - **Tuned**: by an evolution strategy over many constants at once, and then rounded. Its aim was the mean loss of the
+//! - **Tuned**: by an evolution strategy over many constants at once, and then adjusted by hand. Its aim was the mean loss of the
 //!   first 40 to 70 trials on the spaces of `docs/benchmarks.md`: the 15, Triton's matmul, and that matmul cut so that its
 //!   optimum is at the upper or the lower ends. The aim is noisy and flat, so a value within a third of this may do as well.
 //! - **Judgement**: picked while the search was developed on 11 of the 15 spaces of `docs/benchmarks.md`, and not
@@ -37,7 +37,7 @@ pub(crate) const INITIAL_NON_POWER_COST: f32 = 5.0;
 /// Tuned. The same for a value at the end of a wide range.
 pub(crate) const INITIAL_EDGE_COST: f32 = 30.0;
 /// Tuned. The same for a certain failure.
-pub(crate) const INITIAL_FAILURE_COST: f32 = 1.5;
+pub(crate) const INITIAL_FAILURE_COST: f32 = 0.5;
 
 // Features, and the prior medians of their ARD weights. A `Rank` feature has the relative weight 1.
 
@@ -112,15 +112,15 @@ pub(crate) const NON_POWER_PENALTY: f32 = 0.65;
 /// Judgement. The variance of the slope along that count, as a share of the scores' variance.
 pub(crate) const NON_POWER_SLOPE_VARIANCE: f32 = 0.05;
 /// Tuned. The prior mean also falls by this many for each value at the end of a wide range.
-pub(crate) const EDGE_PENALTY: f32 = 0.25;
+pub(crate) const EDGE_PENALTY: f32 = 0.2;
 /// Tuned. That penalty has halved after this many trials.
 pub(crate) const EDGE_FADE_TRIALS: f32 = 30.0;
 /// Tuned. The variance of the slope along the distance from the middle, as a share of the scores' variance.
-pub(crate) const EDGE_SLOPE_VARIANCE: f32 = 1.0;
+pub(crate) const EDGE_SLOPE_VARIANCE: f32 = 0.25;
 /// Tuned. The same along each ordered parameter.
-pub(crate) const OFFSET_SLOPE_VARIANCE: f32 = 0.3;
+pub(crate) const OFFSET_SLOPE_VARIANCE: f32 = 0.22;
 /// Tuned. An unknown configuration is expected to score this many standard deviations below the mean of the trials.
-pub(crate) const PESSIMISM: f32 = 0.4;
+pub(crate) const PESSIMISM: f32 = 0.7;
 /// Tuned. That gap has halved after this many trials.
 pub(crate) const PESSIMISM_FADE_TRIALS: f32 = 60.0;
 /// Tuned. The variance of that level, as a share of the scores' variance.
@@ -196,10 +196,9 @@ pub(crate) const OFFSET_VARIANCE: f32 = 0.15;
 
 /// Cost bound. The incumbent is the highest posterior mean among this many of the fastest results.
 pub(crate) const INCUMBENT_CANDIDATES: usize = 32;
-/// Tuned. Posterior standard deviations are multiplied by this at first, since GPU kernels' times have heavier tails than
-/// a normal distribution.
-pub(crate) const FIRST_INFLATION: f32 = 1.15;
-/// Tuned. The factor that they approach in a long search.
+/// Tuned. Posterior standard deviations are multiplied by this at first.
+pub(crate) const FIRST_INFLATION: f32 = 1.0;
+/// Tuned. The factor that they approach in a long search. Kernels' times have heavier tails than a normal distribution.
 pub(crate) const LAST_INFLATION: f32 = 1.9;
 /// Judgement. It is half-way there after this many trials.
 pub(crate) const INFLATION_HALF_TRIALS: f32 = 30.0;
@@ -213,7 +212,7 @@ pub(crate) const MIN_SUCCESS_CHANCE: f32 = 0.02;
 /// Judgement. The prior at the middle of the ranges.
 pub(crate) const FAILURE_LEVEL: Coefficient = Coefficient { mean: -1.0, deviation: 3.0 };
 /// Tuned. The prior for each doubling of a size. Larger values use more of everything that is limited.
-pub(crate) const FAILURE_SIZE_SLOPE: Coefficient = Coefficient { mean: 0.45, deviation: 1.0 };
+pub(crate) const FAILURE_SIZE_SLOPE: Coefficient = Coefficient { mean: 0.15, deviation: 1.0 };
 /// Judgement. The prior for half the range of any other parameter.
 pub(crate) const FAILURE_OTHER_SLOPE: Coefficient = Coefficient { mean: 0.0, deviation: 1.0 };
 /// Tuned. How much of the Gaussian process's correction to the boundary is believed.

@@ -46,7 +46,7 @@ impl Run {
     /// Groups the current tasks, which come sorted by name. A search goes on if its members are the same.
     pub(super) fn rebuild_families(&mut self, by_name: &[TaskIndex]) {
         let (tasks, policy) = (&self.campaign.tasks, &self.campaign.spec.policy);
-        let mut groups: BTreeMap<(&str, bool, Vec<&str>), Vec<(TaskIndex, u32)>> = BTreeMap::new();
+        let mut groups: BTreeMap<_, Vec<(TaskIndex, u32)>> = BTreeMap::new();
         for &index in by_name.iter().filter(|_| policy.search == SearchKind::Auto && policy.warm_start) {
             let task = &tasks[index];
             if let Some(key) = group_of(&task.spec) {

@@ -93,12 +93,12 @@ impl<'a> TunedFamily<'a> {
     pub(super) fn estimates(&self, is_known: &dyn Fn(usize) -> bool) -> Estimates<'_> {
         let table = &self.table;
         let known: Vec<usize> = (0..table.rows.len()).filter(|&shape| is_known(shape)).collect();
-        let (mut models, mut model_of) = (Vec::new(), vec![None; table.rows.len()]);
+        let (mut models, mut model_of) = (Vec::new(), vec![None::<usize>; table.rows.len()]);
         let each = SHAPES_PER_MODEL.max(known.len().div_ceil(MAX_MODELS));
         for &shape in &known {
             if model_of[shape].is_none() {
                 let (context, is_left) =
-                    (&table.rows[shape].context, |other| is_known(other) && model_of[other] == None);
+                    (&table.rows[shape].context, |other| is_known(other) && model_of[other].is_none());
                 let served = table.nearest(context, self.kernel.context_weights(), each, is_left);
                 served.iter().for_each(|&other| model_of[other] = Some(models.len()));
                 models.push(LocalModel::new(table, &self.kernel, context, &served, is_known));
