@@ -29,6 +29,7 @@ pub(super) fn read(task: Instance<'_>, campaign: &str, store: &Store) -> Read<Lo
 fn read_in_scope(task: Instance<'_>, scope: &Scope<'_>, campaign: &str, store: &Store) -> Read<LoadedTask> {
     let (table, shared) = (task.entry.table, &task.entry.shared);
     let backend = backend(table.required("backend", r#""c""#)?)?;
+    let mut recorded_on = None;
     let mut device = table.optional("device", Item::text)?.map(DeviceClass::new);
     let mut warnings = Vec::new();
     let (space, job, kernel_name) = match backend {
@@ -57,6 +58,7 @@ fn read_in_scope(task: Instance<'_>, scope: &Scope<'_>, campaign: &str, store: &
             );
             device = Some(DeviceClass::any());
             let (hash, recording) = recording(table, scope, store)?;
+            recorded_on = recording.device_name.as_deref().map(DeviceClass::new);
             let replay = ReplayJob { recording: hash, pace: table.optional("pace", Item::number)?.unwrap_or(0.0) };
             (
                 space::shared_if_equal(shared, recording.space.clone()),
@@ -84,6 +86,7 @@ fn read_in_scope(task: Instance<'_>, scope: &Scope<'_>, campaign: &str, store: &
         client_search: table.optional("search", client_search)?.unwrap_or(false),
         shape_of: task.shape.map(|_| task.entry.name.to_owned()),
         first_configs: Vec::new(),
+        recorded_on,
     };
     let space = spec.check().map_err(|error| table.item.locate(error))?;
     spec.id = spec.content_id();

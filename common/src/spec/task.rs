@@ -46,6 +46,9 @@ pub struct TaskSpec {
     /// task's id.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub first_configs: Vec<Config>,
+    /// The device that a replay's recording names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recorded_on: Option<DeviceClass>,
 }
 
 impl TaskSpec {

@@ -82,6 +82,7 @@ impl SimKernel {
             client_search: false,
             shape_of: None,
             first_configs: Vec::new(),
+            recorded_on: None,
             space: Arc::new(SpaceSpec { parameters, ..SpaceSpec::default() }),
             default: None,
             job: Arc::new(Job::Command(job)),

@@ -1,11 +1,12 @@
-//! The searches that several tasks share. A *joint search* serves a family, or the tasks that share a kernel name, until
+//! The searches that several tasks share. A *joint search* serves a family, or the tasks of one kernel on one device, until
 //! a member has enough results of its own. It proposes each member's configurations, and forecasts each member's gain.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
-use tunefleet_common::spec::{SearchKind, TaskSpec};
+use tunefleet_common::ids::DeviceClass;
+use tunefleet_common::spec::SearchKind;
 use tunefleet_search::{FamilySearch, Member, MemberForecast, MemberHistory, Observation};
 
 use super::Run;
@@ -49,7 +50,7 @@ impl Run {
         let mut groups: BTreeMap<_, Vec<(TaskIndex, u32)>> = BTreeMap::new();
         for &index in by_name.iter().filter(|_| policy.search == SearchKind::Auto && policy.warm_start) {
             let task = &tasks[index];
-            if let Some(key) = group_of(&task.spec) {
+            if let Some(key) = Group::of(task) {
                 let class = self.lanes.keys().position(|lane| Some(lane) == task.lane.as_ref());
                 groups.entry(key).or_default().push((index, class.unwrap_or(0) as u32));
             }
@@ -57,7 +58,7 @@ impl Run {
         let mut old: BTreeMap<Vec<(TaskIndex, u32)>, _> =
             self.families.drain(..).map(|family| (family.members, family.search)).collect();
         self.runtimes.values_mut().for_each(|runtime| runtime.membership = None);
-        for ((name, ..), members) in groups.into_iter().filter(|(_, members)| members.len() > 1) {
+        for (Group { name, .. }, members) in groups.into_iter().filter(|(_, members)| members.len() > 1) {
             for (member, &(index, _)) in members.iter().enumerate() {
                 self.runtimes[index].membership = Some(Membership { family: self.families.len(), member });
             }
@@ -249,9 +250,24 @@ impl Run {
     }
 }
 
-/// What the tasks of one joint search have in common: a name, whether that is a family's, and their parameters.
-fn group_of(spec: &TaskSpec) -> Option<(&str, bool, Vec<&str>)> {
-    let name = spec.family().or(spec.kernel_name.as_deref()).filter(|_| !spec.client_search)?;
-    let parameters: Vec<&str> = spec.space.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
-    (!parameters.is_empty()).then_some((name, spec.family().is_some(), parameters))
+/// What the tasks of one joint search have in common.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Group<'a> {
+    /// The family's name, or else the kernel's.
+    name: &'a str,
+    is_family: bool,
+    /// Outside a family, only one device's tasks share a search. Devices differ too much for that, and guide each other as
+    /// related tasks.
+    device: Option<&'a DeviceClass>,
+    parameters: Vec<&'a str>,
+}
+
+impl<'a> Group<'a> {
+    fn of(Task { spec, lane, .. }: &'a Task) -> Option<Self> {
+        let name = spec.family().or(spec.kernel_name.as_deref()).filter(|_| !spec.client_search)?;
+        let is_family = spec.family().is_some();
+        let device = spec.recorded_on.as_ref().or(lane.as_ref().map(|lane| &lane.device)).filter(|_| !is_family);
+        let parameters: Vec<&str> = spec.space.parameters.iter().map(|parameter| parameter.name.as_str()).collect();
+        (!parameters.is_empty()).then_some(Self { name, is_family, device, parameters })
+    }
 }
