@@ -168,7 +168,8 @@ def stopping(setup: Setup) -> None:
         runs = setup.tuner.each([partial(run, table, condition, seed) for seed in setup.seeds])
         trials, quality, first = map(statistics.fmean, zip(*runs, strict=True))
         print(
-            f"{table.name}, {condition}: stops after {trials:.1f} trials a shape, at {quality:.4f} (the first shape {first:.3f})",
+            f"{table.name}, {condition}: stops after {trials:.1f} trials a shape, "
+            f"at {quality:.4f} (the first shape {first:.3f})",
             flush=True,
         )
 

@@ -84,8 +84,8 @@ def test_a_client_sees_only_its_own_tasks_and_is_told_of_mistakes(client):
     assert next(iter(search)).task == "b"
     with pytest.raises(tunefleet.Refused, match="no task `c`"):
         Search(client, "two", tasks=["c"])
-    with pytest.raises(tunefleet.Refused, match="numbers, booleans and text"):
-        search.propose("b", [{"tiles": [1, 2]}])
+    with pytest.raises(tunefleet.Refused, match="numbers, booleans, text, nulls and lists"):
+        search.propose("b", [{"tiles": {"m": 1}}])
     with pytest.raises(tunefleet.Refused, match="plain paths"):
         search.propose("b", [Candidate({}, {"../a": b""})])
     with pytest.raises(TypeError, match="pathlib.Path"):

@@ -209,4 +209,4 @@ def _plain_number(value: object) -> int | float:
         return int(value)
     if isinstance(value, numbers.Real):
         return float(value)
-    raise TypeError(f"a configuration holds numbers, booleans and text, and not {value!r}")
+    raise TypeError(f"a configuration holds numbers, booleans, text, None and lists, and not {value!r}")

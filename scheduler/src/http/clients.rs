@@ -27,7 +27,8 @@ pub(super) async fn answer(
     let answer = blocking(move || {
         serde_json::from_slice(&body).map_err(|error| {
             ApiError::bad_request(format!(
-                "the body is not a list of `candidates`, each with a `config` of numbers, booleans and text: {error}"
+                "the body is not a list of `candidates`, each with a `config` of numbers, booleans, text, nulls \
+                 and lists: {error}"
             ))
         })
     });
