@@ -1,6 +1,6 @@
 //! Dispatch files: for each family, a few configurations and a rule that maps any sizes to one of them.
 //!
-//! `docs/shapes.md` describes the format. A [`Picker`], the function from [`c_header`] and the Python package's
+//! `docs/shapes.md` describes the format. A [`Picker`], the function from [`c_header()`] and the Python package's
 //! `Dispatch` give the same answers.
 
 mod c_header;

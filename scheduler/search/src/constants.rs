@@ -4,7 +4,7 @@
 //! - **Tuned**: by an evolution strategy over many constants at once, and then adjusted by hand. Its aim was the mean loss of the
 //!   first 40 to 70 trials on the spaces of `docs/benchmarks.md`: the 15, Triton's matmul, and that matmul cut so that its
 //!   optimum is at the upper or the lower ends. The aim is noisy and flat, so a value within a third of this may do as well.
-//! - **Judgement**: picked while the search was developed on 11 of the 15 spaces of `docs/benchmarks.md`, and not
+//! - **Judgement**: picked while the search was developed on the spaces of `docs/benchmarks.md`, and not
 //!   fitted. No sweep of it is recorded, so a nearby value may do as well or better.
 //! - **Cost bound**: also a judgement that was not fitted, whose purpose is to limit the CPU time of a proposal.
 //!

@@ -1,9 +1,9 @@
 //! Chooses a few configurations for a family of shapes, and a rule that maps any sizes to one of them.
 //!
-//! 1. The family's Gaussian process estimates how each strong configuration does on each tuned shape ([`estimates`]).
-//! 2. A few of them are chosen, to minimise the loss when each shape takes its best of them ([`subset`]).
+//! 1. The family's Gaussian process estimates how each strong configuration does on each tuned shape (`estimates`).
+//! 2. A few of them are chosen, to minimise the loss when each shape takes its best of them (`subset`).
 //! 3. A decision tree is fitted to the model's predictions on the tuned shapes and on many made-up ones between them
-//!    ([`tree`]). The tree so inherits the model's smoothness, although it has only exact comparisons, which give the
+//!    (`tree`). The tree so inherits the model's smoothness, although it has only exact comparisons, which give the
 //!    same answer in any language.
 
 mod constants;
