@@ -12,7 +12,8 @@
 //! `ε` = 0.01, a task of average share retires when a trial is expected to gain it less than 0.004%.
 //!
 //! The task retires when that `k` is 0, which is when `shareᵢ · gᵢ(0) ≤ θ`. Two limits apply: it gets at least 4 trials
-//! after a revival and, unless a joint search forecasts for it, after a real gain; and a dead end ([`is_dead_end`]) gets at most 32.
+//! after a revival and, unless a joint search forecasts for it, after a real gain; and a dead end
+//! ([`is_dead_end`]) gets at most 32.
 //!
 //! Patience is computed afresh at each review. So a stalled task becomes active again if its share grows until
 //! `shareᵢ · gᵢ(0)` exceeds `1.5 · θ`, as it may when the other tasks get faster.

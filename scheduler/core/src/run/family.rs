@@ -105,14 +105,8 @@ impl Run {
         if self.families.is_empty() {
             return;
         }
-        let trials_left = self
-            .campaign
-            .spec
-            .budget
-            .trials
-            .map(|limit| limit.saturating_sub(self.campaign.trials + self.reserved_trials()));
         let untried = || self.campaign.current_indices().filter(|&index| self.is_first_round(index)).count() as u64;
-        let is_reserved = trials_left.is_some_and(|left| left <= untried());
+        let is_reserved = self.unreserved_trials().is_some_and(|left| left <= untried());
         let spent =
             if is_reserved { 1.0 } else { budget::most_spent(&self.campaign).map_or(0.0, |spent| spent.fraction) };
         let is_failing = |task: &&Task| task.best.is_none() && task.results() > 0;

@@ -170,8 +170,7 @@ impl Run {
 
     /// Roughly how many rounds each task could have open at once, given measurers enough.
     pub(crate) fn runnable_rounds(&self) -> impl Iterator<Item = RunnableRounds> {
-        let spent = self.campaign.trials + self.reserved_trials();
-        let mut trials_left = self.campaign.spec.budget.trials.map_or(u64::MAX, |limit| limit.saturating_sub(spent));
+        let mut trials_left = self.unreserved_trials().unwrap_or(u64::MAX);
         // A client is asked for candidates only once a measurer is alive. So tasks that wait for clients demand one
         // round between them, which makes an autoscaler start one measurer.
         let mut for_clients = 1;
@@ -245,10 +244,9 @@ impl Run {
         let pending = self.reserved_trials();
         let mut allowed = u64::MAX;
 
-        if let Some(limit) = campaign.spec.budget.trials {
+        if let Some(left) = self.unreserved_trials() {
             // Every task must get a trial. So first rounds split what is left, and later rounds leave one trial for
             // each untried task.
-            let left = limit.saturating_sub(campaign.trials + pending);
             allowed = if self.is_first_round(index) {
                 (left / untried_tasks).max(1).min(left)
             } else {

@@ -143,6 +143,11 @@ impl Run {
         self.campaign.open_trials + self.granted.iter().map(|&index| self.runtimes[index].granted_trials()).sum::<u64>()
     }
 
+    /// What the trial budget has left, after the settled and the reserved trials. `None` where there is no such budget.
+    fn unreserved_trials(&self) -> Option<u64> {
+        Some(self.campaign.spec.budget.trials?.saturating_sub(self.campaign.trials + self.reserved_trials()))
+    }
+
     /// The task's open rounds, and its grants that will become rounds.
     pub(crate) fn pending_rounds(&self, index: TaskIndex) -> usize {
         self.campaign.tasks[index].open_rounds + self.runtimes[index].grants.len()

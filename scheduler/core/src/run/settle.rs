@@ -60,12 +60,12 @@ impl Run {
     }
 
     fn has_budget_for(&self, index: TaskIndex, config: &Config) -> bool {
-        let (campaign, task) = (&self.campaign, &self.campaign.tasks[index]);
+        let task = &self.campaign.tasks[index];
         if !task.waiting.contains_key(config) {
             return task.open.contains_key(config);
         }
         // A late result's reservation was given up with its round, and may have gone to another.
-        campaign.spec.budget.trials.is_none_or(|limit| campaign.trials + self.reserved_trials() < limit)
+        self.unreserved_trials().is_none_or(|left| left > 0)
     }
 
     /// Whether to leave this failure uncounted for now, so that another host can try the configuration.
