@@ -4,7 +4,7 @@ from .client import Client
 from .dispatch import Dispatch
 from .embedded import connect
 from .errors import DispatchError, NoConfiguration, Refused, TunefleetError, Unavailable
-from .resident import CompileError, WrongResult
+from .resident import CompileError, LaunchError, WrongResult
 from .search import Candidate, Grant, Search
 from .timed import TimedTask, task, tune
 from .views import Best, Status, TaskStatus, Trial, Winner
@@ -17,6 +17,7 @@ __all__ = [
     "Dispatch",
     "DispatchError",
     "Grant",
+    "LaunchError",
     "NoConfiguration",
     "Refused",
     "Search",

@@ -103,7 +103,7 @@ class Client:
                 return
             time.sleep(every_seconds)
 
-    def wait(self, campaign: str, timeout_seconds: float = float("inf")) -> Status:
+    def wait(self, campaign: str, timeout_seconds: float = float("inf"), *, progress: bool = False) -> Status:
         """The status at the campaign's end. After a `TimeoutError` the campaign goes on."""
         started = time.monotonic()
         for status in self.watch(campaign, 0.1):

@@ -22,17 +22,26 @@ _STOP_SECONDS = 30.0
 
 @contextlib.contextmanager
 def connect(
-    server: str | Client | None = None, *, state: str | os.PathLike[str] = DEFAULT_STATE, measurers: int = 1
+    server: str | Client | None = None,
+    *,
+    state: str | os.PathLike[str] = DEFAULT_STATE,
+    measurers: int | None = 1,
+    device_class: str | None = None,
+    compile_jobs: int | None = None,
 ) -> Iterator[Client]:
     """A client of `server`; or, with none, of an embedded server that keeps its campaigns in the folder `state`.
 
     The embedded server ends with this process, even one that is killed. Its `python3` is this interpreter.
+    `measurers=None` starts one measurer for each GPU. `device_class` names this machine's class, which is otherwise
+    detected, and `compile_jobs` limits the compilers that run at once. A `server` has its own settings for these.
     """
     if server is not None:
         yield server if isinstance(server, Client) else Client(server)
         return
     token = secrets.token_hex(16)
-    command = [binary.find(), "serve", "--state", os.path.abspath(state), "--measurers", str(measurers)]
+    command = [binary.find(), "serve", "--state", os.path.abspath(state)]
+    options = {"measurers": measurers, "device-class": device_class, "compile-jobs": compile_jobs}
+    command += [f"--{name}={value}" for name, value in options.items() if value is not None]
     command += ["--allow", "command", "--listen", "127.0.0.1:0", "--until-stdin-closes"]
     command += ["--log-format", "json", "--log-level", "info"]
     with tempfile.TemporaryDirectory(prefix="tunefleet-") as folder:

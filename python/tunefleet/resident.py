@@ -25,6 +25,10 @@ class CompileError(Exception):
     """Raised by a timing function whose configuration cannot be built."""
 
 
+class LaunchError(Exception):
+    """Raised by a timing function whose configuration cannot be run. Its message is reported as it is."""
+
+
 class WrongResult(Exception):
     """Raised by a timing function whose configuration gives a wrong answer. A failed `assert` counts the same."""
 
@@ -33,12 +37,34 @@ def serve(
     prepare: Callable[[Request], object],
     measure: Callable[[Request], float],
     audit: Callable[[Request], list[str]] | None = None,
+    *,
+    start: Callable[[Request], object] | None = None,
+    compile: Callable[[Request], bool | None] | None = None,
+    any_sizes: bool = False,
+    toolchain: Callable[[], str] | None = None,
 ) -> None:
     """Answers a measurer's requests until it closes standard input.
 
     `measure` gives milliseconds. `audit` checks a contender more deeply than `prepare` did, and gives warnings.
+    With a compile stage, `start` gets each process's first request and may give the target, as any JSON value, and
+    `compile` gives True if it found everything in the cache. `any_sizes` says that one process can serve every set
+    of sizes. `toolchain` gives the versions to state, in place of those of the packages that the task's files import.
     """
-    imports = _imports_in(Path.cwd())
+    state_toolchain = toolchain or functools.partial(_toolchain, _imports_in(Path.cwd()))
+
+    def answer(request: Request) -> dict[str, object]:
+        if request["action"] == "start":
+            target = start(request) if start else None
+            return {} if target is None else {"target": target}
+        if request["action"] == "compile":
+            return {"cached": True} if compile is None or compile(request) is True else {}
+        if request["action"] == "prepare":
+            prepare(request)
+            return {"can_audit": audit is not None}
+        if request["action"] == "audit" and audit is not None:
+            return {"warnings": audit(request)}
+        return {"time_ms": _milliseconds(measure(request)), "toolchain": state_toolchain()}
+
     # Neither a `print` nor an `input` of the user's can then get among the requests and replies.
     requests, replies = os.fdopen(os.dup(0), encoding="utf-8"), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -46,17 +72,13 @@ def serve(
     for line in requests:
         request = json.loads(line)
         reply = {"reply_to": request["id"]}
+        if any_sizes and request["action"] == "prepare":
+            reply["any_sizes"] = True
         try:
-            if request["action"] == "prepare":
-                prepare(request)
-                reply["can_audit"] = audit is not None
-            elif request["action"] == "audit" and audit is not None:
-                reply["warnings"] = audit(request)
-            else:
-                reply |= {"time_ms": _milliseconds(measure(request)), "toolchain": _toolchain(imports)}
+            text = json.dumps(reply | answer(request))
         except Exception as error:
-            reply |= {"outcome": _outcome(error), "error": _describe(error)}
-        print(json.dumps(reply), file=replies, flush=True)
+            text = json.dumps(reply | {"outcome": _outcome(error, request["action"]), "error": _describe(error)})
+        print(text, file=replies, flush=True)
 
 
 def _imports_in(folder: Path) -> list[str]:
@@ -102,14 +124,17 @@ def _milliseconds(time_ms: Any) -> float:
         raise TypeError(f"a timing function must return one time in milliseconds, not {time_ms!r}") from None
 
 
-def _outcome(error: Exception) -> str:
-    if isinstance(error, CompileError) or any(kind.__name__ in _COMPILER_ERRORS for kind in type(error).__mro__):
+def _outcome(error: Exception, action: str) -> str:
+    if isinstance(error, LaunchError) or action == "start":
+        return "launch_error"
+    is_compilers = any(kind.__name__ in _COMPILER_ERRORS for kind in type(error).__mro__)
+    if isinstance(error, CompileError) or is_compilers or action == "compile":
         return "compile_error"
     return "wrong_result" if isinstance(error, WrongResult | AssertionError) else "launch_error"
 
 
 def _describe(error: Exception) -> str:
-    if isinstance(error, CompileError | WrongResult) and str(error):
+    if isinstance(error, CompileError | LaunchError | WrongResult) and str(error):
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}: {str(error) or place.line}"
@@ -129,4 +154,4 @@ def serve_function(path: str, name: str) -> None:
     def call(request: Request) -> Any:
         return function(**request["sizes"], **request["config"])
 
-    serve(call, call)
+    serve(call, call, any_sizes=True)

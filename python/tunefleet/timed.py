@@ -12,6 +12,7 @@ from .client import Client
 from .embedded import DEFAULT_STATE, connect
 from .errors import TunefleetError
 from .resident import MEASURING
+from .shipped import package_files
 from .views import Status, Value
 
 Arguments = ParamSpec("Arguments")
@@ -65,7 +66,7 @@ def task(
         except TypeError as error:
             raise TypeError(f"`{name}` must take exactly the parameters and sizes as keywords: {error}") from None
         # The package goes along, so that the file's `import tunefleet` works where it is not installed.
-        shipped = {f"tunefleet/{path.name}": path for path in sorted(Path(__file__).parent.glob("*.py"))}
+        shipped = package_files("*.py")
         shipped |= {source.name: source} | {path: source.parent / path for path in files}
         table = {
             "name": name,
@@ -88,6 +89,7 @@ def tune(
     name: str,
     server: str | Client | None = None,
     state: str | os.PathLike[str] = DEFAULT_STATE,
+    progress: bool = True,
     **settings: object,
 ) -> Status:
     """Runs or resumes a campaign of timing functions to its end. `settings` are a campaign file's: `budget`, `stop`."""
@@ -98,10 +100,10 @@ def tune(
         for path, source in timed.files.items():
             if files.setdefault(path, source) != source:
                 raise ValueError(f"{files[path]} and {source} would both be sent as `{path}`; rename one")
-    with connect(server, state=state) as client:
+    with connect(server, state=state, measurers=None) as client:
         client.submit({**settings, "name": name, "task": [timed.table for timed in tasks]}, files)
         client.revive_failed(name)
-        return client.wait(name)
+        return client.wait(name, progress=progress)
 
 
 def _literals(sizes: Mapping[str, Value]) -> dict[str, object]:

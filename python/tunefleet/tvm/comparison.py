@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tunefleet.magnitude import typical_magnitude
 from tunefleet.resident import WrongResult
 
 Array = np.ndarray[Any, Any]
@@ -12,14 +13,6 @@ Array = np.ndarray[Any, Any]
 _TOLERANCES = {1: 0.25, 2: 0.05, 4: 1e-3, 8: 1e-9}
 # The part of an integer output that may differ where it was rounded from floats.
 _ROUNDED_PART = 1e-3
-# Masks are negative and at least this large, as -100 and -1e4 are, or else larger than real values get.
-_MIN_NEGATIVE_MASK, _MIN_POSITIVE_MASK = 50, 1e8
-# In an output of fewer elements, large values may stand apart by chance.
-_MIN_MASKED_ELEMENTS = 16
-# The least ratio between a sentinel and the largest real value.
-_MIN_GAP = 2
-# An output may hold several, as where two masks add up.
-_MAX_SENTINELS = 4
 
 
 def is_float(array: Array) -> bool:
@@ -43,7 +36,7 @@ class RightOutput:
     def __init__(self, wanted: Array, arguments: list[Array], tolerance: float | None, is_probe: bool = False) -> None:
         self.wanted, self._is_probe = wanted, is_probe
         self._relative = relative_tolerance(arguments, tolerance)
-        self._absolute = self._relative * _typical_magnitude(wanted) if is_float(wanted) else 0.0
+        self._absolute = self._relative * typical_magnitude(wanted) if is_float(wanted) else 0.0
         is_rounded = not is_float(wanted) and any(map(is_float, arguments))
         self._allowed = int(_ROUNDED_PART * wanted.size) if is_rounded else 0
         # How much more each element may be off, because it is ill-conditioned.
@@ -80,39 +73,3 @@ class RightOutput:
             is_close = np.abs(got - wanted) <= self._absolute + self._relative * np.abs(wanted) + self._slack
         is_same = (got == wanted) | (np.isnan(got) & np.isnan(wanted)) | self._is_probe
         return np.asarray(~np.where(np.isfinite(wanted), is_close, is_same))
-
-
-def _typical_magnitude(output: Array) -> float:
-    """The median magnitude of the real values, which scales the absolute tolerance.
-
-    Most of an output can be a mask such as -1e9. So where the median looks like a sentinel, and a gap parts it from
-    smaller values, those are used in its place. The measurer has the same rule for `c` and `cuda`.
-    """
-    values = output.astype(np.float64).ravel()
-    has_zeros, values = (values == 0).any(), values[np.isfinite(values) & (values != 0)]
-    if not values.size:
-        return 0.0
-    for _ in range(_MAX_SENTINELS):
-        magnitudes = np.sort(np.abs(values))
-        half = magnitudes.size // 2
-        middle = magnitudes[half]
-        if not _is_sentinel(values, middle):
-            return float(middle)
-        # An additive mask has only zeros beside it, which count as ones since they say nothing of the scale.
-        below = np.concatenate([[1.0 if has_zeros else np.inf], magnitudes[:half]])
-        above = magnitudes[: half + 1]
-        # Values thin out towards zero, so the further below the middle a step lies, the wider it must be to count.
-        gaps = np.flatnonzero(above >= below * np.maximum(_MIN_GAP, middle / above))
-        if not gaps.size:
-            break
-        if gaps[-1] == 0:
-            return 1.0
-        values = values[np.abs(values) < above[gaps[-1]]]
-    return float(np.median(np.abs(values)))
-
-
-def _is_sentinel(values: Array, middle: float) -> bool:
-    """Whether a quarter of the values have the median magnitude, or their larger half is masks."""
-    equal, larger = np.count_nonzero(np.abs(values) == middle), values[np.abs(values) >= middle]
-    are_masks = ((larger < -_MIN_NEGATIVE_MASK) | (larger >= _MIN_POSITIVE_MASK)).all()
-    return bool(equal >= max(2, values.size / 4) or (values.size >= _MIN_MASKED_ELEMENTS and are_masks))

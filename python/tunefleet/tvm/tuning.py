@@ -14,15 +14,15 @@ from tvm import relax
 from tvm.s_tir import meta_schedule as ms
 from tvm.target import Target
 
-from .. import resident
 from ..campaign import Content, literal
 from ..client import Client
 from ..embedded import connect
 from ..errors import TunefleetError
 from ..search import Search
+from ..shipped import package_files
 from ..transport import log
 from ..views import Status
-from . import comparison, database, reference, runner, targets
+from . import database, runner, targets
 from .builders import Builders
 from .failed_searches import FailedSearches
 from .searcher import Searcher
@@ -32,10 +32,8 @@ from .workloads import Workload, extract
 _RUNNER_FILES: dict[str, Content] = {
     "runner.py": Path(runner.__file__),
     "tunefleet/__init__.py": b"",
-    "tunefleet/resident.py": Path(resident.__file__),
     "tunefleet/tvm/__init__.py": b"",
-    "tunefleet/tvm/comparison.py": Path(comparison.__file__),
-    "tunefleet/tvm/reference.py": Path(reference.__file__),
+    **package_files("resident.py", "magnitude.py", "tvm/comparison.py", "tvm/reference.py"),
 }
 
 
