@@ -1,12 +1,13 @@
 //! One candidate's time on the device: its samples, its audit, and what they cost.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Instant;
 
 use tunefleet_common::outcome::{Measurement, Timing, Verdict};
 use tunefleet_common::round::{Candidate, Measured};
 
-use crate::backend::{Depth, Sampler};
+use crate::backend::{Depth, Program, Sampler};
 use crate::device::Device;
 use crate::halt::Halt;
 use crate::repeats::{median, summarise};
@@ -18,7 +19,7 @@ pub(crate) struct Attempt<'a> {
     compile_seconds: f64,
     pub(crate) device_seconds: f64,
     /// Or else why the candidate has failed.
-    sampler: Result<Box<dyn Sampler>, Halt>,
+    sampler: Result<(Box<dyn Sampler>, Arc<dyn Program>), Halt>,
     pub(crate) samples_ms: Vec<f64>,
     /// The clock of each sample that has one, lowest first.
     clocks_mhz: Vec<NonZeroU32>,
@@ -28,13 +29,19 @@ pub(crate) struct Attempt<'a> {
 }
 
 impl<'a> Attempt<'a> {
-    pub(crate) fn new(
+    /// Loads the program. The caller holds the device, unless there is no program.
+    pub(crate) fn start(
         candidate: &'a Candidate,
         device: &'a Device,
-        sampler: Result<Box<dyn Sampler>, Halt>,
+        program: Result<Arc<dyn Program>, Halt>,
         compile_seconds: f64,
-        device_seconds: f64,
+        stop: &Stop,
     ) -> Self {
+        let mut device_seconds = 0.0;
+        let sampler = program.and_then(|program| {
+            let sampler = charge(&*program, &mut device_seconds, || program.start(stop))?;
+            Ok((sampler, program))
+        });
         let (samples_ms, clocks_mhz, warnings) = Default::default();
         Self {
             candidate,
@@ -78,9 +85,8 @@ impl<'a> Attempt<'a> {
 
     /// Charges the time of `work`, and keeps its failure.
     fn spend<T>(&mut self, work: impl FnOnce(&mut dyn Sampler) -> Result<T, Halt>) -> Option<T> {
-        let start = Instant::now();
-        let done = work(self.sampler.as_deref_mut().ok()?);
-        self.device_seconds += start.elapsed().as_secs_f64();
+        let (sampler, program) = self.sampler.as_mut().ok()?;
+        let done = charge(&**program, &mut self.device_seconds, || work(&mut **sampler));
         done.map_err(|halt| self.sampler = Err(halt)).ok()
     }
 
@@ -88,7 +94,7 @@ impl<'a> Attempt<'a> {
     pub(crate) fn finish(self) -> Result<Measured, Halt> {
         let clock_mhz = self.clock_mhz();
         let (verdict, stated_toolchain) = match self.sampler {
-            Ok(sampler) => {
+            Ok((sampler, _)) => {
                 (Verdict::Timed(Timing { clock_mhz, ..summarise(&self.samples_ms) }), sampler.stated_toolchain())
             }
             Err(Halt::Failed(failure)) => (Verdict::Failed(failure), None),
@@ -101,4 +107,12 @@ impl<'a> Attempt<'a> {
         };
         Ok(Measured { config: self.candidate.config.clone(), measurement, stated_toolchain })
     }
+}
+
+/// Adds the time that `work` takes to `device_seconds`, less any that it waits for the program's process to restart.
+fn charge<T>(program: &dyn Program, device_seconds: &mut f64, work: impl FnOnce() -> T) -> T {
+    let (start, restart_seconds) = (Instant::now(), program.restart_seconds());
+    let done = work();
+    *device_seconds += (start.elapsed().as_secs_f64() - (program.restart_seconds() - restart_seconds)).max(0.0);
+    done
 }

@@ -62,12 +62,25 @@ impl Scratch {
 
     /// A folder that holds `files`.
     pub(crate) fn folder_with(&self, files: &FileSet) -> Result<TempDir, Halt> {
+        self.folder_of(files, |hash, path| self.cached(hash, path))
+    }
+
+    /// The same for files that are written only once, and so are not kept in memory.
+    pub(crate) fn folder_with_uncached(&self, files: &FileSet) -> Result<TempDir, Halt> {
+        self.folder_of(files, |hash, path| self.fetch(hash, path).map(Arc::new))
+    }
+
+    fn folder_of(
+        &self,
+        files: &FileSet,
+        content: impl Fn(FileHash, &str) -> Result<Arc<Vec<u8>>, Halt>,
+    ) -> Result<TempDir, Halt> {
         if let Some(path) = files.keys().find(|path| !is_safe_path(path)) {
             return Err(Halt::Unfit(format!("the path {path:?} does not stay inside the task's folder")));
         }
         let folder = self.folder()?;
         for (path, &hash) in files {
-            write(&folder.path().join(path), &self.cached(hash, path)?)?;
+            write(&folder.path().join(path), &content(hash, path)?)?;
         }
         Ok(folder)
     }

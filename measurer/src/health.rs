@@ -109,6 +109,7 @@ impl HealthChecks {
     fn passes(&self, compile: impl Fn() -> Compiled, stop: &Stop) -> Result<(), Halt> {
         let run = || {
             let program = compile().program?;
+            program.start_process(stop)?;
             let _device = self.backend.device().lock.for_timing(stop)?;
             program.start(stop)?.sample(stop).map(drop)
         };

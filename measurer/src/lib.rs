@@ -21,6 +21,7 @@ mod subject;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod turns;
 pub mod worker;
 
 pub use backend::Depth;

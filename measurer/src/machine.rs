@@ -151,8 +151,9 @@ impl Machine {
             Some(Err(why)) => self.unavailable.push((BackendKind::Cuda, why)),
             None => {}
         }
-        for (backends, device) in by_device.iter_mut().zip(devices).filter(|_| allows(BackendKind::Command)) {
-            backends.insert(BackendKind::Command, HealthChecks::new(CommandBackend::new(scratch(), device)).into());
+        let command_backends = CommandBackend::for_each(devices, scratch(), cpu);
+        for (backends, backend) in by_device.iter_mut().zip(command_backends).filter(|_| allows(BackendKind::Command)) {
+            backends.insert(BackendKind::Command, HealthChecks::new(backend).into());
         }
         self.by_device = by_device;
         Ok(())
@@ -175,7 +176,7 @@ impl Machine {
     }
 
     /// Compiles one configuration, and its reference, without running it. `arch` is for `cuda`, which then needs
-    /// no GPU.
+    /// no GPU. A command with a compile stage also starts its measuring process, which names the target.
     pub fn compile(
         &self,
         job: &Job,
@@ -185,7 +186,8 @@ impl Machine {
     ) -> Result<(), CompileFailure> {
         let subject = Subject::new(job, sizes, values);
         let compiled = match (job, &self.cuda) {
-            (Job::Command(_) | Job::Replay(_), _) => Ok(()),
+            (Job::Replay(_), _) => Ok(()),
+            _ if job.compiles_on_device() => Ok(()),
             (Job::Cuda(_), Some(cuda)) => cuda.compile(subject, arch),
             _ => self
                 .live(0, job.backend())

@@ -44,10 +44,11 @@ impl<'a> Pipeline<'a> {
                 let _ = finished.send((position, compiled));
             }
         };
+        let threads = if round.job.compiles_on_device() { 1 } else { backend.parallelism() };
         std::thread::scope(|scope| {
             let (finished, compiled) = mpsc::channel();
             let pipeline = Self { round, compiled, compiling: compiling.clone() };
-            for finished in vec![finished; backend.parallelism().min(round.candidates.len())] {
+            for finished in vec![finished; threads.min(round.candidates.len())] {
                 let thread = std::thread::Builder::new().spawn_scoped(scope, move || compile_some(finished));
                 thread.map_err(Halt::cannot("start a thread"))?;
             }
@@ -55,9 +56,17 @@ impl<'a> Pipeline<'a> {
         })
     }
 
-    /// Waits for `count` candidates, or as many as remain, and adds any others that are ready.
+    /// Waits for `count` candidates, or as many as remain, and adds any others that are ready. One that will end the
+    /// round ends the wait, since the others would only fail in the same way.
     pub(crate) fn take(&self, count: usize) -> Vec<(&'a Candidate, Compiled)> {
-        let mut batch: Vec<_> = self.compiled.iter().take(count).collect();
+        let mut batch = Vec::new();
+        for (position, compiled) in self.compiled.iter().take(count) {
+            let ends_round = matches!(compiled.program, Err(Halt::Unfit(_) | Halt::Sick(_)));
+            batch.push((position, compiled));
+            if ends_round {
+                break;
+            }
+        }
         batch.extend(self.compiled.try_iter());
         batch.sort_by_key(|&(position, _)| position);
         batch.into_iter().map(|(position, compiled)| (&self.round.candidates[position], compiled)).collect()

@@ -1,7 +1,6 @@
 //! Runs one round on a live backend: trials one after another, or finalists interleaved.
 
 use std::num::NonZeroU32;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tunefleet_common::outcome::{Measurement, Outcome, Timing, clock_handicap};
@@ -9,7 +8,7 @@ use tunefleet_common::round::{Candidate, Measured, Purpose, Round, RoundEnd};
 use tunefleet_common::value::Values;
 
 use crate::attempt::Attempt;
-use crate::backend::{Backend, Build, Compiled, Depth, Program};
+use crate::backend::{Backend, Build, Compiled, Depth};
 use crate::device::DeviceGuard;
 use crate::halt::Halt;
 use crate::health::HealthChecks;
@@ -83,7 +82,7 @@ impl<'a> RoundRun<'a> {
         let repeats = self.backend.repeats();
         loop {
             self.device = None;
-            let batch = pipeline.take(self.backend.batch());
+            let batch = pipeline.take(self.backend.batch(&self.round.job));
             if batch.is_empty() {
                 return Ok(());
             }
@@ -183,18 +182,18 @@ impl<'a> RoundRun<'a> {
 
     fn start(&mut self, candidate: &'a Candidate, compiled: Compiled) -> Result<Attempt<'a>, Halt> {
         self.stop.check()?;
-        let mut device_seconds = 0.0;
-        let sampler = compiled.program.and_then(|program: Arc<dyn Program>| {
-            self.compiler_works |= compiled.seconds > 0.0;
+        self.compiler_works |= compiled.program.is_ok() && compiled.seconds > 0.0;
+        let program = compiled.program.and_then(|program| {
+            if program.lacks_process() {
+                self.device = None;
+                program.start_process(self.stop)?;
+            }
             if self.device.is_none() {
                 self.device = Some((self.backend.device().lock.for_timing(self.stop)?, Instant::now()));
             }
-            let start = Instant::now();
-            let sampler = program.start(self.stop);
-            device_seconds = start.elapsed().as_secs_f64();
-            sampler
+            Ok(program)
         });
-        Ok(Attempt::new(candidate, self.backend.device(), sampler, compiled.seconds, device_seconds))
+        Ok(Attempt::start(candidate, self.backend.device(), program, compiled.seconds, self.stop))
     }
 
     fn record(&mut self, candidate: &'a Candidate, measured: Measured) {

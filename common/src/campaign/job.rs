@@ -10,7 +10,7 @@ use super::keys::Section;
 use super::scope::Scope;
 use super::store::{self, Kind, Store};
 use super::{argument, cuda, sources, space};
-use crate::spec::{BackendKind, CommandJob, FileSet, Kernel, Reference, SpaceSpec, Timeouts, is_function};
+use crate::spec::{BackendKind, CommandJob, FileSet, Job, Kernel, Reference, SpaceSpec, Timeouts, is_function};
 use crate::{limits, suggest};
 
 const KERNEL_TIMEOUTS: Timeouts = Timeouts { compile_seconds: Timeouts::KERNEL_COMPILE_SECONDS, run_seconds: 10.0 };
@@ -18,7 +18,8 @@ const NVCC_TIMEOUTS: Timeouts = Timeouts { compile_seconds: Timeouts::NVCC_COMPI
 /// A command often imports a framework and compiles before it measures.
 const COMMAND_TIMEOUTS: Timeouts = Timeouts { compile_seconds: 120.0, run_seconds: 120.0 };
 /// A persistent command's imports and just-in-time compiling have a limit of their own.
-const PERSISTENT_TIMEOUTS: Timeouts = Timeouts { compile_seconds: 300.0, run_seconds: 60.0 };
+const PERSISTENT_TIMEOUTS: Timeouts =
+    Timeouts { compile_seconds: Timeouts::PERSISTENT_COMPILE_SECONDS, run_seconds: 60.0 };
 
 pub(super) fn kernel(
     task: Table<'_>,
@@ -127,20 +128,8 @@ pub(super) fn command(
 ) -> Read<CommandJob> {
     let (mut files, mut listed) = (FileSet::new(), Vec::new());
     for item in task.list("files")? {
-        let written = Path::new(item.text()?);
-        for path in store.expand(item)? {
-            let hash = store.get(&store.folder.join(&path), Kind::Data, item)?.hash;
-            let copy = store::portable(&place_of_copy(&path, written), item)?;
-            if files.insert(copy.clone(), hash).is_some_and(|other| other != hash) {
-                return Err(item
-                    .problem(format!("two different files would be copied to `{copy}`"))
-                    .with_help("rename one"));
-            }
-        }
-        if files.len() > limits::FILES_PER_TASK {
-            return Err(store::too_many_files(item));
-        }
-        listed.push(written);
+        add_copies(&mut files, item.text()?, item, store)?;
+        listed.push(Path::new(item.text()?));
     }
     let names = space::names(scope, space);
     let persistent = task.optional("persistent", Item::boolean)?.unwrap_or(false);
@@ -169,7 +158,37 @@ pub(super) fn command(
         });
     }
     let timeouts = timeouts(task, if persistent { PERSISTENT_TIMEOUTS } else { COMMAND_TIMEOUTS })?;
-    Ok(CommandJob { command, files, timeouts, persistent })
+    let compile_stage = task.optional("compile_stage", Item::boolean)?.unwrap_or(false);
+    Ok(CommandJob { command, files, timeouts, persistent, compile_stage, inputs: FileSet::new() })
+}
+
+/// Adds one shape's `inputs` to the job that all the shapes of a command share.
+pub(super) fn with_inputs(job: Arc<Job>, task: Table<'_>, scope: &Scope<'_>, store: &Store) -> Read<Arc<Job>> {
+    let mut inputs = FileSet::new();
+    for item in task.list("inputs")? {
+        add_copies(&mut inputs, &scope.path(item, &store.folder)?, item, store)?;
+    }
+    Ok(match &*job {
+        Job::Command(shared) if !inputs.is_empty() => Arc::new(Job::Command(CommandJob { inputs, ..shared.clone() })),
+        _ => job,
+    })
+}
+
+/// Adds the file that `item` names as `written`, or all those in that folder.
+fn add_copies(files: &mut FileSet, written: &str, item: Item<'_>, store: &Store) -> Read<()> {
+    for path in store.expand(written, item)? {
+        let hash = store.get(&store.folder.join(&path), Kind::Data, item)?.hash;
+        let copy = store::portable(&place_of_copy(&path, Path::new(written)), item)?;
+        if files.insert(copy.clone(), hash).is_some_and(|other| other != hash) {
+            return Err(item
+                .problem(format!("two different files would be copied to `{copy}`"))
+                .with_help("rename one"));
+        }
+    }
+    if files.len() > limits::FILES_PER_TASK {
+        return Err(store::too_many_files(item));
+    }
+    Ok(())
 }
 
 fn plain(path: &Path) -> PathBuf {

@@ -32,7 +32,9 @@ fn backend_keys(backend: BackendKind) -> &'static str {
             "parameters constraints source kernel arguments flags files reference tolerance timeout compile_timeout \
              no_macros compiler sanitize launcher block grid problem_size grid_div shared_memory l2"
         }
-        BackendKind::Command => "parameters constraints command files timeout persistent compile_timeout",
+        BackendKind::Command => {
+            "parameters constraints command files timeout persistent compile_timeout compile_stage inputs"
+        }
         BackendKind::Replay => "recording pace",
     }
 }

@@ -107,7 +107,7 @@ pub(super) fn gather(
     }
     for item in task.list("files")? {
         gatherer.widen_root(&home.normalised);
-        for path in store.expand(item)? {
+        for path in store.expand(item.text()?, item)? {
             gatherer.add(home.join(&path), if is_source(&path) { Kind::Source } else { Kind::Data }, item)?;
         }
     }

@@ -131,9 +131,9 @@ impl Store {
         Ok(stored)
     }
 
-    /// The file that an item of `files` names, or those under its folder, as paths that start as the item does.
-    pub(super) fn expand(&self, item: Item<'_>) -> Read<Vec<PathBuf>> {
-        let (mut pending, mut files) = (vec![PathBuf::from(item.text()?)], Vec::new());
+    /// The file that `item` names as `written`, or those under its folder, as paths that start as that does.
+    pub(super) fn expand(&self, written: &str, item: Item<'_>) -> Read<Vec<PathBuf>> {
+        let (mut pending, mut files) = (vec![PathBuf::from(written)], Vec::new());
         let mut seen_count = 0;
         while let Some(path) = pending.pop() {
             let real = self.folder.join(&path);

@@ -50,7 +50,7 @@ fn read_in_scope(task: Instance<'_>, scope: &Scope<'_>, campaign: &str, store: &
             let space = space::read(task.entry, scope)?;
             let read = || Ok(Arc::new(Job::Command(job::command(table, scope, &space, store, &mut warnings)?)));
             let job = shared.command.get_or_init(read).clone()?;
-            (space, job, None)
+            (space, job::with_inputs(job, table, scope, store)?, None)
         }
         BackendKind::Replay => {
             warnings.extend(

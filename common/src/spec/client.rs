@@ -91,7 +91,7 @@ impl TaskSpec {
             }
             all.extend(job.files.clone());
         }
-        check_files(&all).map_err(|error| error.to_string())
+        check_files(&all, "files").map_err(|error| error.to_string())
     }
 
     /// The point of the task's space that a candidate names.

@@ -48,6 +48,10 @@ impl TaskSpec {
                 if job.persistent {
                     form.field("persistent", []);
                 }
+                if job.compile_stage {
+                    form.field("compile stage", []);
+                }
+                job.inputs.iter().for_each(|(path, hash)| form.field("input", format!("{hash} {path}")));
             }
             Job::Replay(replay) => form.field("recording", replay.recording.to_string()),
         }

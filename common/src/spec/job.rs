@@ -62,7 +62,7 @@ impl Job {
         match self {
             Self::C(kernel) => kernel.file_hashes(),
             Self::Cuda(job) => job.kernel.file_hashes(),
-            Self::Command(job) => job.files.values().copied().collect(),
+            Self::Command(job) => job.files.values().chain(job.inputs.values()).copied().collect(),
             Self::Replay(replay) => vec![replay.recording],
         }
     }
@@ -90,6 +90,11 @@ impl Job {
         }
     }
 
+    /// Whether it is a command with no compile stage, which compiles one configuration at a time while it holds the device.
+    pub fn compiles_on_device(&self) -> bool {
+        matches!(self, Self::Command(job) if !job.compile_stage)
+    }
+
     /// The function that it compiles, where it compiles one.
     pub fn kernel(&self) -> Option<&Kernel> {
         match self {
@@ -115,6 +120,8 @@ impl Timeouts {
     pub const KERNEL_COMPILE_SECONDS: f64 = 60.0;
     /// The default under nvcc. A file with CUTLASS takes it 40 s on an idle machine, and several compile at once.
     pub const NVCC_COMPILE_SECONDS: f64 = 300.0;
+    /// The default for a persistent command, whose first request may wait for a framework to be imported.
+    pub const PERSISTENT_COMPILE_SECONDS: f64 = 300.0;
 }
 
 /// A function to compile, check and time. Parameters and sizes reach it as macros.
@@ -314,6 +321,13 @@ pub struct CommandJob {
     /// One process answers for every configuration, in JSON lines. `{NAME}` then stands only for a size.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub persistent: bool,
+    /// Further processes of a persistent command, which see no GPU, compile each configuration before it is measured.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub compile_stage: bool,
+    /// A persistent command's files for this task alone. Each request names their folder, so tasks that differ in them
+    /// still share a process.
+    #[serde(default, skip_serializing_if = "FileSet::is_empty")]
+    pub inputs: FileSet,
 }
 
 /// Answers from a recording.

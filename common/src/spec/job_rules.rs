@@ -16,7 +16,11 @@ impl Job {
             Self::Command(job) => {
                 require(job.command.first().is_some_and(|program| !program.is_empty()), "command", "name a program")?;
                 check_words(&job.command, "command")?;
-                check_files(&job.files)?;
+                check_files(&job.files, "files")?;
+                check_files(&job.inputs, "inputs")?;
+                let needs_persistent = "be left out unless the command has `persistent = true`";
+                require(job.persistent || !job.compile_stage, "compile_stage", needs_persistent)?;
+                require(job.persistent || job.inputs.is_empty(), "inputs", needs_persistent)?;
                 job.timeouts.check()
             }
             Self::Replay(replay) => require(
@@ -30,7 +34,7 @@ impl Job {
 
 impl Kernel {
     fn check(&self) -> Checked {
-        check_files(&self.files)?;
+        check_files(&self.files, "files")?;
         check_words(&self.flags, "flags")?;
         require(self.files.contains_key(&self.source), "source", "be one of the task's files")?;
         require(is_function(&self.function), "kernel", "be the name of a function")?;
@@ -140,15 +144,11 @@ fn check_words(words: &[String], key: &str) -> Checked {
     )
 }
 
-pub(super) fn check_files(files: &FileSet) -> Checked {
-    require_at_most(files.len(), limits::FILES_PER_TASK, "files")?;
+pub(super) fn check_files(files: &FileSet, key: &str) -> Checked {
+    require_at_most(files.len(), limits::FILES_PER_TASK, key)?;
     files.keys().try_for_each(|path| {
-        require(
-            is_safe_path(path),
-            "files",
-            format_args!("have plain paths inside one folder, and {path:?} is not one"),
-        )?;
+        require(is_safe_path(path), key, format_args!("have plain paths inside one folder, and {path:?} is not one"))?;
         let is_below_a_file = path.match_indices('/').any(|(end, _)| files.contains_key(&path[..end]));
-        require(!is_below_a_file, "files", format_args!("not use one name for a file and a folder, as in {path:?}"))
+        require(!is_below_a_file, key, format_args!("not use one name for a file and a folder, as in {path:?}"))
     })
 }

@@ -8,6 +8,8 @@ pub(crate) mod replay;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use tunefleet_common::spec::Job;
+
 use crate::device::Device;
 use crate::halt::Halt;
 pub use crate::kernel::audit::Depth;
@@ -23,11 +25,11 @@ pub(crate) trait Backend: Send + Sync {
 
     fn device(&self) -> &Device;
 
-    /// How many configurations it compiles at once.
+    /// How many configurations it compiles at once, unless a job [compiles on the device](Job::compiles_on_device).
     fn parallelism(&self) -> usize;
 
     /// How many programs to gather before taking the device. More than one where timing and compiling take turns.
-    fn batch(&self) -> usize;
+    fn batch(&self, job: &Job) -> usize;
 
     /// Does all that needs no device. Called from several threads, never by one that holds the device.
     fn compile(&self, subject: Subject<'_>, build: Build, stop: &Stop) -> Compiled;
@@ -46,6 +48,21 @@ pub(crate) struct Compiled {
 pub(crate) trait Program: Send + Sync {
     /// Loads it and checks its output.
     fn start(&self, stop: &Stop) -> Result<Box<dyn Sampler>, Halt>;
+
+    /// Whether the process that will run it has yet to be started by [`start_process`](Self::start_process).
+    fn lacks_process(&self) -> bool {
+        false
+    }
+
+    /// Starts the process that will run it, if that needs no device. The caller must not hold the device.
+    fn start_process(&self, _: &Stop) -> Result<(), Halt> {
+        Ok(())
+    }
+
+    /// How long it and its sampler have waited for such a process to be replaced. That is not device time.
+    fn restart_seconds(&self) -> f64 {
+        0.0
+    }
 }
 
 pub(crate) trait Sampler {

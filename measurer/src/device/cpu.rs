@@ -10,6 +10,9 @@ use crate::halt::Halt;
 use crate::lock;
 use crate::stop::{STOP_POLL, Stop};
 
+/// Cores idle while the last compilers of a batch finish, so each job gets a few kernels for each turn of timing.
+const BATCH_PER_JOB: usize = 4;
+
 pub(crate) struct Cpu {
     pub(crate) device: Arc<Device>,
     pub(crate) compile_jobs: usize,
@@ -36,6 +39,11 @@ impl Cpu {
         Self { device, compile_jobs: compile_jobs.max(1), running_jobs: Mutex::new(0), job_ended: Condvar::new() }
     }
 
+    /// How many programs to compile before timing them on the CPU, where the two take turns.
+    pub(crate) fn batch(&self) -> usize {
+        self.compile_jobs.saturating_mul(BATCH_PER_JOB)
+    }
+
     /// Waits for a free compile job, and for any timing to end. The caller must not be timing.
     pub(crate) fn compile_permit(&self, stop: &Stop) -> Result<CompilePermit<'_>, Halt> {
         let mut running = lock(&self.running_jobs);
@@ -46,8 +54,13 @@ impl Cpu {
         *running += 1;
         drop(running);
         let mut permit = CompilePermit { cpu: self, guard: None };
-        permit.guard = Some(self.device.lock.for_compiling(stop)?);
+        permit.guard = Some(self.hold_off_timing(stop)?);
         Ok(permit)
+    }
+
+    /// Waits for any timing on the CPU to end, and keeps the next from starting. The caller must not be timing.
+    pub(crate) fn hold_off_timing(&self, stop: &Stop) -> Result<DeviceGuard, Halt> {
+        self.device.lock.for_compiling(stop)
     }
 }
 

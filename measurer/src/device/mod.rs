@@ -38,5 +38,10 @@ impl Device {
     }
 }
 
+/// Makes `command` see no GPU of either maker. Some versions of ROCm take an empty list for all GPUs.
+pub(crate) fn hide_gpus(command: &mut Command) {
+    command.env("CUDA_VISIBLE_DEVICES", "").env("ROCR_VISIBLE_DEVICES", "-1").env("HIP_VISIBLE_DEVICES", "-1");
+}
+
 /// Opens the lock of the device with this name.
 pub(crate) type OpenLock<'a> = &'a dyn Fn(&str) -> std::io::Result<DeviceLock>;

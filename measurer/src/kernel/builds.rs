@@ -1,9 +1,8 @@
 //! What the compiler has made, by all that it was given. Tasks share this, so a family's shapes share their binaries.
 
-use std::collections::HashSet;
 use std::fmt::Debug;
 use std::path::Path;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tunefleet_common::ids::FileHash;
@@ -13,8 +12,9 @@ use super::Unit;
 use crate::cache::Cache;
 use crate::halt::Halt;
 use crate::lock;
-use crate::stop::{STOP_POLL, Stop};
+use crate::stop::Stop;
 use crate::subject::Build;
+use crate::turns::Turns;
 
 /// A family's search returns to its strong configurations again and again, so those stay whatever the size of its
 /// space. The bytes are those of about 4,000 plain kernels or 300 CUTLASS launchers. A judgement.
@@ -31,18 +31,7 @@ pub(crate) struct Builds<T> {
     built: Cache<FileHash, Arc<T>>,
     errors: Cache<FileHash, (Failure, Instant)>,
     last_success: Mutex<Option<Instant>>,
-    under_way: Mutex<HashSet<FileHash>>,
-    finished: Condvar,
-}
-
-/// The right to compile one thing. Others that want it wait for the result.
-struct Turn<'a, T>(&'a Builds<T>, FileHash);
-
-impl<T> Drop for Turn<'_, T> {
-    fn drop(&mut self) {
-        lock(&self.0.under_way).remove(&self.1);
-        self.0.finished.notify_all();
-    }
+    compiling: Turns,
 }
 
 impl<T: AsRef<Path>> Builds<T> {
@@ -51,8 +40,7 @@ impl<T: AsRef<Path>> Builds<T> {
             built: Cache::new(CACHED_BUILDS, CACHED_BUILD_BYTES),
             errors: Cache::new(CACHED_BUILDS, 0),
             last_success: Mutex::default(),
-            under_way: Mutex::default(),
-            finished: Condvar::new(),
+            compiling: Turns::default(),
         }
     }
 
@@ -67,7 +55,7 @@ impl<T: AsRef<Path>> Builds<T> {
     ) -> Result<Arc<T>, Halt> {
         // The folder stands for the files in it, which never change.
         let key = FileHash::of(format!("{:?}", (unit.sources, unit.source, &unit.kernel.flags, input)).as_bytes());
-        let _turn = self.take_turn(key, stop)?;
+        let _turn = self.compiling.take(key, stop)?;
         if let Some(known) = self.known(key).filter(|_| unit.build == Build::Cached) {
             return known;
         }
@@ -86,15 +74,6 @@ impl<T: AsRef<Path>> Builds<T> {
             Err(_) => {}
         }
         built
-    }
-
-    fn take_turn(&self, key: FileHash, stop: &Stop) -> Result<Turn<'_, T>, Halt> {
-        let mut under_way = lock(&self.under_way);
-        while !under_way.insert(key) {
-            stop.check()?;
-            under_way = self.finished.wait_timeout(under_way, STOP_POLL).unwrap_or_else(PoisonError::into_inner).0;
-        }
-        Ok(Turn(self, key))
     }
 
     /// An error counts only once the compiler has been seen to work since.

@@ -2,6 +2,7 @@
 
 mod capture;
 mod environment;
+mod footprint;
 mod supervisor;
 
 use std::ffi::OsStr;
@@ -18,6 +19,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use tunefleet_common::outcome::{MAX_ERROR_BYTES, Outcome};
 
 use self::capture::Capture;
+pub(crate) use self::footprint::{Footprint, memory_limit_bytes};
 use crate::halt::Halt;
 use crate::stop::{STOP_POLL, Stop};
 
@@ -124,6 +126,16 @@ impl Child {
         let mut raw = [0; 4];
         self.control_socket.read_exact(&mut raw)?;
         Ok(ExitStatus::from_raw(i32::from_ne_bytes(raw)))
+    }
+
+    /// Whether it has ended, without waiting.
+    pub(crate) fn has_exited(&self) -> bool {
+        self.status.is_some() || self.poll(None, Duration::ZERO).is_ok_and(|(exited, _)| exited)
+    }
+
+    /// What it and all that it started hold. `None` where `/proc` does not say.
+    pub(crate) fn footprint(&self) -> Option<Footprint> {
+        Footprint::below(self.supervisor.as_ref()?.id())
     }
 
     /// A failure that gives `cause`, then as much of the end of standard error as fits.

@@ -11,6 +11,7 @@ mod persistent;
 mod processes;
 mod replays;
 mod shapes;
+mod stages;
 mod timing;
 mod worker;
 
@@ -118,6 +119,8 @@ impl Harness {
             files,
             timeouts: PATIENT,
             persistent: false,
+            compile_stage: false,
+            inputs: FileSet::new(),
         }
     }
 

@@ -5,7 +5,7 @@ use Outcome::{CompileError, Crash, LaunchError, Timeout};
 use super::*;
 
 /// A program that notes its start and its requests, and runs `body` for each with `$action` and `$v` set.
-fn process(harness: &Harness, body: &str) -> CommandJob {
+pub(super) fn process(harness: &Harness, body: &str) -> CommandJob {
     let script = format!(
         r#"echo $$ >> @/starts
         reply() {{ echo "{{\"reply_to\": $id, $1}}"; }}
@@ -20,9 +20,9 @@ fn process(harness: &Harness, body: &str) -> CommandJob {
     CommandJob { command: vec!["./bench.sh".to_owned()], persistent: true, ..harness.script(&script) }
 }
 
-const TIME_IS_V: &str = r#"reply "\"time_ms\": $v""#;
+pub(super) const TIME_IS_V: &str = r#"reply "\"time_ms\": $v""#;
 
-fn living(harness: &Harness) -> usize {
+pub(super) fn living(harness: &Harness) -> usize {
     harness.lines("starts").iter().filter(|pid| std::path::Path::new("/proc").join(pid).exists()).count()
 }
 
@@ -92,10 +92,18 @@ fn a_process_that_another_configuration_spoiled_blames_nobody() {
 }
 
 #[test]
-fn few_processes_live_at_once_and_none_outlives_the_machine() {
+fn few_large_processes_live_at_once_and_none_outlives_the_machine() {
     let harness = Harness::new();
+    // It is a child that holds the memory, as under a wrapper script.
+    let grow = r#"if [ $action = prepare ]; then
+        mkfifo grown
+        python3 -c 'import time; held = b"x" * (80 << 20); print(flush=True); time.sleep(600)' > grown &
+        read -r _ < grown
+    fi"#;
     for task in 0..6 {
-        harness.run(&round(Job::Command(process(&harness, &format!("{TIME_IS_V} # {task}"))), [1])).expect(&[OK]);
+        harness
+            .run(&round(Job::Command(process(&harness, &format!("{grow}; {TIME_IS_V} # {task}"))), [1]))
+            .expect(&[OK]);
     }
     assert_eq!((harness.lines("starts").len(), living(&harness)), (6, 4));
     let pids = harness.lines("starts");
@@ -118,4 +126,51 @@ fn a_program_that_offers_audits_gets_them_for_contenders_alone() {
     ran.expect(&[(Outcome::WrongResult, "off on the second input"), OK, OK]);
     assert_eq!([ran.measurements[1].warnings.len(), ran.measurements[2].warnings.len()], [1, 0]);
     assert!(!harness.lines("requests").contains(&"audit 4".to_owned()));
+}
+
+/// One trial for each of 40 sizes, twice over.
+fn run_shapes(harness: &Harness, job: impl Fn(i64) -> CommandJob) {
+    for size in (0..40).chain(0..40) {
+        let sizes = Values::from([("N".to_owned(), Value::Int(size))]);
+        harness.run(&Round { sizes, ..round(Job::Command(job(size)), [1]) }).expect(&[OK]);
+    }
+}
+
+#[test]
+fn a_small_program_that_may_read_its_sizes_once_keeps_a_process_for_each_shape() {
+    let harness = Harness::new();
+    let reads_once =
+        format!(r#"[ "${{first:=${{line##*sizes}}}}" = "${{line##*sizes}}" ] || touch @/mixed; {TIME_IS_V}"#);
+    run_shapes(&harness, |_| process(&harness, &reads_once));
+    assert_eq!(harness.lines("starts").len(), 40);
+    assert!(!std::path::Path::new(&harness.path("mixed")).exists());
+}
+
+#[test]
+fn a_program_that_takes_any_sizes_starts_once_whatever_the_timeouts() {
+    let harness = Harness::new();
+    let job = process(&harness, r#"reply '"time_ms": 1, "any_sizes": true'"#);
+    let timeouts = |size| Timeouts { run_seconds: 100.0 + size as f64, ..PATIENT };
+    run_shapes(&harness, |size| CommandJob { timeouts: timeouts(size), ..job.clone() });
+    assert_eq!(harness.lines("starts").len(), 1);
+
+    let command = vec!["./bench.sh".to_owned(), "{N}".to_owned()];
+    run_shapes(&harness, |_| CommandJob { command: command.clone(), ..job.clone() });
+    assert_eq!(harness.lines("starts").len(), 41, "a size in the command line needs a process of its own");
+}
+
+#[test]
+fn each_task_finds_its_own_inputs_which_are_written_once_and_share_a_process() {
+    let harness = Harness::new();
+    let body = r#"folder=${line##*\"inputs\":\"}; folder=${folder%%\"*}; echo "$folder" >> @/folders
+        [ "\":{\"N\":$(cat "$folder/data/n")}}" = "${line##*sizes}" ] && reply '"time_ms": 1' || reply '"error": "mixed"'"#;
+    let job = process(&harness, body);
+    let inputs = |size: i64| FileSet::from([("data/n".to_owned(), harness.store(&size.to_string()))]);
+    run_shapes(&harness, |size| CommandJob { inputs: inputs(size), ..job.clone() });
+    let folders: std::collections::HashSet<String> = harness.lines("folders").into_iter().collect();
+    assert_eq!((harness.lines("starts").len(), folders.len()), (1, 40));
+    assert_eq!(harness.store.fetches.load(Ordering::Relaxed), 41);
+
+    folders.iter().for_each(|folder| std::fs::remove_file(format!("{folder}/data/n")).unwrap());
+    run_shapes(&harness, |size| CommandJob { inputs: inputs(size), ..job.clone() });
 }

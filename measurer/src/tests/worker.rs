@@ -42,7 +42,14 @@ impl Uplink for Script {
 fn heartbeats_name_the_lanes_that_were_passed_over_and_end_with_a_panic() {
     let (harness, script) = (Harness::new(), Script::default());
     let lanes: Vec<Lane> = harness.machine.measurer(0).offers().into_iter().map(|offer| offer.lane).collect();
-    let job = CommandJob { command: vec!["true".into()], files: FileSet::new(), timeouts: PATIENT, persistent: false };
+    let job = CommandJob {
+        command: vec!["true".into()],
+        files: FileSet::new(),
+        timeouts: PATIENT,
+        persistent: false,
+        compile_stage: false,
+        inputs: FileSet::new(),
+    };
     let place = lanes.iter().position(|lane| lane.backend == BackendKind::Command).unwrap();
     script.queued.lock().unwrap().push(Round { lane: lanes[place].clone(), ..round(Job::Command(job), [1]) });
 

@@ -50,12 +50,12 @@ pub(super) struct Slot<'a> {
 impl<'a> Slot<'a> {
     pub(super) fn new(measurer: Measurer, index: usize, slots: usize, host: &str, uplink: &'a dyn Uplink) -> Self {
         let mut offers = measurer.offers();
-        let mut rounds_at_once = 1;
-        for offer in offers.iter_mut().filter(|offer| offer.lane.backend == BackendKind::Cuda) {
+        for offer in offers.iter_mut().filter(|offer| offer.lane.backend != BackendKind::C) {
             // The GPUs of one machine share its cores.
             offer.parallelism = offer.parallelism.div_ceil(slots as u32);
-            rounds_at_once = GPU_ROUNDS_AT_ONCE;
         }
+        let has_cuda = offers.iter().any(|offer| offer.lane.backend == BackendKind::Cuda);
+        let rounds_at_once = if has_cuda { GPU_ROUNDS_AT_ONCE } else { 1 };
         for Offer { lane, toolchain, .. } in &offers {
             tracing::info!(host, slot = index, backend = %lane.backend, device_class = %lane.device, toolchain, "offering");
         }

@@ -34,7 +34,7 @@ pub(super) struct Check {
     /// Only count the configurations, which needs no kernel source
     #[arg(long, env = "TUNEFLEET_SPACE_ONLY", value_parser = super::switch(), conflicts_with = "compile")]
     space_only: bool,
-    /// Also compile each kernel's default configuration
+    /// Also compile each kernel's default configuration. A command with `compile_stage` is started for this
     #[arg(long, env = "TUNEFLEET_COMPILE", value_parser = super::switch())]
     compile: bool,
     /// The GPU architecture to compile for, such as sm_90. It needs NVRTC or nvcc, but no GPU [default: the first GPU's, or sm_80]
@@ -144,7 +144,8 @@ impl Check {
         let compiles = |task: &&TaskSpec| {
             self.compile
                 && (self.all || samples.contains(&task.id))
-                && !matches!(task.job.backend(), BackendKind::Command | BackendKind::Replay)
+                && !task.job.compiles_on_device()
+                && task.job.backend() != BackendKind::Replay
         };
         let backends: BTreeSet<BackendKind> =
             spec.tasks.iter().filter(compiles).map(|task| task.job.backend()).collect();

@@ -65,8 +65,15 @@ impl SimKernel {
         };
         let parameters =
             vec![parameter("A", configurations.div_ceil(COLUMNS)), parameter("B", configurations.min(COLUMNS))];
-        let job =
-            CommandJob { command: vec![name.into()], files: BTreeMap::new(), timeouts: TIMEOUTS, persistent: false };
+        let job = CommandJob {
+            command: vec![name.into()],
+            files: BTreeMap::new(),
+            // Rounds fill the compile cores, and with so long a timeout no compilation is cut off.
+            timeouts: Timeouts { compile_seconds: 3600.0, ..TIMEOUTS },
+            persistent: true,
+            compile_stage: true,
+            inputs: BTreeMap::new(),
+        };
         let spec = TaskSpec {
             id: TaskId::of(name.as_bytes()),
             name: name.into(),

@@ -22,8 +22,6 @@ use crate::repeats::Repeats;
 use crate::stop::Stop;
 
 const CACHED_ARGUMENT_BYTES: u64 = 1 << 30;
-/// Cores idle while the last compilers of a batch finish, so each job gets a few kernels for each turn of timing.
-const BATCH_PER_JOB: usize = 4;
 
 type CTask = Arc<KernelTask<SharedExecutable, CTaskMemory>>;
 
@@ -69,8 +67,8 @@ impl Backend for CBackend {
         self.cpu.compile_jobs
     }
 
-    fn batch(&self) -> usize {
-        self.cpu.compile_jobs.saturating_mul(BATCH_PER_JOB)
+    fn batch(&self, _: &Job) -> usize {
+        self.cpu.batch()
     }
 
     fn compile(&self, subject: Subject<'_>, build: Build, stop: &Stop) -> Compiled {

@@ -1,8 +1,13 @@
 //! The `command` backend: any program that prints its own time.
 
+mod compile_pool;
+mod folders;
+mod idle;
+mod measuring_pool;
 mod output;
 mod persistent;
 mod persistent_process;
+mod requests;
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -14,9 +19,13 @@ use tunefleet_common::outcome::Outcome;
 use tunefleet_common::spec::{ClientCandidate, CommandJob, FileSet, Job};
 use tunefleet_common::value::Values;
 
-use self::persistent::{PersistentProgram, ProcessPool};
+use self::compile_pool::CompilePool;
+use self::folders::Folders;
+use self::measuring_pool::MeasuringPool;
+use self::persistent::PersistentProgram;
+use self::requests::Requests;
 use super::{Backend, Build, Compiled, Program, Sampler, Subject};
-use crate::device::Device;
+use crate::device::{Cpu, Device};
 use crate::files::Scratch;
 use crate::halt::Halt;
 use crate::process::{self, Child, ChildEvent};
@@ -24,15 +33,39 @@ use crate::repeats::Repeats;
 use crate::stop::{Stop, duration};
 
 pub(crate) struct CommandBackend {
-    scratch: Arc<Scratch>,
+    shared: Arc<Shared>,
     /// The GPU that its programs get, or the CPU on a machine that has none.
     device: Arc<Device>,
-    pool: Arc<ProcessPool>,
+    pool: Arc<MeasuringPool>,
+}
+
+/// What the devices of one machine share.
+struct Shared {
+    scratch: Arc<Scratch>,
+    cpu: Arc<Cpu>,
+    folders: Folders,
+    compilers: CompilePool,
 }
 
 impl CommandBackend {
-    pub(crate) fn new(scratch: Arc<Scratch>, device: Arc<Device>) -> Self {
-        Self { scratch, device, pool: Arc::default() }
+    /// One for each device.
+    pub(crate) fn for_each(devices: Vec<Arc<Device>>, scratch: Arc<Scratch>, cpu: Arc<Cpu>) -> Vec<Self> {
+        let (folders, compilers) = (Folders::new(Arc::clone(&scratch)), CompilePool::new(Arc::clone(&cpu)));
+        let (shared, count) = (Arc::new(Shared { scratch, cpu, folders, compilers }), devices.len());
+        let backend = |device| Self { shared: Arc::clone(&shared), device, pool: Arc::new(MeasuringPool::new(count)) };
+        devices.into_iter().map(backend).collect()
+    }
+
+    fn program(&self, subject: Subject<'_>, stop: &Stop) -> Result<Compiled, Halt> {
+        let ClientCandidate { config, files } = ClientCandidate::unpack(subject.values);
+        let subject = Subject { values: &config, ..subject };
+        let invocation = Invocation::new(subject, files, Arc::clone(&self.shared.scratch), Arc::clone(&self.device))?;
+        if !invocation.job.persistent {
+            return Ok(Compiled { program: Ok(Arc::new(invocation)), seconds: 0.0 });
+        }
+        let requests = Requests::new(invocation, subject, &self.shared.folders, stop)?;
+        let program = PersistentProgram::new(requests, Arc::clone(&self.shared), Arc::clone(&self.pool));
+        Ok(program.compile(subject.compile_limit_seconds, stop))
     }
 }
 
@@ -50,25 +83,16 @@ impl Backend for CommandBackend {
     }
 
     fn parallelism(&self) -> usize {
-        1
+        self.shared.cpu.compile_jobs
     }
 
-    fn batch(&self) -> usize {
-        1
+    fn batch(&self, job: &Job) -> usize {
+        let cpu = &self.shared.cpu;
+        if Arc::ptr_eq(&self.device, &cpu.device) && !job.compiles_on_device() { cpu.batch() } else { 1 }
     }
 
-    fn compile(&self, subject: Subject<'_>, _: Build, _: &Stop) -> Compiled {
-        let ClientCandidate { config, files } = ClientCandidate::unpack(subject.values);
-        let subject = Subject { values: &config, ..subject };
-        let invocation = Invocation::new(subject, files, Arc::clone(&self.scratch), Arc::clone(&self.device));
-        let program = invocation.and_then(|invocation| -> Result<Arc<dyn Program>, Halt> {
-            if invocation.job.persistent {
-                Ok(Arc::new(PersistentProgram::new(invocation, subject, Arc::clone(&self.pool))?))
-            } else {
-                Ok(Arc::new(invocation))
-            }
-        });
-        Compiled { program, seconds: 0.0 }
+    fn compile(&self, subject: Subject<'_>, _: Build, stop: &Stop) -> Compiled {
+        self.program(subject, stop).unwrap_or_else(|halt| Compiled { program: Err(halt), seconds: 0.0 })
     }
 
     fn self_test(&self, _: &Stop) -> Option<Compiled> {

@@ -1,125 +1,101 @@
-//! Persistent commands: which process serves a configuration, and when that process is replaced.
+//! One configuration of a persistent command: its way through the stages, and when its measuring process is replaced.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::panic::resume_unwind;
+use std::sync::{Arc, Mutex};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::{Value as Json, json};
-use tempfile::TempDir;
 use tunefleet_common::outcome::{MAX_WARNINGS, Outcome};
 use tunefleet_common::spec::CommandJob;
-use tunefleet_common::value::Values;
 
-use super::persistent_process::PersistentProcess;
-use super::{Invocation, output};
-use crate::backend::{Depth, Program, Sampler, Subject};
+use super::measuring_pool::{MeasuringPool, PoolEntry};
+use super::requests::Requests;
+use super::{Shared, output};
+use crate::backend::{Compiled, Depth, Program, Sampler};
 use crate::halt::Halt;
 use crate::lock;
 use crate::stop::{Stop, duration};
 
-/// The most processes that are kept alive. Each may hold a framework in memory, and buffers on the GPU.
-const MAX_PROCESSES: usize = 4;
-const IDLE_LIMIT: Duration = Duration::from_secs(600);
 /// A process that reports this many failures in a row is replaced, in case the fault is its own.
 const MAX_FAILURES_IN_A_ROW: usize = 8;
+/// The same with a compile stage, where a start takes seconds and whole regions of a space may be wrong. A judgement.
+const MAX_STAGED_FAILURES_IN_A_ROW: usize = 64;
 
-/// A task's process, and the configurations that it has served.
-struct PoolEntry {
-    job: CommandJob,
-    sizes: Values,
-    process: PersistentProcess,
-    /// The configurations, as JSON, that it is ready to time.
-    prepared: HashSet<String>,
-    failures_in_a_row: usize,
-    used_at: Instant,
-}
-
-/// The processes that wait for a request, the longest idle first.
-#[derive(Default)]
-pub(super) struct ProcessPool {
-    entries: Mutex<Vec<PoolEntry>>,
-    reaper: OnceLock<()>,
-}
-
-impl ProcessPool {
-    /// The task's process. If it has none, this makes room for one.
-    fn take(&self, job: &CommandJob, sizes: &Values) -> Option<PoolEntry> {
-        let mut entries = lock(&self.entries);
-        let position = entries.iter().position(|entry| entry.job == *job && entry.sizes == *sizes);
-        if position.is_none() && entries.len() >= MAX_PROCESSES {
-            entries.remove(0);
-        }
-        position.map(|position| entries.remove(position))
-    }
-
-    fn keep(self: &Arc<Self>, entry: PoolEntry) {
-        lock(&self.entries).push(PoolEntry { used_at: Instant::now(), ..entry });
-        self.reaper.get_or_init(|| {
-            let pool = Arc::downgrade(self);
-            // Without this thread, idle processes merely stay until they are displaced.
-            drop(thread::Builder::new().spawn(move || {
-                while pool.upgrade().map(|pool| pool.end_idle()).is_some() {
-                    thread::sleep(IDLE_LIMIT / 20);
-                }
-            }));
-        });
-    }
-
-    fn end_idle(&self) {
-        lock(&self.entries).retain(|entry| entry.used_at.elapsed() < IDLE_LIMIT);
-    }
-}
-
-/// One configuration of a persistent command.
 #[derive(Clone)]
 pub(super) struct PersistentProgram {
-    invocation: Invocation,
-    /// Two configurations of one command share a process only if these sizes are equal.
-    process_sizes: Values,
-    /// The keys that every request for this configuration has, such as `config`.
-    request: Json,
-    /// This configuration's entry in a process's set of prepared ones.
-    key: String,
-    /// Keeps the files that a client sent with this configuration.
-    _folder: Option<Arc<TempDir>>,
-    pool: Arc<ProcessPool>,
+    requests: Arc<Requests>,
+    shared: Arc<Shared>,
+    pool: Arc<MeasuringPool>,
+    restart_seconds: Arc<Mutex<f64>>,
 }
 
 impl PersistentProgram {
-    pub(super) fn new(invocation: Invocation, subject: Subject<'_>, pool: Arc<ProcessPool>) -> Result<Self, Halt> {
-        let mut request = json!({"config": subject.values, "sizes": subject.sizes});
-        let (mut process_sizes, mut folder) = (subject.sizes.clone(), None);
-        if !invocation.own_files.is_empty() {
-            let files = invocation.scratch.folder_with(&invocation.own_files)?;
-            request["folder"] = files.path().to_string_lossy().into();
-            folder = Some(Arc::new(files));
-            // Its code comes with it, so one process can serve all of a model's tasks, and import its framework once.
-            let words = &invocation.job.command;
-            process_sizes.retain(|name, _| words.iter().any(|word| word.contains(&format!("{{{name}}}"))));
+    pub(super) fn new(requests: Requests, shared: Arc<Shared>, pool: Arc<MeasuringPool>) -> Self {
+        Self { requests: Arc::new(requests), shared, pool, restart_seconds: Arc::default() }
+    }
+
+    fn job(&self) -> &CommandJob {
+        &self.requests.invocation.job
+    }
+
+    /// Takes it through the compile stage, if its command has one.
+    pub(super) fn compile(self, limit_seconds: Option<f64>, stop: &Stop) -> Compiled {
+        let mut seconds = 0.0;
+        let compiled = self.requests.cache.as_ref().map_or(Ok(()), |cache| {
+            let Shared { compilers, folders, scratch, .. } = &*self.shared;
+            let compiled = compilers.compile(&self.requests, &self.target(stop)?, limit_seconds, &mut seconds, stop);
+            folders.count_compilation(cache);
+            if let Err(Halt::Failed(_)) = compiled {
+                scratch.check_room()?;
+            }
+            compiled
+        });
+        Compiled { program: compiled.map(|()| Arc::new(self) as Arc<dyn Program>), seconds }
+    }
+
+    /// What to compile for. The measuring process says that as it starts, and meanwhile a compile process starts too.
+    fn target(&self, stop: &Stop) -> Result<Json, Halt> {
+        if let Some(target) = self.pool.target(&self.requests).filter(|_| self.pool.is_running(&self.requests)) {
+            return Ok(target);
         }
-        Ok(Self { invocation, process_sizes, key: request.to_string(), request, _folder: folder, pool })
+        thread::scope(|scope| {
+            let ahead = || self.shared.compilers.start_ahead(&self.requests, stop);
+            let compiler = thread::Builder::new().spawn_scoped(scope, ahead).map_err(Halt::cannot("start a thread"))?;
+            self.start_process_if(|| self.lacks_process() || self.pool.target(&self.requests).is_none(), stop)?;
+            compiler.join().unwrap_or_else(|panic| resume_unwind(panic))
+        })?;
+        Ok(self.pool.target(&self.requests).unwrap_or_default())
+    }
+
+    /// Starts the measuring process off the device, unless another thread has meanwhile made that needless.
+    fn start_process_if(&self, is_needed: impl Fn() -> bool, stop: &Stop) -> Result<(), Halt> {
+        // The CPU comes before the turn, as it does for a thread that times on the CPU, or the two could deadlock.
+        let _cpu = self.shared.cpu.hold_off_timing(stop)?;
+        let _turn = self.pool.turn(&self.requests, stop)?;
+        if is_needed() {
+            self.pool.keep(self.pool.start(&self.requests, stop)?);
+        }
+        Ok(())
     }
 
     /// A process may fail from what earlier configurations did to it, so such a failure gets a try in a new one.
-    fn serve<T>(&self, step: impl Fn(&mut PoolEntry) -> Result<T, Halt>) -> Result<T, Halt> {
-        if let Some(entry) = self.pool.take(&self.invocation.job, &self.process_sizes) {
-            let is_shared = entry.prepared.len() > usize::from(entry.prepared.contains(&self.key));
-            let was_used_by_others = is_shared || entry.failures_in_a_row > 0;
+    fn serve<T>(&self, step: impl Fn(&mut PoolEntry) -> Result<T, Halt>, stop: &Stop) -> Result<T, Halt> {
+        let _turn = self.pool.turn(&self.requests, stop)?;
+        if let Some(entry) = self.pool.take(&self.requests) {
+            let own = usize::from(entry.prepared.get(&self.requests.config_key).is_some());
+            let was_used_by_others = entry.prepared.values().len() > own || entry.failures_in_a_row > 0;
             match self.serve_in(entry, &step) {
                 Err(Halt::Failed(failure))
                     if was_used_by_others && matches!(failure.outcome, Outcome::Crash | Outcome::LaunchError) => {}
                 result => return result,
             }
         }
-        let entry = PoolEntry {
-            job: self.invocation.job.clone(),
-            sizes: self.process_sizes.clone(),
-            process: PersistentProcess::spawn(&self.invocation)?,
-            prepared: HashSet::new(),
-            failures_in_a_row: 0,
-            used_at: Instant::now(),
-        };
+        let start = Instant::now();
+        let entry = self.pool.start(&self.requests, stop)?;
+        if self.job().compile_stage {
+            *lock(&self.restart_seconds) += start.elapsed().as_secs_f64();
+        }
         self.serve_in(entry, &step)
     }
 
@@ -127,12 +103,21 @@ impl PersistentProgram {
     fn serve_in<T>(&self, mut entry: PoolEntry, step: impl Fn(&mut PoolEntry) -> Result<T, Halt>) -> Result<T, Halt> {
         let result = step(&mut entry);
         match &result {
-            Ok(_) => self.pool.keep(PoolEntry { failures_in_a_row: 0, ..entry }),
+            Ok(_) => {
+                (entry.failures_in_a_row, entry.last_failed) = (0, None);
+                self.pool.keep(entry);
+            }
             Err(Halt::Failed(failure)) => {
-                self.invocation.scratch.check_room()?;
+                self.shared.scratch.check_room()?;
                 entry.failures_in_a_row += 1;
-                let is_harmless = matches!(failure.outcome, Outcome::CompileError | Outcome::WrongResult);
-                if is_harmless && entry.failures_in_a_row < MAX_FAILURES_IN_A_ROW {
+                // Only a health check asks twice in a row for the same configuration, which is known to be good.
+                let is_repeated = entry.last_failed.replace(self.requests.config_key) == Some(self.requests.config_key);
+                let is_suspect = if self.job().compile_stage {
+                    is_repeated || entry.failures_in_a_row >= MAX_STAGED_FAILURES_IN_A_ROW
+                } else {
+                    entry.failures_in_a_row >= MAX_FAILURES_IN_A_ROW
+                };
+                if matches!(failure.outcome, Outcome::CompileError | Outcome::WrongResult) && !is_suspect {
                     self.pool.keep(entry);
                 }
             }
@@ -142,57 +127,53 @@ impl PersistentProgram {
     }
 
     fn prepare(&self, entry: &mut PoolEntry, stop: &Stop) -> Result<Json, Halt> {
-        let reply = self.ask(
-            &mut entry.process,
-            json!({"action": "prepare"}),
-            self.invocation.job.timeouts.compile_seconds,
-            stop,
-        )?;
-        entry.prepared.insert(self.key.clone());
+        let request = self.requests.with(json!({"action": "prepare"}));
+        let reply = entry.process.ask(request, duration(self.job().timeouts.compile_seconds), stop)?;
+        if reply["any_sizes"] == true {
+            entry.only_task = None;
+        }
+        let reply = entry.process.accept(reply)?;
+        entry.prepared.insert(self.requests.config_key, (), 0);
         Ok(reply)
     }
 
     /// Another finalist may have taken the process that prepared this one down with it.
     fn ask_prepared(&self, entry: &mut PoolEntry, action: Json, limit_seconds: f64, stop: &Stop) -> Result<Json, Halt> {
-        if !entry.prepared.contains(&self.key) {
+        if entry.prepared.get(&self.requests.config_key).is_none() {
             self.prepare(entry, stop)?;
         }
-        self.ask(&mut entry.process, action, limit_seconds, stop)
+        let reply = entry.process.ask(self.requests.with(action), duration(limit_seconds), stop)?;
+        entry.process.accept(reply)
     }
 
     /// Gives the time in milliseconds, and the toolchain if the reply states one.
     fn measure(&self, entry: &mut PoolEntry, stop: &Stop) -> Result<(f64, Option<String>), Halt> {
-        let reply =
-            self.ask_prepared(entry, json!({"action": "measure"}), self.invocation.job.timeouts.run_seconds, stop)?;
+        let reply = self.ask_prepared(entry, json!({"action": "measure"}), self.job().timeouts.run_seconds, stop)?;
         let time_ms = reply["time_ms"].as_f64().filter(|time_ms| *time_ms > 0.0);
         time_ms.map(|time_ms| (time_ms, output::short_text(&reply["toolchain"]))).ok_or_else(|| {
             let cause = format!("the reply has no positive, finite `time_ms`: {reply}");
             entry.process.child.failure(Outcome::LaunchError, &cause)
         })
     }
-
-    fn ask(
-        &self,
-        process: &mut PersistentProcess,
-        mut request: Json,
-        limit_seconds: f64,
-        stop: &Stop,
-    ) -> Result<Json, Halt> {
-        self.request.as_object().into_iter().flatten().for_each(|(key, value)| request[key] = value.clone());
-        let reply = process.ask(request, duration(limit_seconds), stop)?;
-        match output::declared_failure(&reply) {
-            Ok(None) => Ok(reply),
-            Ok(Some(failure)) => Err(process.child.failure(failure.outcome, &failure.error)),
-            Err(problem) => Err(process.child.failure(Outcome::LaunchError, &format!("the reply {problem}"))),
-        }
-    }
 }
 
 impl Program for PersistentProgram {
     fn start(&self, stop: &Stop) -> Result<Box<dyn Sampler>, Halt> {
-        let reply = self.serve(|entry| self.prepare(entry, stop))?;
+        let reply = self.serve(|entry| self.prepare(entry, stop), stop)?;
         let (can_audit, toolchain) = (reply["can_audit"] == true, output::short_text(&reply["toolchain"]));
         Ok(Box::new(PreparedProgram { program: self.clone(), can_audit, toolchain }))
+    }
+
+    fn lacks_process(&self) -> bool {
+        self.job().compile_stage && !self.pool.has(&self.requests)
+    }
+
+    fn start_process(&self, stop: &Stop) -> Result<(), Halt> {
+        if self.lacks_process() { self.start_process_if(|| self.lacks_process(), stop) } else { Ok(()) }
+    }
+
+    fn restart_seconds(&self) -> f64 {
+        *lock(&self.restart_seconds)
     }
 }
 
@@ -206,7 +187,7 @@ struct PreparedProgram {
 
 impl Sampler for PreparedProgram {
     fn sample(&mut self, stop: &Stop) -> Result<f64, Halt> {
-        let (time_ms, toolchain) = self.program.serve(|entry| self.program.measure(entry, stop))?;
+        let (time_ms, toolchain) = self.program.serve(|entry| self.program.measure(entry, stop), stop)?;
         self.toolchain = toolchain.or(self.toolchain.take());
         Ok(time_ms)
     }
@@ -220,8 +201,8 @@ impl Sampler for PreparedProgram {
             return Ok(Vec::new());
         }
         let (program, action) = (&self.program, json!({"action": "audit", "depth": depth}));
-        let limit_seconds = program.invocation.job.timeouts.compile_seconds;
-        let reply = program.serve(|entry| program.ask_prepared(entry, action.clone(), limit_seconds, stop))?;
+        let limit_seconds = program.job().timeouts.compile_seconds;
+        let reply = program.serve(|entry| program.ask_prepared(entry, action.clone(), limit_seconds, stop), stop)?;
         let warnings = reply["warnings"].as_array().into_iter().flatten();
         Ok(warnings.filter_map(output::short_text).take(MAX_WARNINGS).collect())
     }

@@ -2,16 +2,22 @@
 
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use serde_json::Value as Json;
+use serde::Serialize;
+use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 use tunefleet_common::outcome::Outcome;
+use tunefleet_common::spec::Timeouts;
 
-use super::Invocation;
+use super::folders::SharedFolder;
+use super::output;
+use super::requests::Requests;
+use crate::device::hide_gpus;
 use crate::halt::Halt;
 use crate::process::{self, Child, ChildEvent};
-use crate::stop::Stop;
+use crate::stop::{Stop, duration};
 
 const REPLY_KEY: &str = "reply_to";
 /// Of a longer line, only the end is searched for a reply.
@@ -28,18 +34,56 @@ pub(super) struct PersistentProcess {
     line: Vec<u8>,
     last_id: u64,
     _folder: TempDir,
+    _cache: Option<Arc<SharedFolder>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Stage {
+    Compile,
+    Measure,
 }
 
 impl PersistentProcess {
-    pub(super) fn spawn(invocation: &Invocation) -> Result<Self, Halt> {
+    /// Starts a process, and gives the `target` in its reply to `start`. Only a command with a compile stage is sent that.
+    pub(super) fn start(requests: &Requests, stage: Stage, stop: &Stop) -> Result<(Self, Json), Halt> {
+        let spawned = Self::spawn(requests, stage);
+        let Some(cache) = &requests.cache else { return Ok((spawned?, Json::Null)) };
+        let job = &requests.invocation.job;
+        // A short `compile_timeout` is meant for compilations, and not for importing a framework.
+        let limit = duration(job.timeouts.compile_seconds.max(Timeouts::PERSISTENT_COMPILE_SECONDS));
+        let started = spawned.and_then(|mut process| {
+            let request = json!({"action": "start", "stage": stage, "cache": cache.path().to_string_lossy()});
+            let mut reply = process.ask(request, limit, stop).and_then(|reply| process.accept(reply))?;
+            Ok((process, reply["target"].take()))
+        });
+        // No configuration has been named yet, so none is to blame.
+        let Err(Halt::Failed(failure)) = started else { return started };
+        requests.invocation.scratch.check_room()?;
+        let role = if stage == Stage::Compile { "compile" } else { "measuring" };
+        Err(Halt::Unfit(format!("the command's {role} process did not start: {}", failure.error)))
+    }
+
+    fn spawn(Requests { invocation, cache, .. }: &Requests, stage: Stage) -> Result<Self, Halt> {
         let folder = invocation.scratch.folder_with(&invocation.job.files)?;
         let (stdin, requests) = io::pipe().map_err(Halt::cannot("open a pipe"))?;
         let (replies, stdout) = io::pipe().map_err(Halt::cannot("open a pipe"))?;
         rustix::io::ioctl_fionbio(&requests, true).map_err(Halt::cannot("open a pipe"))?;
         let mut command = invocation.command(folder.path());
         command.args(&invocation.arguments).env("PYTHONUNBUFFERED", "1").stdin(stdin).stdout(stdout);
+        if stage == Stage::Compile {
+            hide_gpus(&mut command);
+        }
         let child = Child::spawn(command, &[]).map_err(|error| invocation.blame(&error))?;
-        Ok(Self { child, requests, replies: Some(replies), line: Vec::new(), last_id: 0, _folder: folder })
+        Ok(Self {
+            child,
+            requests,
+            replies: Some(replies),
+            line: Vec::new(),
+            last_id: 0,
+            _folder: folder,
+            _cache: cache.clone(),
+        })
     }
 
     /// Gives the `request` object an id, sends it, and waits for its reply. After an error the child is of no use.
@@ -81,6 +125,15 @@ impl PersistentProcess {
                 );
                 return Err(self.child.failure(Outcome::Timeout, &cause));
             }
+        }
+    }
+
+    /// The reply, unless it declares a failure.
+    pub(super) fn accept(&self, reply: Json) -> Result<Json, Halt> {
+        match output::declared_failure(&reply) {
+            Ok(None) => Ok(reply),
+            Ok(Some(failure)) => Err(self.child.failure(failure.outcome, &failure.error)),
+            Err(problem) => Err(self.child.failure(Outcome::LaunchError, &format!("the reply {problem}"))),
         }
     }
 

@@ -83,7 +83,7 @@ impl Backend for CudaBackend {
         self.builder.cpu.compile_jobs
     }
 
-    fn batch(&self) -> usize {
+    fn batch(&self, _: &Job) -> usize {
         1
     }
 

@@ -53,11 +53,13 @@ pub(crate) fn limit_seconds(campaign: &Campaign, task: &Task) -> Option<f64> {
     (limit < timeout).then_some(limit)
 }
 
-/// The job's `compile_timeout`. `None` for a command, whose compiling cannot be told from its running; for an instant
-/// replay; and for a timeout above the backend's default, by which its user asks to wait for long compilations.
+/// The job's `compile_timeout`. `None` for a command with no compile stage, whose compiling cannot be told from its
+/// running; for an instant replay; and for a timeout above the backend's default, by which its user asks to wait for long
+/// compilations.
 fn timeout_to_shorten(job: &Job) -> Option<f64> {
     let (timeouts, default_seconds) = match job {
         Job::Replay(replay) => return (replay.pace > 0.0).then_some(f64::INFINITY),
+        Job::Command(job) if job.compile_stage => (job.timeouts, Timeouts::PERSISTENT_COMPILE_SECONDS),
         Job::Command(_) => return None,
         Job::Cuda(cuda) if cuda.compiler == CudaCompiler::Nvcc => {
             (cuda.kernel.timeouts, Timeouts::NVCC_COMPILE_SECONDS)

@@ -5,7 +5,7 @@
 //! ```
 //!
 //! The divisor is 4 rather than 64 for random and exhaustive search. A task's first round is one trial, which shows
-//! what its trials cost.
+//! what its trials cost. A command with no compile stage uses one compile core.
 
 use tunefleet_common::limits;
 use tunefleet_common::spec::{Job, Policy, SearchKind};
@@ -16,6 +16,7 @@ use crate::state::Task;
 
 /// The size of the task's next round, before budgets and patience cut it. It always fits in one message.
 pub(crate) fn wanted(task: &Task, policy: &Policy, parallelism: u32) -> u64 {
+    let parallelism = if task.spec.job.compiles_on_device() { 1 } else { parallelism };
     let fitting_a_message = (limits::ROUND_BYTES / task.max_config_bytes).max(1);
     ideal(task, policy, parallelism).min(fitting_a_message as u64)
 }

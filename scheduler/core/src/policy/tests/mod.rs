@@ -69,7 +69,9 @@ fn campaign(weights: &[f64], edit: impl FnOnce(&mut CampaignSpec)) -> Campaign {
             command: vec!["kernel".to_owned()],
             files: BTreeMap::new(),
             timeouts: Timeouts { compile_seconds: 1.0, run_seconds: 1.0 },
-            persistent: false,
+            persistent: true,
+            compile_stage: true,
+            inputs: BTreeMap::new(),
         })),
     };
     let mut spec = CampaignSpec {
