@@ -29,6 +29,14 @@ class TaskStatus(TypedDict):
     confirmed: bool
     default_ms: float | None
     speedup_uncertainty: float | None
+    listed: int
+    """How many listed configurations it has: its default and its `configs`."""
+    listed_untried: int
+    listed_best_ms: float | None
+    """The fastest valid one's time, from the same finals as `best_ms` where that is confirmed."""
+    listed_best_config: Config | None
+    toolchain: str | None
+    """The toolchain behind `best_ms`. For a command, it is what the command stated."""
     voided: int
     trials_since_gain: int
     gpu_seconds: float

@@ -220,7 +220,7 @@ fn merge(first: &mut TaskSpec, equal: TaskSpec) {
         first.history = equal.history;
     }
     if first.first_configs.is_empty() {
-        first.first_configs = equal.first_configs;
+        (first.first_configs, first.suggested_configs) = (equal.first_configs, equal.suggested_configs);
     }
 }
 

@@ -86,17 +86,20 @@ fn read_in_scope(task: Instance<'_>, scope: &Scope<'_>, campaign: &str, store: &
         client_search: table.optional("search", client_search)?.unwrap_or(false),
         shape_of: task.shape.map(|_| task.entry.name.to_owned()),
         first_configs: Vec::new(),
+        suggested_configs: None,
         recorded_on,
     };
     let space = spec.check().map_err(|error| table.item.locate(error))?;
     spec.id = spec.content_id();
     let mut first = configs::first(task, &spec, &space, &mut warnings)?;
+    let listed = first.iter().collect::<HashSet<_>>().len();
     for (item, winners) in histories.winners.iter().filter(|_| !spec.client_search) {
         first.extend(winners.nearest(task, *item, &spec, &space, &mut warnings));
     }
     let mut seen = HashSet::new();
     spec.first_configs =
         first.into_iter().filter(|config| seen.insert(config.clone())).take(limits::FIRST_CONFIGS).collect();
+    spec.suggested_configs = (spec.first_configs.len() - listed).try_into().ok();
     warnings.extend(space.erroring_constraints().filter_map(|note| {
         let message = format!("`{}` raises an error for some configurations, which are left out", note.constraint);
         Some(table.get("constraints")?.problem(message).with_help(note.error.as_ref()?.to_string()))

@@ -1,6 +1,7 @@
 //! One task of a campaign.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -46,6 +47,9 @@ pub struct TaskSpec {
     /// task's id.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub first_configs: Vec<Config>,
+    /// How many of `first_configs`, at its end, a `history` file suggests. The others are the task's `configs`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suggested_configs: Option<NonZeroUsize>,
     /// The device that a replay's recording names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recorded_on: Option<DeviceClass>,
@@ -55,6 +59,12 @@ impl TaskSpec {
     /// Its weight, summed over the models.
     pub fn weight(&self) -> f64 {
         self.weights.values().sum()
+    }
+
+    /// Those of `first_configs` that the task lists in its `configs`.
+    pub fn listed_configs(&self) -> &[Config] {
+        let suggested = self.suggested_configs.map_or(0, NonZeroUsize::get);
+        &self.first_configs[..self.first_configs.len().saturating_sub(suggested)]
     }
 
     /// The name of its family: the tasks of one `shapes` list, or those of one `group` that have sizes.

@@ -166,6 +166,7 @@ fn task_spec(log: &TuningLog, position: usize, records: usize) -> TaskSpec {
         client_search: false,
         shape_of: None,
         first_configs: Vec::new(),
+        suggested_configs: None,
         recorded_on: None,
         space: Arc::new(SpaceSpec { parameters: vec![parameter], ..SpaceSpec::default() }),
         default: None,

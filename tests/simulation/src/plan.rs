@@ -89,6 +89,7 @@ impl SimKernel {
             client_search: false,
             shape_of: None,
             first_configs: Vec::new(),
+            suggested_configs: None,
             recorded_on: None,
             space: Arc::new(SpaceSpec { parameters, ..SpaceSpec::default() }),
             default: None,

@@ -7,6 +7,7 @@ mod clock_bands;
 mod compile_times;
 mod dispatch_checks;
 mod index;
+mod listed;
 mod measurers;
 mod origin;
 mod owed;

@@ -1,19 +1,30 @@
 //! The trials that a task is owed whatever its search thinks: its first configurations, and void results' retries.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use tunefleet_common::value::Config;
 
-use super::Task;
+use super::{Task, TrialIndex};
 
 impl Task {
     /// Lists the first configurations that have no result, after the spec or the results have changed.
     pub(super) fn list_untried_first(&mut self) {
-        self.untried_first.clear();
-        if !self.spec.first_configs.is_empty() {
-            let results = self.history.iter().filter(|trial| !trial.is_void);
-            let mut taken: HashSet<&Config> = results.map(|trial| &trial.config).chain(&self.spec.default).collect();
-            self.untried_first.extend(self.spec.first_configs.iter().filter(|config| taken.insert(config)).cloned());
+        (self.untried_first, self.untried_configs, self.config_trials) = Default::default();
+        if self.spec.first_configs.is_empty() {
+            return;
+        }
+        let results = self.trial_indices().filter(|&trial| !self.history[trial].is_void);
+        let results: HashMap<&Config, TrialIndex> = results.map(|trial| (&self.history[trial].config, trial)).collect();
+        let first = self.spec.first_configs.iter().enumerate();
+        for (place, config) in first.filter(|(_, config)| self.spec.default.as_ref() != Some(config)) {
+            let is_listed = place < self.spec.listed_configs().len();
+            match results.get(config) {
+                Some(&trial) => self.config_trials.extend(is_listed.then_some(trial)),
+                None => {
+                    self.untried_first.push_back(config.clone());
+                    self.untried_configs += usize::from(is_listed);
+                }
+            }
         }
     }
 

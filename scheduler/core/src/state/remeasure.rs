@@ -80,6 +80,7 @@ impl Campaign {
         let mut named = results.iter().map(|(trial, _)| *trial).chain(winner);
         named.try_for_each(|trial| self.require_trial(id, trial).map(drop))?;
         self.tasks[index].was_winner_measured = results.iter().any(|(trial, _)| Some(*trial) == winner);
+        self.tasks[index].last_finalists = results.iter().map(|(trial, _)| TrialIndex(*trial)).collect();
         for (trial, measurement) in results {
             let result = self.remeasure(index, &measurement);
             let task = &mut self.tasks[index];

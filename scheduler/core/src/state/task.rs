@@ -115,6 +115,10 @@ pub struct Task {
     pub(crate) due_checks: DueChecks,
     /// The spec's `first_configs` that have no result, in order and without the default.
     pub(crate) untried_first: VecDeque<Config>,
+    /// How many of those, from the start, are among the task's `configs`.
+    pub(super) untried_configs: usize,
+    /// The results of its `configs` that are not void, without the default's.
+    pub(super) config_trials: Vec<TrialIndex>,
     pub(crate) compile_times: CompileTimes,
     /// The results that were cut off while compiling, and are not void.
     pub(crate) cut_offs: BTreeSet<TrialIndex>,
@@ -135,6 +139,8 @@ pub struct Task {
     pub(crate) latest_measurer: Option<Arc<MeasurerName>>,
     /// Each finalist's result in the latest finals that it was in.
     pub(crate) finals: BTreeMap<TrialIndex, Remeasurement>,
+    /// Those that the latest finals measured.
+    pub(super) last_finalists: Vec<TrialIndex>,
     /// Whether the latest finals measured their winner, rather than being given up.
     pub(super) was_winner_measured: bool,
     /// The check level of the latest finals.
@@ -191,6 +197,8 @@ impl Task {
             dispatch_checks: BTreeMap::new(),
             due_checks: DueChecks::default(),
             untried_first: VecDeque::new(),
+            untried_configs: 0,
+            config_trials: Vec::new(),
             compile_times: CompileTimes::default(),
             cut_offs: BTreeSet::new(),
             time_stats: TimeStats::default(),
@@ -202,6 +210,7 @@ impl Task {
             first_valid: None,
             latest_measurer: None,
             finals: BTreeMap::new(),
+            last_finalists: Vec::new(),
             was_winner_measured: false,
             check_level: 0,
             cross_checks: BTreeMap::new(),
@@ -312,6 +321,10 @@ impl Task {
         }
         if let Some(place) = self.untried_first.iter().position(|first| *first == config) {
             self.untried_first.remove(place);
+            if place < self.untried_configs {
+                self.untried_configs -= 1;
+                self.config_trials.push(trial);
+            }
         }
         if measurement.was_cut_off {
             self.cut_offs.insert(trial);

@@ -208,6 +208,20 @@ pub struct TaskStatus {
     /// The fraction by which `default_ms / best_ms` may be off.
     #[serde(default)]
     pub speedup_uncertainty: Option<f64>,
+    /// How many listed configurations it has: its default and its `configs`.
+    #[serde(default)]
+    pub listed: u64,
+    /// How many of those have no result.
+    #[serde(default)]
+    pub listed_untried: u64,
+    /// The fastest valid one's time, from the same finals as `best_ms` where that is confirmed.
+    #[serde(default)]
+    pub listed_best_ms: Option<f64>,
+    #[serde(default)]
+    pub listed_best_config: Option<Values>,
+    /// The toolchain behind `best_ms`. For a command, it is what the command stated.
+    #[serde(default)]
+    pub toolchain: Option<String>,
     pub gflops: Option<f64>,
     pub trials_since_gain: u64,
     pub patience: Option<u64>,
@@ -321,6 +335,8 @@ fn task_status(run: &Run, index: TaskIndex) -> TaskStatus {
     let task: &Task = &run.campaign.tasks[index];
     let commonest_error = || super::results::failure_groups(task).into_iter().next().map(|group| group.error);
     let by_outcome = |counts: [u64; 6]| Outcome::ALL.into_iter().zip(counts).filter(|&(_, count)| count > 0).collect();
+    let best_listed = task.best_listed();
+    let toolchain = task.best.and_then(|best| task.toolchain_of(task.latest_origin_of(best.trial_index())));
     TaskStatus {
         id: task.spec.id,
         name: task.spec.name.clone(),
@@ -347,6 +363,11 @@ fn task_status(run: &Run, index: TaskIndex) -> TaskStatus {
         best_config: task.best.map(|best| task.values(&task.history[best.trial_index()].config)),
         confirmed: task.is_confirmed(),
         default_ms: task.default_ms(),
+        listed: task.listed_trials().count() as u64 + task.untried_listed_count(),
+        listed_untried: task.untried_listed_count(),
+        listed_best_ms: best_listed.map(|listed| listed.timing.time_ms),
+        listed_best_config: best_listed.map(|listed| task.values(&task.history[listed.trial].config)),
+        toolchain: toolchain.filter(|text| !text.is_empty()).map(str::to_owned),
         gflops: task.spec.flop.zip(task.best_ms()).map(|(flop, best_ms)| flop / best_ms / 1e6),
         trials_since_gain: task.trials_since_gain(),
         patience: run.task_patience(index),

@@ -6,7 +6,8 @@ use tunefleet_common::ids::MeasurerId;
 use tunefleet_common::round::Lane;
 
 use super::family::faster_than_winner;
-use super::format::percent;
+use super::format::{count, percent};
+use crate::fact::{Phase, TaskState};
 use crate::policy::{finals, noise};
 use crate::state::{Campaign, MeasurerRecord, Task, TrialIndex};
 
@@ -67,6 +68,23 @@ pub(super) fn mixed_toolchains<'a>(lane: &Lane, toolchains: impl Iterator<Item =
     })
 }
 
+/// What a campaign that has ended still needs to try every listed configuration. A retired task would get no more.
+fn untried_listed(campaign: &Campaign) -> Option<String> {
+    if !matches!(campaign.phase, Phase::Finished(_) | Phase::Cancelled) {
+        return None;
+    }
+    let unfinished = campaign.current_tasks().filter(|task| task.has_configs() && task.state == TaskState::Active);
+    let untried: Vec<u64> = unfinished.map(Task::untried_listed_count).filter(|&untried| untried > 0).collect();
+    (!untried.is_empty()).then(|| {
+        format!(
+            "the campaign ended before it had tried every listed configuration of {}, and one of those may be faster \
+             than the winner. Trying them all takes a budget with room for {}",
+            count(untried.len() as u64, "task"),
+            count(untried.iter().sum(), "more trial"),
+        )
+    })
+}
+
 /// The campaign's own warnings, then its tasks', each once with the tasks that it is about.
 pub(super) fn of_campaign<'a>(
     campaign: &Campaign,
@@ -76,7 +94,7 @@ pub(super) fn of_campaign<'a>(
     let off: BTreeMap<MeasurerId, String> = records
         .filter_map(|record| Some((record.name.id, format!("measurer {} {}", record.name, of_measurer(record)?))))
         .collect();
-    let mut warnings: Vec<String> = off.into_values().collect();
+    let mut warnings: Vec<String> = untried_listed(campaign).into_iter().chain(off.into_values()).collect();
 
     let mut mixed = BTreeSet::new();
     for task in campaign.current_tasks().filter(|task| task.toolchains.len() > 1) {

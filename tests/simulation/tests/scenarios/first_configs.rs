@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use tunefleet_common::spec::{Patience, SearchKind};
+use tunefleet_common::value::Value;
 use tunefleet_core::fact::RetireReason;
 use tunefleet_simulation::{Behaviour, CampaignPlan, Fault, SimKernel, World};
 
@@ -45,4 +46,21 @@ fn an_amendment_brings_a_stalled_task_back_for_those_that_are_new() {
     let before = world.tune(&plan(vec![])).trials as usize;
     world.tune(&plan(vec![3000, 0, 2000]));
     assert_eq!(settled(&world, "c")[before..], [3000, 2000]);
+}
+
+#[test]
+fn the_status_counts_them_and_says_how_many_trials_the_untried_need() {
+    let kernel = SimKernel::timed("k", |index| 10.0 - index / 10.0).default_at(1).first([1, 5, 3, 7, 8]);
+    let plan = CampaignPlan::new("c", [kernel]);
+    let mut world = World::with_measurers(1);
+    let status = world.tune(&plan.clone().trials(3));
+    let task = &status.tasks[0];
+    assert_eq!((task.listed, task.listed_untried, task.listed_best_ms), (5, 2, Some(9.5)));
+    assert_eq!(task.listed_best_config.as_ref().unwrap()["B"], Value::Int(5));
+    assert_eq!(task.toolchain.as_deref(), Some("model"));
+    assert!(matches!(&status.warnings[..], [warning] if warning.ends_with("2 more trials")), "{:?}", status.warnings);
+
+    let status = world.tune(&plan.trials(5));
+    let task = &status.tasks[0];
+    assert_eq!((task.listed, task.listed_untried, task.listed_best_ms, status.warnings.len()), (5, 0, Some(9.2), 0));
 }

@@ -59,6 +59,7 @@ fn campaign(weights: &[f64], edit: impl FnOnce(&mut CampaignSpec)) -> Campaign {
         client_search: false,
         shape_of: None,
         first_configs: Vec::new(),
+        suggested_configs: None,
         recorded_on: None,
         space: Arc::new(SpaceSpec {
             parameters: vec![Parameter { name: "X".to_owned(), values: (0..4096).map(Value::Int).collect() }],
