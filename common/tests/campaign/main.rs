@@ -7,6 +7,7 @@ mod identity;
 mod reading;
 mod refusals;
 mod shapes;
+mod stages;
 mod submitted;
 mod traces;
 mod values;

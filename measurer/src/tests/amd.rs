@@ -5,7 +5,7 @@ use std::path::Path;
 use super::*;
 
 /// A CPU, then an MI300X that this process may not open, two that it may, and a laptop's built-in graphics.
-fn publish_topology(root: &Path) {
+pub(super) fn publish_topology(root: &Path) {
     let write = |path: String, text: String| crate::files::write(&root.join(path), text.as_bytes()).unwrap();
     for (node, (simds, target, id)) in
         [(0, 0, 0), (1216, 90402, 0x74a1), (1216, 90402, 0x74a1), (1216, 90402, 0x74a1), (48, 110003, 0x15bf)]

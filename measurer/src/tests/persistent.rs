@@ -147,6 +147,22 @@ fn a_small_program_that_may_read_its_sizes_once_keeps_a_process_for_each_shape()
 }
 
 #[test]
+fn a_command_with_no_stage_is_sent_no_start_and_keeps_its_order_and_its_keys() {
+    let harness = Harness::new();
+    let job = Job::Command(process(&harness, &format!(r#"echo "$line" >> @/lines; {TIME_IS_V}"#)));
+    harness.run(&Round { best_ms: Some(0.1), ..round(job, 1..=9) }).expect(&[OK; 9]);
+    let line = |id: u32| {
+        let (action, value) = (["measure", "prepare"][id as usize % 2], id.div_ceil(2));
+        format!(r#"{{"action":"{action}","config":{{"V":{value}}},"id":{id},"sizes":{{}}}}"#)
+    };
+    let parse = |text: String| text.parse::<serde_json::Value>().unwrap();
+    assert_eq!(
+        Vec::from_iter(harness.lines("lines").into_iter().map(parse)),
+        Vec::from_iter((1..=18).map(line).map(parse))
+    );
+}
+
+#[test]
 fn a_program_that_takes_any_sizes_starts_once_whatever_the_timeouts() {
     let harness = Harness::new();
     let job = process(&harness, r#"reply '"time_ms": 1, "any_sizes": true'"#);

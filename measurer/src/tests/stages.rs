@@ -4,6 +4,7 @@ use std::path::Path;
 
 use Outcome::{CompileError, Crash, Timeout, WrongResult};
 
+use super::amd::publish_topology;
 use super::persistent::{TIME_IS_V, living, process};
 use super::*;
 
@@ -228,4 +229,46 @@ fn checking_a_configuration_compiles_it_and_measures_nothing() {
     check(1).unwrap();
     assert!(check(2).is_err_and(|failure| failure.error.contains("a typo") && !failure.is_machines_fault));
     assert!(was_asked(&harness, "compile 1") && !was_asked(&harness, "prepare 1"));
+}
+
+#[test]
+fn gpus_share_the_compile_processes_which_see_none_of_them() {
+    let harness = Harness::with(|host| publish_topology(&host.amd.root));
+    let job = staged(
+        &harness,
+        r#"'measure start '*) reply "\"target\": $ROCR_VISIBLE_DEVICES";;
+        'compile compile '*)
+            echo "${line##*\"target\":} $ROCR_VISIBLE_DEVICES $HIP_VISIBLE_DEVICES [${CUDA_VISIBLE_DEVICES-unset}]" >> @/seen
+            reply '"cached": false';;"#,
+    );
+    for slot in 0..2 {
+        let end = harness.machine.measurer(slot).run(&trials(&job, [1]), &Stop::default(), &mut drop);
+        assert_eq!(end, RoundEnd::Done);
+    }
+    assert_eq!(harness.lines("seen"), ["0} -1 -1 []", "1} -1 -1 []"]);
+    assert_eq!(starts(&harness), (2, 1));
+}
+
+#[test]
+fn a_gpu_measures_while_the_next_compiles_and_is_free_while_processes_start() {
+    let harness = Harness::with(|host| publish_topology(&host.amd.root));
+    let job = staged(
+        &harness,
+        r#"'measure start '*) flock -n @/tunefleet-amd-gpu-129.lock true && reply '"target": 1' || reply '"error": "held"';;
+        'compile compile 2' | 'measure prepare 1') meet overlap 2; reply '"cached": false';;
+        'measure prepare 3') reply '"outcome": "timeout"';;"#,
+    );
+    harness.run(&trials(&job, 1..=4)).expect(&[OK, OK, (Timeout, ""), OK]);
+    harness.run(&trials(&job, [5])).expect(&[OK]);
+    assert_eq!(starts(&harness).0, 2);
+}
+
+#[test]
+fn a_compile_process_that_died_while_it_was_idle_blames_nobody() {
+    let harness = Harness::new();
+    let job = staged(&harness, r#"'compile compile 1') reply '"cached": false'; exit;;"#);
+    harness.run(&trials(&job, [1])).expect(&[OK]);
+    eventually("the compile process ends", || living(&harness) == 1);
+    harness.run(&trials(&job, [2])).expect(&[OK]);
+    assert_eq!(starts(&harness), (1, 2));
 }

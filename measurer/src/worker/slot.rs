@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::mem;
 use std::panic::resume_unwind;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ use uuid::Uuid;
 
 use super::Uplink;
 use super::outgoing::PresenceReporter;
+use crate::stop::STOP_POLL;
 use crate::{Measurer, Stop, lock};
 
 /// While one round waits for its slowest compilations, the next keeps the other cores busy.
@@ -45,6 +47,8 @@ pub(super) struct Slot<'a> {
     /// The tasks that could not run here since the last good round, each with its campaign. A campaign's tasks that
     /// have never run anywhere count as one (`None`), since one typo can break them all.
     unfit_for: Mutex<BTreeSet<(String, Option<TaskId>)>>,
+    /// Whether its latest `command` round had a compile stage. Only then does it take a second one at the same time.
+    commands_have_stage: AtomicBool,
 }
 
 impl<'a> Slot<'a> {
@@ -78,6 +82,7 @@ impl<'a> Slot<'a> {
             uplink,
             outgoing: Mutex::new(outgoing),
             unfit_for: Mutex::default(),
+            commands_have_stage: AtomicBool::new(false),
         }
     }
 
@@ -92,16 +97,15 @@ impl<'a> Slot<'a> {
     pub(super) fn work(&self, stop: &Stop) {
         let lanes: Vec<Lane> = self.offers.iter().map(|offer| offer.lane.clone()).collect();
         // Other backends keep to one round, so that a replay's results come in one order.
-        let gpu_lane = lanes.iter().find(|lane| lane.backend == BackendKind::Cuda);
+        let gpu_lanes = lanes.iter().filter(|lane| matches!(lane.backend, BackendKind::Cuda | BackendKind::Command));
         while !stop.requested() {
             let working = stop.inner();
             // When one thread stops taking rounds, the others stop too.
-            let work_on = |lanes| working.request_after(|| self.take_rounds(lanes, &working));
+            let work_on = |lanes, is_extra| working.request_after(|| self.take_rounds(lanes, is_extra, &working));
             let setback = thread::scope(|scope| {
-                let more_lanes =
-                    gpu_lane.into_iter().flat_map(|lane| (1..GPU_ROUNDS_AT_ONCE).map(|_| vec![lane.clone()]));
-                let others: Vec<_> = more_lanes.map(|lanes| scope.spawn(|| work_on(lanes))).collect();
-                let own = work_on(lanes.clone());
+                let more_lanes = gpu_lanes.clone().flat_map(|lane| (1..GPU_ROUNDS_AT_ONCE).map(|_| vec![lane.clone()]));
+                let others: Vec<_> = more_lanes.map(|lanes| scope.spawn(|| work_on(lanes, true))).collect();
+                let own = work_on(lanes.clone(), false);
                 let join = |other: ScopedJoinHandle<'_, _>| other.join().unwrap_or_else(|panic| resume_unwind(panic));
                 others.into_iter().map(join).fold(own, Option::or)
             });
@@ -111,9 +115,15 @@ impl<'a> Slot<'a> {
     }
 
     /// Runs rounds until `working` is told to stop, or the measurer must step aside. Gives why, and for how long.
-    fn take_rounds(&self, mut lanes: Vec<Lane>, working: &Stop) -> Option<(String, Duration)> {
+    /// An extra thread serves one lane, beside the thread that serves them all.
+    fn take_rounds(&self, mut lanes: Vec<Lane>, is_extra: bool, working: &Stop) -> Option<(String, Duration)> {
         let (mut setback, mut pause) = (None, Duration::ZERO);
+        let needs_stage = is_extra && lanes.iter().all(|lane| lane.backend == BackendKind::Command);
         while setback.is_none() && !working.requested() {
+            if needs_stage && !self.commands_have_stage.load(Ordering::Relaxed) {
+                thread::sleep(STOP_POLL);
+                continue;
+            }
             let Some(assignment) = self.uplink.next_round(&lanes, working) else { break };
             lock(&self.outgoing).note_empty(lanes.iter().take_while(|lane| **lane != assignment.round.lane));
             // The lane that was served goes last, so that none starves.
@@ -153,6 +163,9 @@ impl<'a> Slot<'a> {
     fn run(&self, assignment: &Assignment, stop: &Stop) -> Option<(String, Duration)> {
         let round = &assignment.round;
         let is_replay = round.lane.backend == BackendKind::Replay;
+        if round.lane.backend == BackendKind::Command {
+            self.commands_have_stage.store(!round.job.compiles_on_device(), Ordering::Relaxed);
+        }
         lock(&self.outgoing).claim(round.id);
         if !is_replay {
             // Should a configuration kill this machine, the scheduler must know who held it.

@@ -17,6 +17,13 @@ fn the_persistent_example_measures_its_whole_space() {
 }
 
 #[test]
+fn the_staged_example_runs_all_that_compiles_on_both_shapes() {
+    let status = tuned("command/staged");
+    let outcomes: Vec<&Value> = status["tasks"].as_array().unwrap().iter().map(|task| &task["outcomes"]).collect();
+    assert_eq!(outcomes, [&json!({"ok": 5, "compile_error": 1}); 2]);
+}
+
+#[test]
 fn the_shapes_example_goes_from_a_trace_to_a_c_program_that_serves_other_shapes() {
     let folder = Folder::default();
     std::os::unix::fs::symlink(repository().join("examples"), folder.path().join("examples")).unwrap();

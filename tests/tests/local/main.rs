@@ -12,4 +12,5 @@ mod operating;
 mod repeatability;
 mod reuse;
 mod scheduling;
+mod stages;
 mod support;

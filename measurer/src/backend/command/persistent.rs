@@ -81,7 +81,8 @@ impl PersistentProgram {
 
     /// A process may fail from what earlier configurations did to it, so such a failure gets a try in a new one.
     fn serve<T>(&self, step: impl Fn(&mut PoolEntry) -> Result<T, Halt>, stop: &Stop) -> Result<T, Halt> {
-        let _turn = self.pool.turn(&self.requests, stop)?;
+        // Another round may be starting the process.
+        let _turn = self.uncharged(|| self.pool.turn(&self.requests, stop))?;
         if let Some(entry) = self.pool.take(&self.requests) {
             let own = usize::from(entry.prepared.get(&self.requests.config_key).is_some());
             let was_used_by_others = entry.prepared.values().len() > own || entry.failures_in_a_row > 0;
@@ -91,12 +92,17 @@ impl PersistentProgram {
                 result => return result,
             }
         }
+        self.serve_in(self.uncharged(|| self.pool.start(&self.requests, stop))?, &step)
+    }
+
+    /// Keeps a wait for the process out of the device time. With no compile stage, a start is part of the first request.
+    fn uncharged<T>(&self, wait: impl FnOnce() -> T) -> T {
         let start = Instant::now();
-        let entry = self.pool.start(&self.requests, stop)?;
+        let done = wait();
         if self.job().compile_stage {
             *lock(&self.restart_seconds) += start.elapsed().as_secs_f64();
         }
-        self.serve_in(entry, &step)
+        done
     }
 
     /// Keeps the process only if it can still be trusted.

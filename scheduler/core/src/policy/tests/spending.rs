@@ -31,3 +31,19 @@ fn rounds_grow_with_the_history_up_to_five_seconds_and_fill_the_compilers() {
     assert_eq!(size(640, SearchKind::Random, 1), 29, "5 s of trials of 0.17 s");
     assert_eq!(size(2000, SearchKind::Random, 64), 256);
 }
+
+#[test]
+fn only_a_command_with_a_compile_stage_fills_the_compilers_and_is_cut_off() {
+    let size_and_limit = |compile_stage, compile_seconds| {
+        let mut campaign = campaign(&[1.0], |spec| {
+            let Job::Command(job) = Arc::make_mut(&mut spec.tasks[0].job) else { unreachable!() };
+            (job.compile_stage, job.timeouts.compile_seconds) = (compile_stage, compile_seconds);
+        });
+        run_round(&mut campaign, 0, [1.0; 8]);
+        let task = first_task(&campaign);
+        (round_size::wanted(task, &Policy::default(), 8), crate::policy::cut_off::limit_seconds(&campaign, task))
+    };
+    assert_eq!(size_and_limit(false, 300.0), (1, None));
+    assert_eq!(size_and_limit(true, 300.0), (8, Some(10.0)));
+    assert_eq!(size_and_limit(true, 301.0), (8, None));
+}
