@@ -3,7 +3,7 @@
 from .client import Client
 from .dispatch import Dispatch
 from .embedded import connect
-from .errors import DispatchError, NoConfiguration, Refused, TunefleetError, Unavailable
+from .errors import Blocked, DispatchError, NoConfiguration, Refused, TunefleetError, Unavailable
 from .resident import CompileError, LaunchError, WrongResult
 from .search import Candidate, Grant, Search
 from .timed import TimedTask, task, tune
@@ -11,6 +11,7 @@ from .views import Best, Status, TaskStatus, Trial, Winner
 
 __all__ = [
     "Best",
+    "Blocked",
     "Candidate",
     "Client",
     "CompileError",

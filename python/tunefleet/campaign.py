@@ -27,7 +27,7 @@ def write(folder: Path, campaign: Mapping[str, object], files: Mapping[str, Cont
             raise ValueError(f"the file name {name!r} must be relative, with no `..`")
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(read(content))
-    settings, tasks = dict(campaign), campaign.get("task")
+    settings, tasks = {"name": None, **campaign}, campaign.get("task")
     sections = []
     if isinstance(tasks, list | tuple) and all(isinstance(task, Mapping) for task in tasks):
         del settings["task"]

@@ -6,16 +6,19 @@ import numbers
 import os
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 from urllib.parse import quote
 
-from . import binary, campaign
+from . import binary, campaign, places
+from .advice import WAITS_FOR_CLIENT, reword, reword_view
 from .campaign import Content
 from .dispatch import Dispatch
 from .errors import Refused, TunefleetError, Unavailable
+from .progress import REDRAW_SECONDS, Display
 from .transport import Transport, log
 from .views import Best, Status, Trial, has_ended
 
@@ -46,10 +49,13 @@ class Client:
         """
         if isinstance(source, Mapping):
             with tempfile.TemporaryDirectory(prefix="tunefleet-") as folder:
-                return self.submit(campaign.write(Path(folder), source, files or {}))
-        if files:
+                path = campaign.write(Path(folder), source, files or {})
+                answer = self._run("submit", "--json", str(path), restate=lambda text: places.restate(text, path))
+        elif files:
             raise ValueError("a campaign file names its own files")
-        return self.status(json.loads(self._run("submit", "--json", os.path.abspath(source)))["campaign"])
+        else:
+            answer = self._run("submit", "--json", os.path.abspath(source))
+        return self.status(json.loads(answer)["campaign"])
 
     def dispatch(
         self,
@@ -61,59 +67,112 @@ class Client:
         device: str | None = None,
         measure: bool = False,
     ) -> Dispatch:
-        """The campaign's dispatch file, which is also saved if there is a `path`. The keywords are `export`'s flags."""
+        """The campaign's dispatch file, which is also saved if there is a `path`. See docs/shapes.md."""
         options = {"max-configs": max_configs, "family": family, "device": device}
         flags = [f"--{name}={value}" for name, value in options.items() if value is not None] + ["--measure"] * measure
-        text = self._run("export", "--format=dispatch", *flags, "--", campaign)
+        text = self._run("export", "--format=dispatch", *flags, "--", campaign, awaited=campaign if measure else None)
         if path is not None:
             Path(path).write_text(text, encoding="utf-8")
         return Dispatch(text)
 
-    def _run(self, action: str, *arguments: str) -> str:
-        """The output of one of the program's commands against this server."""
-        command = [binary.find(), action, "--server", self.url, *arguments]
-        environment = binary.environment(self._transport.token)
-        done = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8", errors="replace")
-        if done.returncode != 0:
-            raise (Refused if done.returncode == _BAD_INPUT else Unavailable)(done.stderr.strip())
-        for line in map(str.lstrip, done.stderr.splitlines()):
+    def _run(self, action: str, *words: str, restate: Callable[[str], str] = str, awaited: str | None = None) -> str:
+        """The output of one of the program's commands against this server. It may wait for the campaign `awaited`."""
+        command = [binary.find(), action, "--server", self.url, *words]
+        environment, pipe = binary.environment(self._transport.token), subprocess.PIPE
+        with subprocess.Popen(
+            command, env=environment, stdout=pipe, stderr=pipe, encoding="utf-8", errors="replace"
+        ) as process:
+            try:
+                while True:
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        output, said = process.communicate(timeout=REDRAW_SECONDS)
+                        break
+                    if awaited is not None:
+                        self._check_measurers(awaited)
+            finally:
+                process.kill()
+        # Warnings come before an error, which is all the rest.
+        before, _, error = f"\n{said}".partition("\nerror: ")
+        for line in map(str.lstrip, before.splitlines()):
             if line.startswith("warning: "):
-                log.warning("%s", line.removeprefix("warning: "))
-        return done.stdout
+                log.warning("%s", reword(restate(line.removeprefix("warning: "))))
+        if process.returncode != 0:
+            raise (Refused if process.returncode == _BAD_INPUT else Unavailable)(reword(restate(error or said)).strip())
+        return output
 
     def campaigns(self) -> list[str]:
         return [summary["campaign"] for summary in self.request("GET", "campaigns")["campaigns"]]
 
     def status(self, campaign: str) -> Status:
-        return cast(Status, self.request("GET", "campaigns", campaign))
+        return cast(Status, reword_view(self.request("GET", "campaigns", campaign)))
 
     def watch(self, campaign: str, every_seconds: float = 0.25) -> Iterator[Status]:
         """The campaign's status, again and again. The last one is that of its end."""
         notice = ObstacleNotice()
-        while True:
-            status = self.status(campaign)
+        for status in self._statuses(campaign, every_seconds):
             if notice.is_due(status["trials"]):
                 notice.say(status)
             if has_ended(status["state"]):
-                # A scheduler of the release before this one sends no warnings.
-                for warning in status.get("warnings", []):
-                    log.warning("campaign `%s`: %s", campaign, warning)
+                _log_warnings(status)
+            yield status
+
+    def wait(self, campaign: str, timeout_seconds: float = float("inf"), *, progress: bool = False) -> Status:
+        """The status at the campaign's end. After a `TimeoutError` the campaign goes on.
+
+        With `progress`, standard error shows how it goes, and then a summary.
+        """
+        started = time.monotonic()
+        # The display names the obstacles, so `watch` need not.
+        statuses = (self._statuses if progress else self.watch)(campaign, 0.1)
+        with Display() if progress else contextlib.nullcontext() as display:
+            for status in statuses:
+                if display:
+                    display.show(status)
+                if not has_ended(status["state"]) and time.monotonic() - started > timeout_seconds:
+                    raise TimeoutError(self.explain(campaign)["why"])
+            if display:
+                display.summarise(status, self.explain(campaign)["why"])
+                _log_warnings(status)
+        return status
+
+    @contextlib.contextmanager
+    def progress(self, campaign: str) -> Iterator[None]:
+        """Shows progress as `wait` does, while the block does other work, such as a `Search`."""
+        is_done = threading.Event()
+
+        def follow() -> None:
+            # The block meets the same trouble with the server, and reports it.
+            with contextlib.suppress(TunefleetError):
+                while True:
+                    status = self.status(campaign)
+                    status["obstacles"] = [text for text in status["obstacles"] if text != WAITS_FOR_CLIENT]
+                    display.show(status)
+                    if is_done.wait(REDRAW_SECONDS):
+                        return
+
+        with Display() as display:
+            thread = threading.Thread(target=follow, name="tunefleet-progress", daemon=True)
+            thread.start()
+            try:
+                yield
+            finally:
+                is_done.set()
+                # It may be waiting out an outage, which must not hold up Ctrl-C.
+                thread.join(1.0)
+            display.summarise(self.status(campaign), self.explain(campaign)["why"])
+
+    def _statuses(self, campaign: str, every_seconds: float) -> Iterator[Status]:
+        while True:
+            status = self.status(campaign)
             yield status
             if has_ended(status["state"]):
                 return
+            self._check_measurers(campaign)
             time.sleep(every_seconds)
-
-    def wait(self, campaign: str, timeout_seconds: float = float("inf"), *, progress: bool = False) -> Status:
-        """The status at the campaign's end. After a `TimeoutError` the campaign goes on."""
-        started = time.monotonic()
-        for status in self.watch(campaign, 0.1):
-            if not has_ended(status["state"]) and time.monotonic() - started > timeout_seconds:
-                raise TimeoutError(self.explain(campaign)["why"])
-        return status
 
     def explain(self, campaign: str) -> dict[str, Any]:
         """Why the campaign and each task stand where they do."""
-        return cast(dict[str, Any], self.request("GET", "campaigns", campaign, "explain"))
+        return cast(dict[str, Any], reword_view(self.request("GET", "campaigns", campaign, "explain")))
 
     def best(self, campaign: str) -> Best:
         return cast(Best, self.request("GET", "campaigns", campaign, "best"))
@@ -175,6 +234,9 @@ class Client:
     def _check_server(self) -> None:
         """Raises if the server is known to be gone for good."""
 
+    def _check_measurers(self, campaign: str) -> None:
+        """Raises if waiting for the campaign is known to be of no use. In a fleet, another measurer may yet come."""
+
 
 class ObstacleNotice:
     """Logs what holds a campaign up, once it has made no progress for a while."""
@@ -197,6 +259,12 @@ class ObstacleNotice:
         if obstacles and obstacles != self._said:
             log.warning("campaign `%s` is held up: %s", status["campaign"], "; ".join(obstacles))
         self._said = obstacles
+
+
+def _log_warnings(status: Status) -> None:
+    # A scheduler of the release before this one sends no warnings.
+    for warning in status.get("warnings", []):
+        log.warning("campaign `%s`: %s", status["campaign"], warning)
 
 
 def _path(*parts: str) -> str:

@@ -41,7 +41,7 @@ class Dispatch:
         except _LaterVersion:
             raise
         except (ValueError, RecursionError) as error:
-            raise DispatchError(f"{error}; write it with `tunefleet export --format dispatch`") from None
+            raise DispatchError(f"{error}; write it again by tuning, or with `Client.dispatch`") from None
         self._cached = functools.lru_cache(_CACHED_SHAPES, typed=True)(self._pick)
 
     @classmethod

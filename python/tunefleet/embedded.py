@@ -13,11 +13,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from . import binary
+from .advice import reword
 from .client import Client
-from .errors import TunefleetError, Unavailable
+from .errors import Blocked, TunefleetError, Unavailable
+from .transport import log
 
 DEFAULT_STATE = ".tunefleet"
 _STOP_SECONDS = 30.0
+_CHECK_SECONDS = 0.5
+# As for `tunefleet tune`: no other measurer can come, so a campaign that is blocked for this long has failed.
+_BLOCKED_SECONDS = 5.0
 
 
 @contextlib.contextmanager
@@ -45,19 +50,19 @@ def connect(
     command += ["--allow", "command", "--listen", "127.0.0.1:0", "--until-stdin-closes"]
     command += ["--log-format", "json", "--log-level", "info"]
     with tempfile.TemporaryDirectory(prefix="tunefleet-") as folder:
-        log, python = Path(folder, "log"), Path(folder, "python3")
+        log_path, python = Path(folder, "log"), Path(folder, "python3")
         # Tasks name `python3` rather than its path, so that their ids hold on every machine.
         python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
         python.chmod(0o700)
         environment = binary.environment(token)
         environment["PATH"] = os.pathsep.join([folder, environment.get("PATH", os.defpath)])
-        with log.open("wb") as output:
+        with log_path.open("wb") as output:
             # In a session of its own it outlives Ctrl-C, so that results can still be fetched.
             process = subprocess.Popen(
                 command, env=environment, stdin=subprocess.PIPE, stdout=output, stderr=output, start_new_session=True
             )
         try:
-            yield _EmbeddedClient(process, log, token)
+            yield _EmbeddedClient(process, log_path, token)
         finally:
             process.terminate()
             try:
@@ -68,29 +73,50 @@ def connect(
 
 
 class _EmbeddedClient(Client):
-    def __init__(self, process: "subprocess.Popen[bytes]", log: Path, token: str) -> None:
-        self._process, self._log = process, log
-        while (address := self._address()) is None:
+    def __init__(self, process: "subprocess.Popen[bytes]", log_path: Path, token: str) -> None:
+        self._process, self._log_path, self._log_offset = process, log_path, 0
+        self._checked_at = 0.0
+        self._blocked_since: dict[str, float] = {}
+        while not (listening := [entry for entry in self._new_entries() if entry.get("message") == "listening"]):
             if process.poll() is not None:
                 raise TunefleetError(f"the embedded server did not start: {self._last_words()}")
             time.sleep(0.01)
-        super().__init__(address, token)
+        super().__init__(str(listening[0]["address"]), token)
 
-    def _lines(self) -> list[str]:
-        return self._log.read_text(encoding="utf-8", errors="replace").splitlines()
-
-    def _address(self) -> str | None:
-        for line in self._lines():
-            with contextlib.suppress(ValueError, KeyError, TypeError):
-                entry = json.loads(line)
-                if entry["message"] == "listening":
-                    return str(entry["address"])
-        return None
+    def _new_entries(self) -> list[dict[str, object]]:
+        """What the server has logged since the last call, in whole lines."""
+        with self._log_path.open("rb") as file:
+            file.seek(self._log_offset)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self._log_offset += sum(map(len, lines))
+        entries = []
+        for line in lines:
+            with contextlib.suppress(ValueError):
+                entries += [json.loads(line)] if line.startswith(b"{") else []
+        return entries
 
     def _last_words(self) -> str:
-        said = "\n".join(line for line in self._lines() if not line.startswith("{"))
-        return said or f"it ended with status {self._process.returncode}"
+        lines = self._log_path.read_text(encoding="utf-8", errors="replace").splitlines()
+        said = "\n".join(line for line in lines if not line.startswith("{"))
+        return reword(said) or f"it ended with status {self._process.returncode}"
 
     def _check_server(self) -> None:
         if self._process.poll() is not None:
             raise Unavailable(f"the embedded server has stopped: {self._last_words()}")
+
+    def _check_measurers(self, campaign: str) -> None:
+        """Also passes on the one thing that only the server's log says: that another process holds the device."""
+        now = time.monotonic()
+        if now - self._checked_at < _CHECK_SECONDS:
+            return
+        self._checked_at = now
+        for entry in self._new_entries():
+            if "lock" in entry:
+                log.warning("%s", entry["message"])
+        answer = self.request("GET", "campaigns", campaign, "dispatch-progress")
+        since = self._blocked_since.pop(campaign, now)
+        if answer["is_blocked"] and now - since > _BLOCKED_SECONDS:
+            obstacles = reword("; ".join(answer["obstacles"]))
+            raise Blocked(f"{obstacles}\nNo configuration is blamed. Mend this, and the same call resumes.")
+        if answer["is_blocked"]:
+            self._blocked_since[campaign] = since

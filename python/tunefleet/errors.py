@@ -19,6 +19,10 @@ class Unavailable(TunefleetError):
     """No scheduler answered. The request may have been carried out, and repeating it is harmless."""
 
 
+class Blocked(TunefleetError):
+    """The embedded measurers cannot run any of the campaign's remaining tasks, and no others can come to help."""
+
+
 class DispatchError(TunefleetError, ValueError):
     """A dispatch file is damaged or too new, or a pick has a wrong family or size."""
 

@@ -62,6 +62,7 @@ class Search:
                 yield Grant(task, own[0]["count"], self.results(task) if has_news else [])
                 pause_seconds, granted = _FIRST_PAUSE_SECONDS, granted + 1
                 continue
+            self._client._check_measurers(self._campaign)
             if notice.is_due(granted):
                 notice.say(self._client.status(self._campaign))
             time.sleep(pause_seconds)

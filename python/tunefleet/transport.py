@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from urllib.parse import urlsplit
 
+from .advice import reword
 from .errors import Refused, Unavailable
 
 # A frozen scheduler takes connections and never answers.
@@ -78,6 +79,6 @@ def _base_url(url: str) -> str:
 def _refusal(status: int, content: bytes) -> Refused:
     try:
         problem = json.loads(content)
-        return Refused(problem["error"], problem.get("missing_files", ()))
-    except (ValueError, KeyError, TypeError):
+        return Refused(reword(problem["error"]), problem.get("missing_files", ()))
+    except (ValueError, KeyError, TypeError, AttributeError):
         return Refused(f"the answer was {status}; is this a tunefleet server?")

@@ -18,6 +18,7 @@ from ..campaign import Content, literal
 from ..client import Client
 from ..embedded import connect
 from ..errors import TunefleetError
+from ..progress import note
 from ..search import Search
 from ..shipped import package_files
 from ..transport import log
@@ -70,6 +71,7 @@ def tune(
     build_timeout_seconds: float = 120.0,
     timeout: str = "30s",
     tolerance: float | None = None,
+    progress: bool = True,
     **settings: Any,
 ) -> Result:
     """Tunes one Relax module or several under one budget. The same call again resumes. See docs/tvm.md.
@@ -80,6 +82,9 @@ def tune(
     if all(limit is None for limit in budget.values()):
         raise ValueError("give a budget: `trials`, `gpu_time` or `wall_time`")
     folder, target = Path(work_dir), targets.complete(target, is_measured_here=server is None)
+    if progress:
+        # This takes many seconds for a large model.
+        note("Finding the kernels to tune.")
     found, untunable = extract(_models(modules, params), target)
     for operator, why in untunable.items():
         log.warning("%s cannot be tuned: %s", operator, why)
@@ -129,7 +134,8 @@ def tune(
         failed_searches.retry(workloads)
         client.revive_failed(name)
         try:
-            session.run(failed_searches.give_up)
+            with client.progress(name) if progress else contextlib.nullcontext():
+                session.run(failed_searches.give_up)
         except KeyboardInterrupt:
             records.write(folder, workloads)
             log.warning("interrupted; %s holds the results so far, and the same call resumes", folder)

@@ -16,6 +16,7 @@ mod operate;
 mod output;
 mod pick;
 mod progress;
+mod render_progress;
 mod report;
 mod schema;
 mod serve;
@@ -97,6 +98,9 @@ enum Action {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(tunefleet completions bash)")]
     Completions { shell: clap_complete::Shell },
+    /// Lay out the statuses on standard input for the Python package
+    #[command(hide = true)]
+    RenderProgress,
 }
 
 /// Runs the command that the process was given.
@@ -143,6 +147,7 @@ impl Action {
             Self::Delete(delete) => delete.run(),
             Self::WhatIf(what_if) => what_if.run(),
             Self::Completions { shell } => completions(shell),
+            Self::RenderProgress => render_progress::run(),
         }
     }
 }

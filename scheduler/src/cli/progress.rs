@@ -38,12 +38,7 @@ pub(super) fn stderr_above_table() -> io::StderrLock<'static> {
 pub(super) struct Progress {
     terminal: Option<Term>,
     shown_at: Instant,
-    total_at: Instant,
-    phases: HashMap<TaskId, TaskPhase>,
-    obstacles: Vec<String>,
-    started: Instant,
-    /// The tasks' warnings that were shown.
-    warned: HashSet<String>,
+    changes: Changes,
 }
 
 impl Progress {
@@ -52,11 +47,7 @@ impl Progress {
         Self {
             terminal: Some(Term::stderr()).filter(|terminal| terminal.is_term() && is_capable),
             shown_at: Instant::now(),
-            total_at: Instant::now(),
-            phases: HashMap::new(),
-            obstacles: Vec::new(),
-            started: Instant::now(),
-            warned: HashSet::new(),
+            changes: Changes::new(),
         }
     }
 
@@ -66,26 +57,56 @@ impl Progress {
 
     pub(super) fn show(&mut self, status: &Status) {
         self.shown_at = Instant::now();
-        self.warn_early(status);
-        let Some(terminal) = &self.terminal else { return self.print_changes(status) };
-        let (rows, columns) = terminal.size();
-        let lines = frame(status, usize::from(rows).saturating_sub(1), usize::from(columns).saturating_sub(1));
+        for text in self.changes.notes(status, self.terminal.is_some()) {
+            let _erased = stderr_above_table();
+            note(&text);
+        }
+        let Some(terminal) = &self.terminal else { return };
+        let lines = frame(status, terminal.size());
         let text: String = lines.iter().flat_map(|line| [line, ERASE_REST_OF_LINE, "\n"]).collect();
         let mut stderr = io::stderr().lock();
         IS_TABLE_SHOWN.store(true, Ordering::Relaxed);
         // A terminal that has gone away must not end the campaign.
         drop(stderr.write_all(format!("\r{text}{ERASE_BELOW}\x1b[{}A", lines.len()).as_bytes()));
     }
+}
+
+/// What has been said of a campaign, so that each change is said once.
+pub(super) struct Changes {
+    total_at: Instant,
+    phases: HashMap<TaskId, TaskPhase>,
+    obstacles: Vec<String>,
+    started: Instant,
+    /// The tasks' warnings that were shown.
+    warned: HashSet<String>,
+}
+
+impl Changes {
+    pub(super) fn new() -> Self {
+        let now = Instant::now();
+        Self { total_at: now, phases: HashMap::new(), obstacles: Vec::new(), started: now, warned: HashSet::new() }
+    }
+
+    /// The lines that are due. A live table leaves only warnings to say.
+    pub(super) fn notes(&mut self, status: &Status, has_table: bool) -> Vec<String> {
+        let mut notes = self.early_warnings(status);
+        if !has_table {
+            notes.extend(self.news(status));
+        }
+        notes
+    }
 
     /// All warnings come at the end. A long run shows the first few sooner, so that a bad check can be mended.
-    fn warn_early(&mut self, status: &Status) {
+    fn early_warnings(&mut self, status: &Status) -> Vec<String> {
+        let mut notes = Vec::new();
         for task in status.tasks.iter().filter(|_| self.started.elapsed() >= TOTAL_LINE) {
             for warning in &task.warnings {
                 if self.warned.len() < EARLY_WARNINGS && self.warned.insert(warning.clone()) {
-                    tables::warn(&[format!("task `{}`: {warning}", task.name)]);
+                    notes.push(format!("warning: task `{}`: {warning}", task.name));
                 }
             }
         }
+        notes
     }
 
     /// Notes the tasks' states, and says whether the last of them has retired since it was last asked.
@@ -97,29 +118,31 @@ impl Progress {
         has_changed && tasks.iter().all(|task| task.state == TaskPhase::Retired)
     }
 
-    fn print_changes(&mut self, status: &Status) {
+    fn news(&mut self, status: &Status) -> Vec<String> {
+        let mut notes = Vec::new();
         let at = |time_ms: Option<f64>| time_ms.map_or(String::new(), |time_ms| format!(", at {}", time(time_ms)));
         for row in folding::fold(status, |_| false) {
             match row {
                 Folded::Task(task) if self.have_just_retired(&[task]) => {
                     let trials = count(task.trials, "trial");
-                    note(&format!("{}: {} after {trials}{}", task.name, tables::state(task), at(task.best_ms)));
+                    notes.push(format!("{}: {} after {trials}{}", task.name, tables::state(task), at(task.best_ms)));
                 }
                 Folded::Family(family, shapes) if self.have_just_retired(&shapes) => {
                     let (shapes, trials) = (count(family.shapes, "shape"), count(family.trials, "trial"));
-                    note(&format!("{}: all {shapes} retired after {trials}{}", family.name, at(family.mean_ms)));
+                    notes.push(format!("{}: all {shapes} retired after {trials}{}", family.name, at(family.mean_ms)));
                 }
                 _ => {}
             }
         }
         for obstacle in status.obstacles.iter().filter(|obstacle| !self.obstacles.contains(obstacle)) {
-            note(&format!("Waiting: {obstacle}"));
+            notes.push(format!("Waiting: {obstacle}"));
         }
         self.obstacles.clone_from(&status.obstacles);
         if self.total_at.elapsed() >= TOTAL_LINE {
             self.total_at = Instant::now();
-            note(&format!("{}; {}", trials_and_time(status), tables::latency(status)));
+            notes.push(format!("{}; {}", trials_and_time(status), tables::latency(status)));
         }
+        notes
     }
 }
 
@@ -129,8 +152,9 @@ impl Drop for Progress {
     }
 }
 
-/// The live display's lines: at least one, and otherwise within `rows` and `columns`.
-fn frame(status: &Status, rows: usize, columns: usize) -> Vec<String> {
+/// The live display's lines: at least one, and otherwise within a terminal of these rows and columns.
+pub(super) fn frame(status: &Status, (rows, columns): (u16, u16)) -> Vec<String> {
+    let [rows, columns] = [rows, columns].map(|size| usize::from(size).saturating_sub(1));
     let obstacles = &status.obstacles[..status.obstacles.len().min(rows / 4)];
     let max_tasks = rows.saturating_sub(FRAME_ROWS + obstacles.len()).max(1);
     let table = tables::tasks(&folding::fold(status, |_| false), max_tasks, columns);

@@ -146,13 +146,21 @@ pub(super) fn summary_when_idle(status: &Status, why: &str) -> String {
 
 /// Either summary, with a row for each shape of the families for which `is_open` is true.
 pub(super) fn summary_with(status: &Status, why: &str, is_live: bool, is_open: impl Fn(&str) -> bool) -> String {
+    let width = console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| usize::from(columns));
+    lay_out_summary(status, why, is_live, is_open, width)
+}
+
+/// As [`summary`], for another screen than standard output's.
+pub(super) fn summary_within(status: &Status, why: &str, width: usize) -> String {
+    lay_out_summary(status, why, true, |_| false, width)
+}
+
+fn lay_out_summary(status: &Status, why: &str, is_live: bool, is_open: impl Fn(&str) -> bool, width: usize) -> String {
     let (state, why) = match status.state {
         CampaignState::Running if !is_live => ("unfinished", "`tunefleet tune` resumes it."),
         state => (state.as_str(), why),
     };
     let rows = folding::fold(status, is_open);
-    let terminal_size = console::Term::stdout().size_checked();
-    let width = terminal_size.map_or(usize::MAX, |(_, columns)| usize::from(columns));
     let winners = rows.iter().flat_map(|row| match row {
         Folded::Task(task) => vec![vec![task.name.clone(), winner(task)]],
         Folded::Family(family, shapes) => family_winners(&family.name, shapes),

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use tunefleet_tests::Folder;
+use tunefleet_tests::{Folder, wait_for};
 
 use crate::support::*;
 
@@ -121,4 +121,21 @@ fn a_persistent_command_is_a_task_of_its_own_and_takes_no_parameter_as_an_argume
     let id = |setting| check(&[&plain.replace(", '{V}'", ""), setting]).json()["tasks"][0]["id"].clone();
     assert_eq!(id(""), id("persistent = false"));
     assert_ne!(id(""), id("persistent = true"));
+}
+
+#[test]
+fn a_run_that_waits_for_another_process_names_it_and_then_goes_on() {
+    let folder = Folder::default();
+    let held = fs::File::create(folder.path().join("tunefleet-cpu.lock")).unwrap();
+    held.lock().unwrap();
+    folder.write("one.c", "void one(float *y) { *y = 1; }");
+    let one = "[[task]]\nname = 'one'\nbackend = 'c'\nsource = 'one.c'\nkernel = 'one'\n\
+               arguments = [{ type = 'f32', length = 1, access = 'write' }]";
+    write_campaign(&folder, &[one]);
+    let running = Running::start(&folder);
+    let notice =
+        wait_for("the notice", || lines(&folder, "stderr").into_iter().find(|line| line.contains("for the device")));
+    assert_says(&notice, &[&format!("in use by process {} (", std::process::id())]);
+    held.unlock().unwrap();
+    assert_eq!(trials_of(&running.finish().json()), 1);
 }
