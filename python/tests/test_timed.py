@@ -29,7 +29,7 @@ def kernel(X, N, MODE):
 
 def load(tmp_path, monkeypatch, name, source):
     (tmp_path / f"{name}.py").write_text(source)
-    (tmp_path / "costs.py").write_text("FLOOR = 0.5")
+    (tmp_path / "costs.py").write_text("FLOOR = 0.5\ndef describe(): return {'scale': (10,)}")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, name, raising=False)
     return importlib.import_module(name)
@@ -91,3 +91,84 @@ def test_results_state_the_versions_of_what_the_function_imports(client, tmp_pat
     tunefleet.tune(kernel, name="versions", server=client)
     toolchain = client.best("versions")["tasks"][0]["toolchain"]
     assert toolchain.endswith(f"Python {platform.python_version()}, pytest {pytest.__version__}")
+
+
+STAGED = """
+import os, tunefleet
+from costs import describe
+
+def note(event):
+    with open(%r, "a") as events:
+        print(event, os.getpid(), file=events)
+
+def build(X, N):
+    note("compile")
+    stage = tunefleet.stage()
+    assert X != 1, "no such tile"
+    (stage.cache / f"{X}-{N}").write_text(str(X * stage.target["scale"][0]))
+
+@tunefleet.task(parameters={"X": [1, 2, 3]}, sizes={"N": 1}, compile=build, compile_target=describe, files=["costs.py"])
+def kernel(X, N):
+    note(f"run-{X}")
+    stage = tunefleet.stage()
+    assert stage.target == {"scale": [10]}
+    assert os.environ.get("TUNEFLEET_MEASURING") is None or os.environ["TRITON_CACHE_DIR"] == str(stage.cache)
+    return float((stage.cache / f"{X}-{N}").read_text())
+"""
+
+
+def test_a_compile_function_builds_in_other_processes_for_the_measurers_target(tmp_path, monkeypatch):
+    monkeypatch.delenv("TRITON_CACHE_DIR", raising=False)
+    kernel = load(tmp_path, monkeypatch, "staged", STAGED % str(tmp_path / "events")).kernel
+    large = kernel.variant("large", sizes={"N": 2})
+    status = tunefleet.tune(kernel, large, name="staged", state=tmp_path / "state", stop={"task_patience": "off"})
+    for task in status["tasks"]:
+        assert (task["best_ms"], task["outcomes"]) == (20, {"ok": 2, "compile_error": 1})
+    events = [line.split() for line in (tmp_path / "events").read_text().splitlines()]
+    assert {event for event, _ in events} == {"compile", "run-2", "run-3"}
+    compilers = {process for event, process in events if event == "compile"}
+    assert compilers.isdisjoint(process for event, process in events if event != "compile")
+    assert large(3, N=2) == 30
+
+
+SHAPES = """
+import os, tunefleet
+
+def build(X, N): pass
+
+@tunefleet.task(parameters={"X": range(1, 5)}, shapes=[{"N": N, "weight": 2} for N in range(1, 41)], compile=%s)
+def kernel(X, N):
+    with open(%r, "a") as runs:
+        print(os.getpid(), file=runs)
+    return X * N
+"""
+
+
+@pytest.mark.parametrize("build", ["None", "build"])
+def test_one_process_times_forty_shapes(tmp_path, monkeypatch, build):
+    kernel = load(tmp_path, monkeypatch, "forty", SHAPES % (build, str(tmp_path / "runs"))).kernel
+    with tunefleet.connect(state=tmp_path / "state") as client:
+        status = tunefleet.tune(kernel, name="forty", server=client, stop={"task_patience": "off"}, progress=False)
+    assert [task["best_ms"] for task in status["tasks"]] == list(range(1, 41))
+    assert len(set((tmp_path / "runs").read_text().split())) == 1
+
+
+def test_a_missing_package_ends_a_staged_run_with_its_name(tmp_path, monkeypatch):
+    source = (
+        "import os, tunefleet\nif os.environ.get('TUNEFLEET_MEASURING'): import no_such_package\n"
+        "def build(X): pass\n@tunefleet.task(parameters={'X': [1]}, compile=build)\ndef kernel(X): return X\n"
+    )
+    with pytest.raises(tunefleet.Blocked, match="No module named 'no_such_package'"):
+        tunefleet.tune(load(tmp_path, monkeypatch, "lacking", source).kernel, name="lacking", state=tmp_path / "state")
+
+
+def test_a_stage_that_a_measurer_could_not_run_is_refused():
+    for keys, problem in [
+        ({"compile": lambda X: None}, "top level"),
+        ({"compile": "build"}, "top level"),
+        ({"compile": load}, "`load` must take exactly the parameters"),
+        ({"compile": top_level, "compile_target": top_level}, "no arguments"),
+        ({"compile_target": top_level}, "only with `compile`"),
+    ]:
+        with pytest.raises(TypeError, match=problem):
+            tunefleet.task(parameters={"X": [1]}, **keys)(top_level)

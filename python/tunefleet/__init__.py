@@ -4,7 +4,7 @@ from .client import Client
 from .dispatch import Dispatch
 from .embedded import connect
 from .errors import Blocked, DispatchError, NoConfiguration, Refused, TunefleetError, Unavailable
-from .resident import CompileError, LaunchError, WrongResult
+from .resident import CompileError, LaunchError, Stage, WrongResult, stage
 from .search import Candidate, Grant, Search
 from .timed import TimedTask, task, tune
 from .views import Best, Status, TaskStatus, Trial, Winner
@@ -22,6 +22,7 @@ __all__ = [
     "NoConfiguration",
     "Refused",
     "Search",
+    "Stage",
     "Status",
     "TaskStatus",
     "TimedTask",
@@ -31,6 +32,7 @@ __all__ = [
     "Winner",
     "WrongResult",
     "connect",
+    "stage",
     "task",
     "tune",
 ]

@@ -52,7 +52,6 @@ DICTIONARY_PHRASES = {
     "write `[[task]]`, with two brackets, above each task": "give a list of dictionaries",
     "a table of `NAME = ...`": "a dictionary",
     "add a line such as": "add one such as",
-    ", with square brackets": "",
 }
 
 # An obstacle that is no news to the client itself.

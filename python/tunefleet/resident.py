@@ -10,6 +10,7 @@ import platform
 import sys
 import traceback
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,32 @@ class LaunchError(Exception):
 
 class WrongResult(Exception):
     """Raised by a timing function whose configuration gives a wrong answer. A failed `assert` counts the same."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What a timing function shares with its `compile` function."""
+
+    cache: Path
+    """A folder that all of the task's processes on one measurer read and write, several at a time."""
+    target: Any
+    """What the task's `compile_target` function gave beside the device, or None."""
+
+
+_stage: Stage | None = None
+
+
+def stage() -> Stage:
+    """The shared cache and the target, for a task that has a `compile` function."""
+    if _stage is None:
+        raise RuntimeError("call `tunefleet.stage()` inside the functions of a task that has `compile`")
+    return _stage
+
+
+def enter_stage(cache: Path, target: object) -> None:
+    """The target passes through JSON, so that it is the same value in every process."""
+    global _stage
+    _stage = Stage(cache, json.loads(json.dumps(target)))
 
 
 def serve(
@@ -86,7 +113,9 @@ def _imports_in(folder: Path) -> list[str]:
 
     They are read from the source, since `sys.modules` grows with whatever the earlier configurations happened to need.
     """
-    sources = [path for path in folder.rglob("*.py") if path.parent != folder / "tunefleet"]
+    # Every timing function ships these, whatever it uses.
+    shipped = (folder / "tunefleet", folder / "tunefleet" / "triton")
+    sources = [path for path in folder.rglob("*.py") if path.parent not in shipped]
     names: set[str] = set()
     for source in sources:
         try:
@@ -140,8 +169,8 @@ def _describe(error: Exception) -> str:
     return f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}: {str(error) or place.line}"
 
 
-def serve_function(path: str, name: str) -> None:
-    """Serves the timing function `name` of the file at `path`."""
+def serve_function(path: str, name: str, compile_name: str = "", target_name: str = "") -> None:
+    """Serves the timing function `name` of the file at `path`. The other names may be `MODULE:NAME`, or empty."""
     os.environ[MEASURING] = "1"
     module_name = Path(path).stem
     spec = importlib.util.spec_from_file_location(module_name, path)
@@ -149,9 +178,23 @@ def serve_function(path: str, name: str) -> None:
         sys.exit(f"{path} is not a Python file")
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    function = getattr(module, name)
+
+    def find(reference: str) -> Any:
+        home, _, attribute = reference.rpartition(":")
+        return getattr(importlib.import_module(home) if home else module, attribute) if reference else None
+
+    function, compile_function, find_target = map(find, (name, compile_name, target_name))
 
     def call(request: Request) -> Any:
         return function(**request["sizes"], **request["config"])
 
-    serve(call, call, any_sizes=True)
+    def start(request: Request) -> object:
+        os.environ.setdefault("TRITON_CACHE_DIR", request["cache"])
+        enter_stage(Path(request["cache"]), find_target() if find_target and request["stage"] == "measure" else None)
+        return stage().target
+
+    def compile(request: Request) -> Any:
+        enter_stage(stage().cache, request.get("target"))
+        return compile_function(**request["sizes"], **request["config"])
+
+    serve(call, call, start=start, compile=compile if compile_function else None, any_sizes=True)

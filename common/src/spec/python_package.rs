@@ -50,7 +50,7 @@ impl CommandJob {
         Cow::Owned(if has_word(TRITON_RUNNER) {
             self.files_with(in_package, [])
         } else if has_word(SERVE_FUNCTION) && has_marker {
-            self.files_with(|path| path == MARKER || is_module(path), CLIENT_MODULES.into_iter().chain([RESIDENT]))
+            self.files_with(in_package, CLIENT_MODULES.into_iter().chain([RESIDENT]))
         } else if has_word(SERVE_FUNCTION) {
             self.files_with(|path| path != RESIDENT.0 && is_module(path), CLIENT_MODULES)
         } else if has_word(TVM_RUNNER) && has_marker {
