@@ -135,7 +135,7 @@ impl Parameter {
 
     /// The position of `wanted` among the parameter's values. Where no value is exactly that, `2.0` matches `2`, and the
     /// texts `"None"` and `"[1, 2]"` match what they spell.
-    pub(crate) fn position_of(&self, wanted: &Value) -> Option<u32> {
+    pub fn position_of(&self, wanted: &Value) -> Option<u32> {
         let find = |matches: &dyn Fn(&Value) -> bool| self.values.iter().position(matches);
         let position = find(&|value| value == wanted).or_else(|| match wanted {
             Value::Text(_) => wanted.spelt_out().and_then(|spelt| find(&|value| *value == spelt)),

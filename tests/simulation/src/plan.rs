@@ -150,6 +150,15 @@ impl SimKernel {
         self.with(|spec| spec.first_configs = indices.into_iter().map(config_at).collect())
     }
 
+    /// As [`Self::first`], for configurations that a `history` file suggests.
+    pub fn suggested(self, indices: impl IntoIterator<Item = u32>) -> Self {
+        self.with(|spec| {
+            let listed = spec.first_configs.len();
+            spec.first_configs.extend(indices.into_iter().map(config_at));
+            spec.suggested_configs = (spec.first_configs.len() - listed).try_into().ok();
+        })
+    }
+
     pub fn shape_of(self, family: &str) -> Self {
         self.with(|spec| spec.shape_of = Some(family.into()))
     }

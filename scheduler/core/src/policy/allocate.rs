@@ -14,6 +14,9 @@
 //! the model's latency is unknown without it. It goes last while that round is open, and for good once it has failed 8
 //! trials or the campaign's mean number for a task, whichever is more. Under `auto`, a [family's](super::family) shapes
 //! get their first trials gradually.
+//!
+//! Whatever the allocator, [listed configurations](super::listed) come after every task's first round and before any
+//! other. Their score is `shareᵢ / (cᵢ · its trials)`, so a budget that cannot hold them all is split by share.
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -37,6 +40,8 @@ pub(crate) struct AllocationInput<'a> {
     /// Trials and rounds that were granted and have not come back.
     pub(crate) pending_trials: u64,
     pub(crate) pending_rounds: usize,
+    /// Whether its next round would hold listed configurations.
+    pub(crate) is_listed_next: bool,
     /// `None` unless the task is a member of a joint search.
     pub(crate) new_shape: Option<NewShape>,
 }
@@ -54,6 +59,10 @@ pub(crate) enum Priority {
     Score(f64),
     /// The model's latency is unknown until this task has a valid result. The number is minus its trials.
     NoResultYet(f64),
+    /// The task has listed configurations to try. The number is their score.
+    Listed(f64),
+    /// The task has had no trial. The number is its weight if it has listed configurations, and otherwise 0.
+    Untried(f64),
     /// A shape with no trial yet, whose family should try another now. The number is its [`NewShape::worth`].
     ShapeDue(f64),
 }
@@ -65,7 +74,9 @@ impl Priority {
             Self::ShapeNotDue(value) => (1, value),
             Self::Score(value) => (2, value),
             Self::NoResultYet(value) => (3, value),
-            Self::ShapeDue(value) => (4, value),
+            Self::Listed(value) => (4, value),
+            Self::Untried(value) => (5, value),
+            Self::ShapeDue(value) => (6, value),
         };
         let ((tier, value), (other_tier, other_value)) = (key(self), key(other));
         tier.cmp(&other_tier).then(value.total_cmp(&other_value))
@@ -115,10 +126,17 @@ impl<'a> Allocator<'a> {
         let tries_ahead =
             MIN_TRIES_AHEAD.max(self.mean_trials).max(input.new_shape.map_or(0, |shape| shape.tries_ahead));
         match (self.kind, task.best_ms()) {
+            _ if input.is_listed_next && tries == 0 => Priority::Untried(task.spec.weight()),
+            (_, Some(_)) if input.is_listed_next => Priority::Listed(input.share / (self.cost(task) * tries as f64)),
+            (_, None) if input.is_listed_next => {
+                let is_ahead = input.pending_rounds == 0 && tries < tries_ahead;
+                // With no share to go by, the rest come after those that have one, the heaviest first.
+                Priority::Listed(if is_ahead { f64::INFINITY } else { -(tries as f64) / task.spec.weight() })
+            }
             _ if tries == 0 => match input.new_shape.filter(|_| self.kind == AllocatorKind::Auto) {
                 Some(NewShape { is_due: true, worth, .. }) => Priority::ShapeDue(worth),
                 Some(NewShape { is_due: false, worth, .. }) => Priority::ShapeNotDue(worth),
-                None => Priority::NoResultYet(0.0),
+                None => Priority::Untried(0.0),
             },
             (AllocatorKind::RoundRobin, _) => Priority::Score(-((task.round_ends.len() + input.pending_rounds) as f64)),
             (_, None) if input.pending_rounds == 0 && tries < tries_ahead => Priority::NoResultYet(-(tries as f64)),
@@ -127,9 +145,12 @@ impl<'a> Allocator<'a> {
                 Priority::Score(input.share * ansor::gain(task, best_ms, input.pending_trials, &self.rates))
             }
             (AllocatorKind::Auto, Some(_)) => {
-                let cost = Cost::of(task).in_units_of(self.resource, self.parallelism);
-                Priority::Score(input.share * input.gain_estimate.after(input.pending_trials) / cost)
+                Priority::Score(input.share * input.gain_estimate.after(input.pending_trials) / self.cost(task))
             }
         }
+    }
+
+    fn cost(&self, task: &Task) -> f64 {
+        Cost::of(task).in_units_of(self.resource, self.parallelism)
     }
 }

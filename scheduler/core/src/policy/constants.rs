@@ -115,6 +115,13 @@ pub(super) const MODEL_SEARCH_DIVISOR: u64 = 64;
 /// judgement.
 pub(super) const BLIND_SEARCH_DIVISOR: u64 = 4;
 
+// Listed configurations, in `listed`.
+
+/// A shape orders its listed configurations by their times on this many of its family's shapes. A judgement.
+pub(super) const NEAREST_SHAPES: usize = 4;
+/// One that none of those has tried ranks as if it took this many times as long as their fastest. A judgement.
+pub(super) const UNTRIED_RATIO: f64 = 1.1;
+
 // Noise, in `noise`, `spot_check` and `finals`.
 
 /// Two times differ if they lie this many standard errors apart. The usual convention, about 95% for normal errors; not
@@ -138,6 +145,8 @@ pub(super) const MAX_FASTEST_FINALISTS: usize = 4;
 pub(super) const FINALS_MARGIN: f64 = 0.1;
 /// At most this many configurations enter the finals because they ran at a lower clock than the best. A judgement.
 pub(super) const MAX_HANDICAPPED_FINALISTS: usize = 8;
+/// At most this many listed configurations enter repeated finals because they beat the winner's new time. A judgement.
+pub(super) const MAX_LISTED_CHALLENGERS: usize = 8;
 /// The samples that a finalist gets from a measurer, for a kernel and for a command. Only the estimate of the finals'
 /// cost uses them.
 pub(super) const FINAL_KERNEL_SAMPLES: f64 = 31.0;

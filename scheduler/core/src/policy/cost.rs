@@ -31,6 +31,17 @@ impl Cost {
         }
     }
 
+    /// The mean over those of the tasks that have had a trial, if any has.
+    pub(crate) fn mean_of<'a>(tasks: impl Iterator<Item = &'a Task>) -> Option<Self> {
+        let (mut count, mut device_seconds, mut compile_seconds) = (0.0, 0.0, 0.0);
+        for cost in tasks.filter(|task| task.trials() > 0).map(Self::of) {
+            count += 1.0;
+            device_seconds += cost.device_seconds;
+            compile_seconds += cost.compile_seconds;
+        }
+        (count > 0.0).then(|| Self { device_seconds: device_seconds / count, compile_seconds: compile_seconds / count })
+    }
+
     /// The time that the trial adds to a round, on a measurer that runs `parallelism` compilers at once.
     pub(crate) fn round_seconds(self, parallelism: u32) -> f64 {
         self.device_seconds + self.compile_seconds / f64::from(parallelism.max(1))

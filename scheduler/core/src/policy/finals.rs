@@ -8,7 +8,7 @@ use tunefleet_common::spec::BackendKind;
 
 use super::constants::{
     ENOUGH_KERNEL_MS, FINAL_COMMAND_SAMPLES, FINAL_KERNEL_SAMPLES, FINALS_MARGIN, MAX_FASTEST_FINALISTS,
-    MAX_HANDICAPPED_FINALISTS, MIN_FINAL_SAMPLES, SAMPLES_WORTH_A_PLACE,
+    MAX_HANDICAPPED_FINALISTS, MAX_LISTED_CHALLENGERS, MIN_FINAL_SAMPLES, SAMPLES_WORTH_A_PLACE,
 };
 use super::cost::Cost;
 use super::noise;
@@ -20,11 +20,11 @@ pub(crate) fn is_remeasurable(task: &Task) -> bool {
 }
 
 /// Whether the task has a best configuration that has not been through finals with today's checks, or a new rival for it
-/// that ran at a lower clock or was faster on another measurer.
+/// that ran at a lower clock, was faster on another measurer or is listed.
 pub(crate) fn are_due(task: &Task) -> bool {
     let has_new_rival = || {
         handicapped(task).iter().any(|trial| trial.get() >= task.length_at_finals)
-            || (task.is_confirmed() && faster_elsewhere(task).is_some())
+            || (task.is_confirmed() && (faster_elsewhere(task).is_some() || !listed_challengers(task).is_empty()))
     };
     is_remeasurable(task) && task.best.is_some_and(|best| !best.after_finals || lacks_checks(task) || has_new_rival())
 }
@@ -47,6 +47,29 @@ pub(crate) fn faster_elsewhere(task: &Task) -> Option<TrialIndex> {
         .filter(|&(trial, again)| is_rival(trial, again))
         .min_by(|a, b| a.1.time_ms.total_cmp(&b.1.time_ms))
         .map(|rival| rival.0)
+}
+
+/// The listed configurations that were never finalists and must be: the one whose trial was the fastest, and those whose
+/// trials beat the best time by more than the noise. After finals there are some only if a finalist failed or had been
+/// lucky, or if more are listed now.
+pub(crate) fn listed_challengers(task: &Task) -> Vec<TrialIndex> {
+    let Some(best) = task.best.filter(|_| task.has_configs()) else { return Vec::new() };
+    let timed = |trial: TrialIndex| Some(TimedTrial { trial, timing: task.history[trial].timing()? });
+    let by_time = |a: &TimedTrial, b: &TimedTrial| a.timing.time_ms.total_cmp(&b.timing.time_ms);
+    let leader = task.listed_trials().filter_map(timed).min_by(by_time).map(|leader| leader.trial);
+    let is_challenger = |&TimedTrial { trial, timing }: &TimedTrial| {
+        (Some(trial) == leader || noise::beats(timing, best.timing, noise::between(task, timing, best.timing)))
+            && !task.finals.contains_key(&trial)
+    };
+    let mut challengers: Vec<TimedTrial> = task.listed_trials().filter_map(timed).filter(is_challenger).collect();
+    challengers.sort_by(by_time);
+    challengers.into_iter().take(MAX_LISTED_CHALLENGERS).map(|challenger| challenger.trial).collect()
+}
+
+/// The listed configurations that are finalists however short the time is. None for a task without `configs`.
+fn listed_finalists(task: &Task) -> Vec<TrialIndex> {
+    let fastest = task.fastest_listed().filter(|_| task.has_configs());
+    fastest.map(|fastest| fastest.trial).into_iter().chain(listed_challengers(task)).collect()
 }
 
 /// The trials that ran at a lower clock than the best did, and could match it at its clock; the likeliest first. A
@@ -93,7 +116,7 @@ pub(crate) fn cost(task: &Task) -> Option<FinalsCost> {
 }
 
 /// The finalists: first the best so far, then its close rivals, those that a lower clock or their measurer may have
-/// held back, the last finals' winner and the default.
+/// held back, the last finals' winner, the default and the fastest listed configuration.
 pub(crate) fn finalists(task: &Task) -> Vec<TrialIndex> {
     let Some(best) = task.best else { return Vec::new() };
     let is_close = |timing: Timing| {
@@ -111,7 +134,7 @@ pub(crate) fn finalists(task: &Task) -> Vec<TrialIndex> {
     let held_back = handicapped(task).into_iter().chain(from_another);
     let mut finalists = vec![best.trial_index()];
     let others = rivals.chain(held_back).chain(task.last_winner_index()).chain(task.default_index());
-    for trial in faster_elsewhere(task).into_iter().chain(others) {
+    for trial in faster_elsewhere(task).into_iter().chain(others).chain(listed_finalists(task)) {
         if !finalists.contains(&trial) && task.latest_timing_of(trial).is_some() {
             finalists.push(trial);
         }
@@ -119,22 +142,24 @@ pub(crate) fn finalists(task: &Task) -> Vec<TrialIndex> {
     finalists
 }
 
-/// The finalists that can be sampled in `device_seconds`, and at least two. The default is kept before the rivals, since
-/// the speed-up needs it.
+/// The finalists that can be sampled in `device_seconds`, and at least two. The fastest listed configuration is always
+/// kept, and the default before the rivals, since the speed-up needs it.
 pub(crate) fn finalists_within(task: &Task, device_seconds: Option<f64>) -> Vec<TrialIndex> {
     let mut finalists = finalists(task);
     let places = device_seconds.zip(sample_seconds(task)).map(|(limit, each)| limit / (SAMPLES_WORTH_A_PLACE * each));
     if let Some(places) = places.filter(|&places| places < finalists.len() as f64 && finalists.len() > 2) {
         // A rival that makes finals due must be in them, or they would be due for ever.
-        let needed = faster_elsewhere(task);
-        finalists[1..].sort_by_key(|&trial| (Some(trial) != needed, Some(trial) != task.default_index()));
-        finalists.truncate((places as usize).max(2));
+        let needed: Vec<TrialIndex> = faster_elsewhere(task).into_iter().chain(listed_finalists(task)).collect();
+        finalists[1..].sort_by_key(|&trial| (!needed.contains(&trial), Some(trial) != task.default_index()));
+        let least = 1 + finalists[1..].iter().filter(|trial| needed.contains(trial)).count();
+        finalists.truncate((places as usize).max(least).max(2));
     }
     finalists
 }
 
 /// The fastest finalist, unless an incumbent ties with it within the noise. The incumbents, in order of preference, are
 /// the last winner, the default and the best before the finals. So noise alone never changes a tuned configuration.
+/// In a task with `configs`, the fastest listed finalist goes before them all.
 pub(crate) fn winner(task: &Task, results: &[TimedTrial]) -> Option<TrialIndex> {
     let fastest = *results.iter().min_by(|a, b| a.timing.time_ms.total_cmp(&b.timing.time_ms))?;
     let result_of = |trial: TrialIndex| results.iter().copied().find(|result| result.trial == trial);
@@ -142,10 +167,14 @@ pub(crate) fn winner(task: &Task, results: &[TimedTrial]) -> Option<TrialIndex> 
         result.timing.may_tie_with(fastest.timing)
             && !noise::beats(fastest.timing, result.timing, noise::side_by_side(task, fastest.timing, result.timing))
     };
-    let incumbents = [task.last_winner_index(), task.default_index(), task.best.map(|best| best.trial_index())];
+    let listed =
+        task.listed_trials().filter_map(result_of).min_by(|a, b| a.timing.time_ms.total_cmp(&b.timing.time_ms));
+    let preferred = listed.filter(|_| task.has_configs()).map(|listed| listed.trial);
+    let incumbents =
+        [preferred, task.last_winner_index(), task.default_index(), task.best.map(|best| best.trial_index())];
     let winner = incumbents.into_iter().flatten().filter_map(result_of).find(ties).unwrap_or(fastest);
 
-    // An incumbent that wins a tie may be a little slower than the default. Never report a speed-up below 1.
-    let default = task.default_index().and_then(result_of);
-    Some(default.filter(|default| default.timing.time_ms < winner.timing.time_ms).unwrap_or(winner).trial)
+    // An incumbent that wins a tie may be a little slower than a listed one, such as the default. Never report a
+    // speed-up below 1.
+    Some(listed.filter(|listed| listed.timing.time_ms < winner.timing.time_ms).unwrap_or(winner).trial)
 }

@@ -12,6 +12,7 @@
 //! | [`patience`] | When does a task retire? When `shareᵢ · gᵢ(0)` falls to `θ` |
 //! | [`stop`] | When does the campaign end? |
 //! | [`family`] | When does a family's next shape get its first trial, and when a search of its own? |
+//! | [`listed`] | In which order do a task's own configurations go, ahead of any search? |
 //! | [`ansor`] | What gain does Ansor's rule expect? It stands in for `gᵢ(k) / cᵢ` under `allocator = "gradient"` |
 //! | [`cost`], [`budget`], [`round_size`] | What does a trial cost, what is left, and how many trials go in a round? |
 //! | [`noise`], [`spot_check`], [`finals`] | Is a faster time real, and what is measured again to find out? |
@@ -48,6 +49,7 @@ pub(crate) mod cut_off;
 pub(crate) mod family;
 pub(crate) mod finals;
 pub(crate) mod gain;
+pub(crate) mod listed;
 pub(crate) mod noise;
 pub(crate) mod objective;
 pub(crate) mod patience;

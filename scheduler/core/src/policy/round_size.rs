@@ -5,7 +5,7 @@
 //! ```
 //!
 //! The divisor is 4 rather than 64 for random and exhaustive search. A task's first round is one trial, which shows
-//! what its trials cost. A command with no compile stage uses one compile core.
+//! what its trials cost, unless it has `configs`. A command with no compile stage uses one compile core.
 
 use tunefleet_common::limits;
 use tunefleet_common::spec::{Job, Policy, SearchKind};
@@ -28,7 +28,7 @@ fn ideal(task: &Task, policy: &Policy, parallelism: u32) -> u64 {
     if let Some(size) = policy.round_size {
         return u64::from(size);
     }
-    if task.results() == 0 {
+    if task.results() == 0 && !task.has_configs() {
         return 1;
     }
     let seconds = Cost::of(task).round_seconds(parallelism) * pace(&task.spec.job);

@@ -2,12 +2,14 @@
 //!
 //! The campaign's patience counts trials, of any task, since the objective's last real gain. Under `auto` it is
 //! `max(200, 50 · active tasks)`, and does not run out while any task's `shareᵢ · gᵢ(0)` is at least `θ`.
+//!
+//! Only a budget ends a campaign that has [listed configurations](listed) to try.
 
 use tunefleet_common::spec::Patience;
 
 use super::constants::{MIN_CAMPAIGN_PATIENCE, TRIALS_PER_ACTIVE_TASK};
 use super::objective::{ModelLatency, ObjectiveSummary};
-use super::{budget, patience};
+use super::{budget, listed, patience};
 use crate::fact::{RetireReason, StopReason, TaskState};
 use crate::state::{Campaign, Task};
 
@@ -40,13 +42,17 @@ pub(crate) fn is_untried(task: &Task) -> bool {
 pub(crate) fn due(campaign: &Campaign, objective: &ObjectiveSummary, patience: Option<u64>) -> Option<StopReason> {
     let all =
         |wanted: fn(Option<RetireReason>) -> bool| campaign.current_tasks().all(|task| wanted(task.state.reason()));
-    if objective.models.values().all(ModelLatency::target_met) || all(|reason| reason == Some(RetireReason::Target)) {
+    let may_stop_early = || !campaign.current_tasks().any(listed::is_waiting);
+    let is_on_target =
+        objective.models.values().all(ModelLatency::target_met) || all(|reason| reason == Some(RetireReason::Target));
+    let has_stalled = patience.is_some_and(|patience| campaign.trials_since_gain() >= patience);
+    if is_on_target && may_stop_early() {
         Some(StopReason::Target)
     } else if budget::reached(campaign).is_some() {
         Some(StopReason::Budget)
     } else if all(|reason| reason.is_some()) {
         Some(StopReason::AllRetired)
-    } else if patience.is_some_and(|patience| campaign.trials_since_gain() >= patience) && all_tasks_tried(campaign) {
+    } else if has_stalled && all_tasks_tried(campaign) && may_stop_early() {
         Some(StopReason::Stalled)
     } else {
         None

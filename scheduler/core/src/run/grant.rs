@@ -8,6 +8,7 @@ use std::time::Duration;
 use tunefleet_common::round::Lane;
 use tunefleet_common::spec::{Patience, SearchKind};
 
+use super::listed::ListedNeeds;
 use super::record::Stale;
 use super::{CrossCheck, Run};
 use crate::fact::TaskState;
@@ -111,12 +112,14 @@ impl Run {
 
     pub(super) fn round_size(&self, task: TaskIndex, capacity: &LaneCapacity) -> u64 {
         let own = &self.campaign.tasks[task];
-        let compilers = if self.is_searched_jointly(task) {
+        let listed = self.ungranted_listed(task);
+        let compilers = if self.is_searched_jointly(task) && listed == 0 {
             family::compilers_to_fill(own, capacity.parallelism)
         } else {
             capacity.parallelism
         };
         let wanted = round_size::wanted(own, &self.campaign.spec.policy, compilers);
+        let wanted = if listed > 0 { wanted.min(listed) } else { wanted };
         wanted.min(self.trials_within_patience(task)).min(self.trials_within_campaign_limits(task, capacity))
     }
 
@@ -125,6 +128,12 @@ impl Run {
     pub(crate) fn is_faster_than_search(&self, index: TaskIndex) -> bool {
         self.campaign.spec.policy.search == SearchKind::Auto
             && round_size::pace(&self.campaign.tasks[index].spec.job) == 0.0
+    }
+
+    /// Whether the task's next round need not wait for forecasts, since no search chooses it. A replay waits all the same,
+    /// so that it repeats exactly.
+    pub(crate) fn needs_no_forecasts(&self, index: TaskIndex) -> bool {
+        self.ungranted_listed(index) > 0 && finals::is_remeasurable(&self.campaign.tasks[index])
     }
 
     pub(crate) fn grant(&mut self, index: TaskIndex, size: u64) {
@@ -155,6 +164,7 @@ impl Run {
             gain_estimate: self.gain_estimate(index),
             pending_trials: self.pending_trials(index),
             pending_rounds: self.pending_rounds(index),
+            is_listed_next: self.ungranted_listed(index) > 0,
             new_shape: self.new_shape(index),
         }
     }
@@ -221,14 +231,17 @@ impl Run {
         let pending = self.pending_trials(index);
         let allowed =
             self.task_patience(index).map_or(u64::MAX, |patience| open_trials_allowed(patience, since_gain, pending));
-        allowed.max(self.trials_beyond_patience(index).saturating_sub(pending))
+        allowed.max(self.trials_beyond_patience(index).saturating_sub(pending)).max(self.ungranted_listed(index))
     }
 
-    /// The trials that the task gets even if its patience has run out. A patience that the user sets is final.
+    /// The trials that the task gets even if its patience has run out. A patience that the user sets gives way only to
+    /// listed configurations.
     pub(super) fn trials_beyond_patience(&self, index: TaskIndex) -> u64 {
+        let task = &self.campaign.tasks[index];
+        let listed = if task.has_configs() { task.untried_listed_count() } else { 0 };
         match self.campaign.spec.stop.task_patience {
-            Patience::Trials(_) => 0,
-            Patience::Auto | Patience::Off => self.campaign.tasks[index].owed_trials(),
+            Patience::Trials(_) => listed,
+            Patience::Auto | Patience::Off => task.owed_trials().max(listed),
         }
     }
 
@@ -238,43 +251,59 @@ impl Run {
 
     /// How many more trials the task may open within the campaign's budgets and its fixed patience.
     fn trials_within_campaign_limits(&self, index: TaskIndex, capacity: &LaneCapacity) -> u64 {
-        let campaign = &self.campaign;
-        let task = &campaign.tasks[index];
-        let untried_tasks = self.count_untried(|index| self.is_first_round(index)) as u64;
-        let pending = self.reserved_trials();
-        let mut allowed = u64::MAX;
-
-        if let Some(left) = self.unreserved_trials() {
-            // Every task must get a trial. So first rounds split what is left, and later rounds leave one trial for
-            // each untried task.
-            allowed = if self.is_first_round(index) {
-                (left / untried_tasks).max(1).min(left)
-            } else {
-                left.saturating_sub(untried_tasks)
-            };
-        }
+        let (campaign, needs) = (&self.campaign, self.listed_needs(capacity));
+        let mut allowed =
+            self.trials_within_trial_budget(index, needs).min(self.trials_within_time_budgets(index, needs, capacity));
         if let Patience::Trials(patience) = campaign.spec.stop.campaign_patience
             && stop::all_tasks_tried(campaign)
+            && self.ungranted_listed(index) == 0
         {
-            allowed = allowed.min(open_trials_allowed(patience, campaign.trials_since_gain(), pending));
+            allowed = allowed.min(open_trials_allowed(patience, campaign.trials_since_gain(), self.reserved_trials()));
         }
-        let left = TimeLeft::of(campaign);
-        let cost = Cost::of(task);
-        let fitting = |seconds: f64, each: f64| {
-            let trials = (seconds / each).ceil() as u64;
+        allowed
+    }
+
+    /// Every task must get a trial, and then the listed configurations must get theirs. So first rounds split what is
+    /// left after those, and later rounds also leave one trial for each untried task.
+    fn trials_within_trial_budget(&self, index: TaskIndex, needs: ListedNeeds) -> u64 {
+        let Some(left) = self.unreserved_trials() else { return u64::MAX };
+        let untried_tasks = self.count_untried(|index| self.is_first_round(index)) as u64;
+        let is_listed = self.ungranted_listed(index) > 0;
+        if is_listed && left >= untried_tasks + needs.trials {
+            left
+        } else if self.is_first_round(index) {
+            (left.saturating_sub(needs.trials) / untried_tasks).max(1).min(left)
+        } else if is_listed {
+            self.part_of_short_budget(index, left.saturating_sub(untried_tasks))
+        } else {
+            left.saturating_sub(untried_tasks + needs.trials)
+        }
+    }
+
+    fn trials_within_time_budgets(&self, index: TaskIndex, needs: ListedNeeds, capacity: &LaneCapacity) -> u64 {
+        let campaign = &self.campaign;
+        let task = &campaign.tasks[index];
+        let is_listed = self.ungranted_listed(index) > 0;
+        let fitting = |seconds: f64, for_listed: f64, each: f64| {
+            if is_listed && needs.is_measured && seconds > for_listed {
+                return u64::MAX;
+            }
+            let kept = if is_listed || self.is_first_round(index) { 0.0 } else { for_listed };
+            let trials = ((seconds - kept) / each).ceil() as u64;
             // A task's cost is a guess until its first trial, so it gets one only: a whole round might use up the
             // budget.
             if task.trials() == 0 { trials.min(1) } else { trials }
         };
-        if let Some(seconds) = left.gpu_seconds {
-            allowed = allowed
-                .min(fitting(seconds - self.load_of(campaign.current_indices()).device_seconds, cost.device_seconds));
-        }
-        if let Some(seconds) = left.wall_seconds {
+        let left = TimeLeft::of(campaign);
+        let by_gpu_time = left.gpu_seconds.map(|seconds| {
+            let open_seconds = self.load_of(campaign.current_indices()).device_seconds;
+            fitting(seconds - open_seconds, needs.gpu_seconds, Cost::of(task).device_seconds)
+        });
+        let by_wall_time = left.wall_seconds.map(|seconds| {
             let start_seconds = task.lane.as_ref().map_or(0.0, |lane| self.queue_seconds(lane, capacity));
-            allowed = allowed.min(fitting(seconds - start_seconds, self.trial_seconds(index, capacity)));
-        }
-        allowed
+            fitting(seconds - start_seconds, needs.wall_seconds, self.trial_seconds(index, capacity))
+        });
+        by_gpu_time.into_iter().chain(by_wall_time).min().unwrap_or(u64::MAX)
     }
 
     /// Roughly how long a new round would wait behind the campaign's own.

@@ -13,7 +13,7 @@ use super::Run;
 use super::task_runtime::{SearchSlot, compilations, observations};
 use crate::fact::Fact;
 use crate::policy::budget::{self, TimeLeft};
-use crate::policy::{finals, reuse, spot_check};
+use crate::policy::{finals, listed, reuse, spot_check};
 use crate::search_job::{SearchJob, SearchSource, TaskAnswer, TaskJob, Work};
 use crate::state::{Task, TaskIndex, TrialIndex};
 
@@ -28,8 +28,17 @@ impl Run {
         let (task, runtime) = (&self.campaign.tasks[index], &mut self.runtimes[index]);
         let size = *runtime.grants.front()? as usize;
         runtime.put_first(task.unsent_first());
-        let configs = match task.waiting.iter().find(|(_, losses)| **losses >= LOSSES_BEFORE_ISOLATION) {
+        // The grant may be budget that was kept for these, so nothing else takes their place.
+        let listed = listed::next_configs(&self.campaign, task, size);
+        let is_suspect = |&(config, losses): &(&Config, &u32)| {
+            *losses >= LOSSES_BEFORE_ISOLATION && (listed.is_empty() || listed.contains(config))
+        };
+        let configs = match task.waiting.iter().find(is_suspect) {
             Some((suspect, _)) => vec![suspect.clone()],
+            None if !listed.is_empty() => {
+                runtime.proposed.retain(|config| !listed.contains(config));
+                listed
+            }
             // The default and the first configurations go ahead of whatever a client has sent.
             None if task.spec.client_search && !runtime.proposed.is_empty() => {
                 runtime.proposed.drain(..size.min(runtime.proposed.len())).collect()

@@ -7,6 +7,7 @@ mod dispatch_check;
 mod family;
 mod grant;
 mod issue;
+mod listed;
 mod operator;
 mod record;
 mod remeasure;
@@ -50,6 +51,8 @@ pub(crate) struct Run {
     pub(crate) lanes: BTreeMap<Lane, Vec<TaskIndex>>,
     /// Current tasks that wait for a device class.
     pub(crate) unbound: Vec<TaskIndex>,
+    /// Current tasks that have `configs`.
+    with_configs: Vec<TaskIndex>,
     /// New tasks that have not yet been checked for an identical task whose results they could reuse.
     pub(crate) reuse_unchecked: Vec<TaskIndex>,
     /// Why the campaign issues no more trials, if so. It finishes once its open rounds and finals are in.
@@ -78,6 +81,7 @@ impl Run {
             runtimes: PerTask::default(),
             lanes: BTreeMap::new(),
             unbound: Vec::new(),
+            with_configs: Vec::new(),
             reuse_unchecked: Vec::new(),
             stopping: None,
             granted: BTreeSet::new(),

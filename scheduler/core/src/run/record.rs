@@ -163,6 +163,7 @@ impl Run {
         by_name.sort_by_key(|&index| &tasks[index].spec.name);
         let is_new = |&index: &TaskIndex| tasks[index].history.is_empty() && self.pending_rounds(index) == 0;
         self.reuse_unchecked = by_name.iter().copied().filter(is_new).collect();
+        self.with_configs = by_name.iter().copied().filter(|&index| tasks[index].has_configs()).collect();
         self.lanes.clear();
         self.unbound.clear();
         for &index in &by_name {

@@ -101,6 +101,11 @@ impl Run {
         if finals::faster_elsewhere(task).is_some_and(|rival| result_of(rival).is_none()) {
             return false;
         }
+        // Finals that measured no challenger would be due again for ever.
+        let challengers = finals::listed_challengers(task);
+        if !challengers.is_empty() && challengers.iter().all(|&challenger| result_of(challenger).is_none()) {
+            return false;
+        }
         let timed = |(trial, again): &(TrialIndex, Measurement)| {
             task.history[*trial].timing()?;
             Some(TimedTrial { trial: *trial, timing: again.verdict.timing()? })

@@ -132,7 +132,7 @@ impl Run {
             _ if reuse::awaits_check(task) => None,
             _ if task.best.is_none() => (patience::default_failed(task) || is_used_up() || is_out_of_patience())
                 .then_some(RetireReason::NoValidConfig),
-            _ if self.objective.on_target[index] => Some(RetireReason::Target),
+            _ if self.objective.on_target[index] && !task.awaits_listed() => Some(RetireReason::Target),
             _ if is_used_up() => Some(RetireReason::Exhausted),
             _ => is_out_of_patience().then_some(RetireReason::Stalled),
         }

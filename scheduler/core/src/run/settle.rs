@@ -65,7 +65,10 @@ impl Run {
             return task.open.contains_key(config);
         }
         // A late result's reservation was given up with its round, and may have gone to another.
-        self.unreserved_trials().is_none_or(|left| left > 0)
+        self.unreserved_trials().is_none_or(|left| {
+            let is_listed = task.unissued_listed().any(|listed| listed == config);
+            left > if is_listed { 0 } else { self.all_ungranted_listed() }
+        })
     }
 
     /// Whether to leave this failure uncounted for now, so that another host can try the configuration.

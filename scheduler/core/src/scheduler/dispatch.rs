@@ -146,7 +146,7 @@ impl Scheduler {
         // A campaign that waits for its search keeps its turn. No measurer idles, since each has one of its rounds.
         let waits_for_search = fills_lane
             && matches!(round, NextRound::Trials { task, .. } if run.is_faster_than_search(task))
-            || matches!(round, NextRound::Trials { .. })
+            || matches!(round, NextRound::Trials { task, .. } if !run.needs_no_forecasts(task))
                 && run.awaits_forecasts(lanes.iter().all(|queue| queue.capacity.measurers == 1));
         (!waits_for_search).then(|| (run.campaign.spec.name.clone(), round))
     }

@@ -1,11 +1,24 @@
 //! A task's *listed* configurations: its default and its `configs`.
 
+use tunefleet_common::value::Config;
+
 use super::{Task, TimedTrial, TrialIndex};
 
 impl Task {
     /// Whether it lists more than a default. Only then is the campaign's budget kept for its listed configurations.
     pub(crate) fn has_configs(&self) -> bool {
         !self.spec.listed_configs().is_empty()
+    }
+
+    /// Whether it has `configs`, and one of them or its default has no result.
+    pub(crate) fn awaits_listed(&self) -> bool {
+        self.has_configs() && self.untried_listed_count() > 0
+    }
+
+    /// The listed configurations that have no result and are in no open round, in order. None without `configs`.
+    pub(crate) fn unissued_listed(&self) -> impl Iterator<Item = &Config> {
+        let default = self.spec.default.iter().filter(|_| self.default_trial.is_none() && self.has_configs());
+        default.chain(self.untried_first.range(..self.untried_configs)).filter(|config| !self.open.contains_key(config))
     }
 
     pub(crate) fn untried_listed_count(&self) -> u64 {

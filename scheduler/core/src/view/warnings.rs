@@ -7,8 +7,8 @@ use tunefleet_common::round::Lane;
 
 use super::family::faster_than_winner;
 use super::format::{count, percent};
-use crate::fact::{Phase, TaskState};
-use crate::policy::{finals, noise};
+use crate::fact::Phase;
+use crate::policy::{finals, listed, noise};
 use crate::state::{Campaign, MeasurerRecord, Task, TrialIndex};
 
 /// A speed-up that is less certain than this gets a warning.
@@ -73,8 +73,8 @@ fn untried_listed(campaign: &Campaign) -> Option<String> {
     if !matches!(campaign.phase, Phase::Finished(_) | Phase::Cancelled) {
         return None;
     }
-    let unfinished = campaign.current_tasks().filter(|task| task.has_configs() && task.state == TaskState::Active);
-    let untried: Vec<u64> = unfinished.map(Task::untried_listed_count).filter(|&untried| untried > 0).collect();
+    let unfinished = campaign.current_tasks().filter(|task| listed::is_waiting(task));
+    let untried: Vec<u64> = unfinished.map(Task::untried_listed_count).collect();
     (!untried.is_empty()).then(|| {
         format!(
             "the campaign ended before it had tried every listed configuration of {}, and one of those may be faster \

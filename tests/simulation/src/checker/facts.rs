@@ -132,7 +132,9 @@ impl Checker {
         require(!self.rounds.contains_key(&id), Rule::CountedOnce, || "the id is taken".into())?;
         require(ledger.phase == Phase::Running, Rule::Lifecycle, || format!("the campaign is {:?}", ledger.phase))?;
         ledger.open_rounds += 1;
-        let patience = ledger.spec.stop.task_patience;
+        let listed = ledger.listed(&task);
+        let is_listed = configs.iter().all(|config| listed.contains(config));
+        let patience = if is_listed { Patience::Off } else { ledger.spec.stop.task_patience };
         let entry = ledger.task(&task)?;
         entry.open_rounds += 1;
         let (backend, device) = (entry.backend, entry.device.clone());

@@ -44,6 +44,8 @@ pub enum Rule {
     WinnerStands,
     /// A task's first configurations go before its search's, and `auto` patience does not stall it without them.
     FirstConfigsFirst,
+    /// Only a budget or an operator leaves listed configurations untried, and none beats the winner in its finals.
+    ListedConfigs,
     /// Only a search's proposals are cut off, and a cut-off is never final: not reused, and no end to a space.
     CutOffsAreProvisional,
     /// Requested dispatch checks are made before a campaign finishes, and reopening it for them adds no trial.

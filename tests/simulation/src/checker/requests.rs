@@ -5,9 +5,9 @@ use tunefleet_common::outcome::Measurement;
 use tunefleet_common::round::{Purpose, Round};
 use tunefleet_common::spec::Patience;
 use tunefleet_common::value::Config;
-use tunefleet_core::fact::{Fact, Phase, RetireReason, TaskState};
+use tunefleet_core::fact::{Fact, Phase, RetireReason, StopReason, TaskState};
 
-use super::{CampaignLedger, Rule, RuleResult, require};
+use super::{CampaignLedger, ResultEntry, Rule, RuleResult, require};
 
 impl CampaignLedger {
     /// Called before the fact is entered in the rest of the ledger.
@@ -25,12 +25,22 @@ impl CampaignLedger {
                 require(old.is_none_or(|old| old == *reason), Rule::DispatchChecks, || {
                     format!("it ended for {old:?}")
                 })?;
+                let has_untried = |task: &TaskId| {
+                    self.tasks[task].state == TaskState::Active && !self.untried_listed(task).is_empty()
+                };
+                let is_early = old.is_none()
+                    && *reason != StopReason::Budget
+                    && self.spec.tasks.iter().any(|spec| has_untried(&spec.id));
+                require(!is_early, Rule::ListedConfigs, || "some are untried".into())?;
                 let mut waiting = self.tasks.values().filter(|task| task.is_current && task.has_valid_result);
                 require(waiting.all(|task| task.requested.is_empty()), Rule::DispatchChecks, || "some are due".into())?;
             }
             Fact::Issued { task, purpose: Purpose::Trials, configs, .. } => {
                 require(self.reopened_from.is_none(), Rule::DispatchChecks, || "it had finished".into())?;
                 return self.check_order(task, configs);
+            }
+            Fact::Confirmed { task, results, winner: Some(winner) } => {
+                return self.check_winner(task, results, *winner);
             }
             Fact::DispatchRequested { task, configs } => self.task(task)?.requested.extend(configs.iter().cloned()),
             Fact::DispatchDropped { task, configs } => self.task(task)?.requested.retain(|due| !configs.contains(due)),
@@ -61,13 +71,40 @@ impl CampaignLedger {
         spec.flat_map(|spec| spec.default.iter().chain(&spec.first_configs)).cloned().collect()
     }
 
+    /// The default and the `configs`, for a task that has `configs`.
+    pub(super) fn listed(&self, task: &TaskId) -> Vec<Config> {
+        let spec = self.spec.tasks.iter().filter(|spec| spec.id == *task && !spec.listed_configs().is_empty());
+        spec.flat_map(|spec| spec.default.iter().chain(spec.listed_configs())).cloned().collect()
+    }
+
+    fn untried_listed(&self, task: &TaskId) -> Vec<Config> {
+        self.listed(task).into_iter().filter(|config| !self.tasks[task].known.contains(config)).collect()
+    }
+
+    fn check_winner(&mut self, task: &TaskId, results: &[(usize, Measurement)], winner: usize) -> RuleResult {
+        let listed = self.listed(task);
+        let entry = self.task(task)?;
+        let times = || results.iter().filter_map(|(trial, again)| Some((*trial, again.verdict.timing()?.time_ms)));
+        let Some((_, winner_ms)) = times().find(|&(trial, _)| trial == winner) else { return Ok(()) };
+        let is_listed = |result: &ResultEntry| !result.is_failure && listed.contains(&result.config);
+        let is_beaten = times().any(|(trial, time_ms)| time_ms < winner_ms && is_listed(&entry.results[trial]));
+        require(!is_beaten, Rule::ListedConfigs, || "one is faster than the winner".into())
+    }
+
     fn check_order(&mut self, task: &TaskId, configs: &[Config]) -> RuleResult {
         let mut first = self.first_configs(task);
+        // A shape takes its `configs` in the order that its family's results suggest.
+        let shape = self.spec.tasks.iter().find(|spec| spec.id == *task && spec.family().is_some());
+        let unordered = shape.map_or(Vec::new(), |spec| {
+            spec.listed_configs().iter().filter(|config| spec.default.as_ref() != Some(config)).cloned().collect()
+        });
         let entry = self.task(task)?;
         let is_new = |config: &Config| !entry.issued.contains(config) && !entry.known.contains(config);
         first.retain(is_new);
         for config in configs.iter().filter(|config| is_new(config)) {
-            let is_next = first.first().is_none_or(|next| next == config);
+            let is_next = first
+                .first()
+                .is_none_or(|next| next == config || (unordered.contains(next) && unordered.contains(config)));
             require(is_next, Rule::FirstConfigsFirst, || format!("{config:?} goes before {:?}", first[0]))?;
             first.retain(|other| other != config);
         }
@@ -75,6 +112,10 @@ impl CampaignLedger {
     }
 
     fn check_retirement(&mut self, task: &TaskId, reason: RetireReason) -> RuleResult {
+        let is_by_rule = matches!(reason, RetireReason::Stalled | RetireReason::Target | RetireReason::Exhausted);
+        require(!is_by_rule || self.untried_listed(task).is_empty(), Rule::ListedConfigs, || {
+            "some are untried".into()
+        })?;
         let (first, patience) = (self.first_configs(task), self.spec.stop.task_patience);
         let default = self.spec.tasks.iter().find(|spec| spec.id == *task).and_then(|spec| spec.default.clone());
         let entry = self.task(task)?;

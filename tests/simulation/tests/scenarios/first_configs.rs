@@ -34,9 +34,11 @@ fn auto_patience_waits_for_all_of_them_even_across_a_restart() {
 }
 
 #[test]
-fn a_patience_that_the_user_sets_is_final() {
-    let plan = CampaignPlan::new("c", [flat("k").first(100..200)]).patience(Patience::Trials(10));
-    assert_eq!(World::with_measurers(1).tune(&plan).trials, 11);
+fn a_patience_that_the_user_sets_waits_for_configs_but_not_for_what_a_history_suggests() {
+    let trials =
+        |kernel| World::with_measurers(1).tune(&CampaignPlan::new("c", [kernel]).patience(Patience::Trials(10))).trials;
+    assert_eq!(trials(flat("k").suggested(100..200)), 11);
+    assert_eq!(trials(flat("k").first(50..80).suggested(100..200)), 30);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod families;
 mod faults;
 mod finals;
 mod first_configs;
+mod listed;
 mod measurers;
 mod old_paths;
 mod reuse;

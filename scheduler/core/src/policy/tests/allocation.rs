@@ -21,6 +21,7 @@ fn priority(campaign: &Campaign, number: usize, pending_trials: u64) -> Priority
         gain_estimate: GainEstimate::of(task, campaign.spec.policy.search),
         pending_trials,
         pending_rounds: usize::from(pending_trials > 0),
+        is_listed_next: false,
         new_shape: None,
     })
 }
