@@ -1,0 +1,116 @@
+"""The configurations to search for one launch: the kernel's own, and others around them."""
+
+import ast
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from . import configs
+from .configs import Values
+from .recording import Launch
+
+Given = Mapping[str, Iterable[Any]] | Sequence[Any] | str
+"""The user's space for a kernel: values for some parameters, a list of configurations, or `"own"`."""
+
+_BLOCK_NAME = re.compile(r"BLOCK|TILE|CHUNK|GROUP|^B[A-Z]{1,2}$", re.IGNORECASE)
+# `tl.dot` needs this much, and a kernel whose own blocks are never smaller may well use it.
+_MIN_DOT_BLOCK = 16
+# How far beyond the own block sizes the space goes. Small shapes want much smaller tiles than hand-picked lists have,
+# while each step up costs registers, shared memory and compile time.
+_SMALLER, _LARGER, _LARGER_ALONE = 4, 2, 4
+_WARPS = (1, 2, 4, 8, 16, 32)
+_STAGES = (1, 2, 3, 4, 5)
+_MAX_LISTED = 256
+
+
+def task_keys(launch: Launch, kernel: Mapping[str, Any], given: Given | None) -> dict[str, Any]:
+    """The keys of a `[[task]]` that give its space."""
+    listed = launch.configs
+    if not kernel["configs"] and isinstance(given, Mapping | list | tuple):
+        listed = [{**{name: launch.constants.get(name) for name in _names(given)}, **listed[0]}]
+    if isinstance(given, str):
+        return {"configs": _distinct(listed), "default": listed[0]}
+    if given is not None and not isinstance(given, Mapping):
+        extra = [{**listed[0], **_values(config)} for config in given]
+        return {"configs": _distinct([*listed, *extra]), "default": listed[0]}
+
+    own = [*kernel["configs"], *listed]
+    names = list(dict.fromkeys([*(name for values in own for name in values), *(given or ())]))
+    parameters = {name: [values.get(name) for values in own] for name in names}
+    constraints = []
+    if given is None:
+        constraints = _widen(parameters, own, kernel)
+    for name, values in (given or {}).items():
+        parameters[name] += map(configs.plain, values)
+    parameters = {name: _distinct(values) for name, values in parameters.items()}
+    first = _distinct([{name: values.get(name) for name in parameters} for values in listed])[:_MAX_LISTED]
+    return {"parameters": parameters, "constraints": constraints, "configs": first, "default": first[0]}
+
+
+def check(name: str, kernel: Mapping[str, Any], given: Given) -> None:
+    if isinstance(given, str):
+        if given != "own":
+            raise ValueError(f'the space of `{name}` must be "own", a dictionary of values or a list, not {given!r}')
+        return
+    tuned = {key for values in kernel["configs"] for key in values} if kernel["configs"] else kernel["tunable"]
+    known = sorted({*tuned, "num_warps", "num_stages", "num_ctas", "maxnreg"} - set(kernel["computed"]))
+    for parameter in _names(given):
+        if parameter not in known:
+            raise ValueError(f"`{name}` has no parameter `{parameter}` to tune; it has: {', '.join(known)}")
+        if isinstance(given, Mapping) and (
+            isinstance(given[parameter], str) or not isinstance(given[parameter], Iterable)
+        ):
+            raise ValueError(f"give the values of `{parameter}` for `{name}` as a list, not as {given[parameter]!r}")
+
+
+def _widen(parameters: dict[str, list[Any]], own: list[Values], kernel: Mapping[str, Any]) -> list[str]:
+    """Adds to the values of block sizes, warps and stages. Gives the constraint that bounds a tile's volume."""
+    blocks = [name for name, values in parameters.items() if _is_block(name, values, is_plain=not kernel["configs"])]
+    for name in blocks:
+        smallest, largest = min(parameters[name]), max(parameters[name])
+        low = max(smallest // _SMALLER, _MIN_DOT_BLOCK if smallest >= _MIN_DOT_BLOCK else 1)
+        high = largest * (_LARGER if len(blocks) > 1 else _LARGER_ALONE)
+        parameters[name] += [1 << power for power in range(low.bit_length() - 1, high.bit_length())]
+    if "num_warps" in parameters and "num_warps" not in kernel["computed"]:
+        parameters["num_warps"] += [
+            warps for warps in _WARPS if warps <= 2 * max(8, *filter(None, parameters["num_warps"]))
+        ]
+    if _has_loop(kernel) and "num_stages" not in kernel["computed"]:
+        parameters.setdefault("num_stages", [None]).extend(_STAGES)
+    if len(blocks) < 2:
+        return []
+    volume = max(math.prod(values[name] for name in blocks) for values in own)
+    return [f"{' * '.join(blocks)} <= {_LARGER * volume}"]
+
+
+def _is_block(name: str, values: list[Any], is_plain: bool) -> bool:
+    """A number that all of a kernel's own configurations share is widened only if it is named like a block size."""
+    if name in configs.OPTIONS or not all(
+        type(value) is int and value > 0 and value.bit_count() == 1 for value in values
+    ):
+        return False
+    return is_plain or bool(_BLOCK_NAME.search(name)) or (len(set(values)) > 1 and min(values) >= _MIN_DOT_BLOCK)
+
+
+def _has_loop(kernel: Mapping[str, Any]) -> bool:
+    """Stages pipeline a loop, and change nothing without one."""
+    sources = [function["source"] for function in kernel["document"]["functions"] if function["kind"] != "python"]
+    return any(isinstance(node, ast.For | ast.While) for source in sources for node in ast.walk(ast.parse(source)))
+
+
+def _names(given: Mapping[str, Any] | Sequence[Any]) -> list[str]:
+    return list(given) if isinstance(given, Mapping) else [name for config in given for name in _values(config)]
+
+
+def _values(config: Any) -> Values:
+    if isinstance(config, Mapping):
+        return {name: configs.plain(value) for name, value in config.items()}
+    if not hasattr(config, "all_kwargs"):
+        raise ValueError(f"a configuration is a dictionary or a `triton.Config`, not {config!r}")
+    return configs.values_of(config)
+
+
+def _distinct(items: list[Any]) -> list[Any]:
+    return list({json.dumps(item, sort_keys=True): item for item in items}.values())
