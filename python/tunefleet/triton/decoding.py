@@ -147,6 +147,8 @@ class _Decoder:
             scope = {"__name__": stored["module"], "__package__": stored["package"], "_language": tl}
             scope |= {name: self.decode(value) for name, value in stored["globals"].items() if _is_default(name)}
             function = _define(stored["name"], stored["source"], scope)
+            # Triton tells a kernel's helpers apart by this name.
+            function.__qualname__ = stored["qualified_name"]
             function.__annotations__ = {
                 name: annotation
                 for name, annotation in self._named(stored["annotations"]).items()

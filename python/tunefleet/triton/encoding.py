@@ -174,6 +174,7 @@ class _Encoder:
         depth, self._depth = self._depth, 0
         self.functions[place] = {
             "name": source.name,
+            "qualified_name": function.__qualname__,
             "module": function.__module__,
             "package": function.__globals__.get("__package__"),
             "source": source.text,
