@@ -56,7 +56,9 @@ def norm_kernel(x, scale, y, WIDTH, epsilon, BLOCK: tl.constexpr):
 
 @triton.autotune(configs=ATTENTION_CONFIGS, key=["LENGTH"])
 @triton.jit
-def attention_kernel(q, k, v, out, LENGTH, stride, scale, HEAD: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_KV: tl.constexpr):
+def attention_kernel(
+    q, k, v, out, LENGTH, stride, scale, HEAD: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_KV: tl.constexpr
+):
     first = tl.program_id(0) * BLOCK_Q
     queries = first + tl.arange(0, BLOCK_Q)[:, None]
     channels = tl.program_id(1) * HEAD + tl.arange(0, HEAD)
@@ -77,7 +79,9 @@ def attention_kernel(q, k, v, out, LENGTH, stride, scale, HEAD: tl.constexpr, BL
     tl.store(out + places, total / weight_sum[:, None], mask=queries < LENGTH)
 
 
-@triton.autotune(configs=[triton.Config({"BLOCK": block}) for block in (1024, 4096)], key=["COUNT"], restore_value=["x"])
+@triton.autotune(
+    configs=[triton.Config({"BLOCK": block}) for block in (1024, 4096)], key=["COUNT"], restore_value=["x"]
+)
 @triton.jit
 def add_into_kernel(x, update, COUNT, BLOCK: tl.constexpr):
     places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
@@ -122,7 +126,12 @@ class Model:
         self.width, self.head, self.depth = (32, 16, 2) if is_interpreted else (1024, 64, 4)
         self.lengths = (5, 24) if is_interpreted else (16, 256, 2048)
         self._generator = torch.Generator().manual_seed(0)
-        shapes = [(self.width, 3 * self.width), (self.width, self.width), (self.width, 4 * self.width), (4 * self.width, self.width)]
+        shapes = [
+            (self.width, 3 * self.width),
+            (self.width, self.width),
+            (self.width, 4 * self.width),
+            (4 * self.width, self.width),
+        ]
         self.layers = [[self._random(*shape) / shape[0] ** 0.5 for shape in shapes] for _ in range(self.depth)]
         self.scale = 1 + self._random(self.width) / 10
 
@@ -141,7 +150,11 @@ class Model:
         for to_qkv, from_heads, up, down in ([weights.float() for weights in layer] for layer in self.layers):
             qkv = functional.rms_norm(x, [self.width], self.scale.float(), 1e-6) @ to_qkv
             heads = qkv.view(len(x), 3, -1, self.head).permute(1, 2, 0, 3)
-            x = x + functional.scaled_dot_product_attention(*heads, is_causal=True).transpose(0, 1).flatten(1) @ from_heads
+            x = (
+                x
+                + functional.scaled_dot_product_attention(*heads, is_causal=True).transpose(0, 1).flatten(1)
+                @ from_heads
+            )
             x = x + (functional.rms_norm(x, [self.width], self.scale.float(), 1e-6) @ up).relu() @ down
         return x
 

@@ -1,12 +1,16 @@
 """Writes a campaign's dispatch file, with the section that `apply` needs. docs/triton.md describes it."""
 
+import contextlib
 import json
+import logging
 import tempfile
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..client import Client
+from ..transport import log
 from ..views import TaskStatus
 from . import configs
 from .table import SECTION, VERSION
@@ -24,7 +28,8 @@ def write(client: Client, campaign: str, tasks: Sequence[Task], path: Path) -> b
         return False
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         partial = Path(folder, path.name)
-        client.dispatch(campaign, partial)
+        with _without_warnings():
+            client.dispatch(campaign, partial)
         document = json.loads(partial.read_bytes())
         kernels: dict[str, Any] = {}
         for task, status in tuned:
@@ -39,6 +44,21 @@ def write(client: Client, campaign: str, tasks: Sequence[Task], path: Path) -> b
         partial.write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
         partial.replace(path)
     return True
+
+
+@contextlib.contextmanager
+def _without_warnings() -> Iterator[None]:
+    """The export's warnings are about the rule's picks, which `apply` takes only as advice. They stay in the file."""
+    thread = threading.get_ident()
+
+    def is_anothers(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    log.addFilter(is_anothers)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_anothers)
 
 
 def _shape(client: Client, campaign: str, task: Task, status: TaskStatus, places: dict[str, int]) -> dict[str, Any]:

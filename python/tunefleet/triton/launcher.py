@@ -19,7 +19,8 @@ class Launcher:
     def __init__(self, kernel: Kernel, rank: Rank = lambda call, own: own) -> None:
         self.kernel, self.shapes, self._rank = kernel, Shapes(kernel), rank
         self._choices: dict[Hashable, list[Any]] = {}
-        self._has_run: set[Hashable] = set()
+        tuner = kernel.autotuner
+        self._resets = bool(tuner and len(tuner.configs) > 1 and (tuner.reset_to_zero or tuner.user_defined_pre_hook))
         self._autotuner_keys: set[Hashable] = set()
 
     def choices(self, signature: Hashable, call: Call) -> list[Any]:
@@ -27,7 +28,7 @@ class Launcher:
         choices = self._choices.get(signature)
         if choices is None:
             if len(self._choices) >= _CACHED_SHAPES:
-                self._choices, self._has_run = {}, set()
+                self._choices = {}
             own = self.kernel.pruned_configs(call) if self.kernel.autotuner else [configs.of_plain_kernel({})]
             choices = self._choices[signature] = self._rank(call, own)
         return choices
@@ -35,8 +36,7 @@ class Launcher:
     def run(self, signature: Hashable, call: Call) -> Any:
         """Uses the first choice that builds. Triton's autotuner passes over the others in the same way."""
         kernel, choices = self.kernel, self.choices(signature, call)
-        if kernel.autotuner and kernel.autotuner.pre_hook and signature not in self._has_run:
-            self._has_run.add(signature)
+        if self._resets:
             self._reset_once(choices[0], call)
         while True:
             try:
@@ -52,8 +52,6 @@ class Launcher:
     def _reset_once(self, config: Any, call: Call) -> None:
         """Triton zeroes the `reset_to_zero` tensors on the first launch for each key, and a program may count on it."""
         autotuner: Any = self.kernel.autotuner
-        if len(autotuner.configs) == 1 or not (autotuner.reset_to_zero or autotuner.user_defined_pre_hook):
-            return
         named = {name: value for name, value in self.kernel.named(call).items() if name in self.kernel.arg_names}
         types = [str(value.dtype) for value in named.values() if hasattr(value, "dtype")]
         key = (*(named[name] for name in autotuner.keys if name in named), *types)

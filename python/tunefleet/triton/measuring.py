@@ -108,7 +108,7 @@ class Measurer:
             for number, description in enumerate(inputs.PROBES[: depth.probes]):
                 if probe := task.reference.probe(number):
                     task.check(config, probe, f"; the float inputs were {description}")
-            return list(filter(None, [*task.reference.warnings, task.timer(config).warning]))
+            return list(dict.fromkeys(filter(None, [*task.reference.warnings, task.timer(config).warning])))
 
     @contextlib.contextmanager
     def _serving(self, request: Mapping[str, Any]) -> Iterator[tuple[_Task, Any]]:

@@ -108,7 +108,7 @@ class Recording:
         ]
         contents = {**self.contents, **earlier.contents}
         kept = {buffer["content"]: contents[buffer["content"]] for launch in launches for buffer in launch.buffers}
-        return replace(self, launches=launches, contents=kept)
+        return replace(self, launches=launches, contents=kept, untunable=dict(self.untunable))
 
     def joined(self, other: "Recording") -> "Recording":
         """A copy that also has the launches of `other` that it lacks."""

@@ -37,10 +37,13 @@ class Reference:
                 f"none of the kernel's own configurations gives an output to check against: {self._failure}"
             )
         self._poison_outputs()
-        groups = self._groups(self._voters)
+        groups = self._groups(self._voters, self._before)
         if len(groups) > 1:
-            groups = self._groups(self._voters + self._runnable(others, len(order)) if count else self._voters)
+            groups = self._groups(self._voters + self._runnable(others, len(order)), self._before)
         self.own, self._voters = self._choose(groups)
+        self._voters = self._voters[:count] if count else self._voters
+        if not any(_has_numbers(self.own.after[place]) for place in self._outputs):
+            self.warnings.append("its recorded inputs give only zeros or NaN, which checks little; record real inputs")
         # A launch that reads what it wrote before needs its buffers put back between timed launches.
         is_idempotent = self.own.fault(cases.run(problem, self._voters[0], self._before, launches=2)) is None
         self.restored = set() if is_idempotent else self._outputs
@@ -49,13 +52,15 @@ class Reference:
         """None if the reference shows these inputs to be outside the kernel's domain."""
         if number not in self._probes:
             before = [self._probe_content(place, number) for place in range(len(self._before))]
-            case = Case(self._problem, self._voters[0], before, is_probe=True)
-            finite = [
-                _finite_part(case.after[place]) / max(_finite_part(self.own.after[place]), 1e-9)
-                for place in self._outputs
-            ]
-            self._probes[number] = None if case.overrun or min(finite) < _MIN_FINITE_PART else case
+            groups = self._groups(self._voters, before, is_probe=True)
+            self._probes[number] = self._choose(groups)[0] if self._is_in_domain(groups[0][0]) else None
         return self._probes[number]
+
+    def _is_in_domain(self, probe: Case) -> bool:
+        def is_finite_enough(place: int) -> bool:
+            return _finite_part(probe.after[place]) >= _MIN_FINITE_PART * _finite_part(self.own.after[place])
+
+        return not probe.overrun and all(map(is_finite_enough, self._outputs))
 
     def _probe_content(self, place: int, number: int) -> Any:
         content, seed = self._before[place], 1000 * number + 2 * place
@@ -69,8 +74,8 @@ class Reference:
         """Takes candidates until `count` of them have run and written something. Notes what they write."""
         found = []
         for config in candidates:
-            if self._has_crashed(config):
-                self._failure = self._failure or "it crashes or hangs"
+            if failure := self._earlier_crash(config):
+                self._failure = failure
                 continue
             try:
                 with self._marked_as_running(config):
@@ -127,14 +132,14 @@ class Reference:
                 after[place] = torch.where(is_left, bits(old), bits(after[place])).view(old.dtype)
         return unpoisoned.fault(after) is None
 
-    def _groups(self, voters: list[Any]) -> list[tuple[Case, list[Any]]]:
+    def _groups(self, voters: list[Any], before: Contents, is_probe: bool = False) -> list[tuple[Case, list[Any]]]:
         """The voters that agree with each other, each group with its first member's output."""
         groups: list[tuple[Case, list[Any]]] = []
         for config in sorted(voters, key=self._place_of):
-            after = cases.run(self._problem, config, self._before) if groups else []
+            after = cases.run(self._problem, config, before) if groups else []
             members = next((members for case, members in groups if case.fault(after) is None), None)
             if members is None:
-                groups.append((Case(self._problem, config, self._before), [config]))
+                groups.append((Case(self._problem, config, before, is_probe), [config]))
             else:
                 members.append(config)
         return groups
@@ -151,8 +156,6 @@ class Reference:
                 f"the kernel's own configurations disagree; the output of {len(members)} of {total}, such as {chosen}, "
                 "is taken as right. Give a `reference` to decide, or name a workspace in `scratch`"
             )
-        if not any(_has_numbers(case.after[place]) for place in self._outputs):
-            self.warnings.append("its recorded inputs give only zeros or NaN, which checks little; record real inputs")
         return case, members
 
     def _place_of(self, config: Any) -> int:
@@ -165,21 +168,26 @@ class Reference:
     def _marked_as_running(self, config: Any) -> Iterator[None]:
         """A voter that ends the process would end each successor too, and so fail every other configuration."""
         mark = self._mark(config)
-        if config is not BY_FUNCTION:
-            mark.write_text(str(os.getpid()))
+        if config is not BY_FUNCTION and len(self._problem.own) > 1:
+            mark.write_text(f"{os.getpid()} it crashes or hangs")
         try:
             yield
         except (*BUILD_ERRORS, InterpreterError):
             mark.unlink(missing_ok=True)
             raise
+        except Exception as error:
+            if mark.exists():
+                mark.write_text(f"{os.getpid()} {error_text(error)}")
+            raise
         mark.unlink(missing_ok=True)
 
-    def _has_crashed(self, config: Any) -> bool:
+    def _earlier_crash(self, config: Any) -> str | None:
         """A mark whose process is alive is that of another GPU's process, which is running the voter now."""
         try:
-            return not Path("/proc", self._mark(config).read_text()).exists()
+            process, _, cause = self._mark(config).read_text().partition(" ")
         except FileNotFoundError:
-            return False
+            return None
+        return None if Path("/proc", process).exists() else cause
 
 
 def _with(contents: Contents, place: int, content: Any) -> Contents:

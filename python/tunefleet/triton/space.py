@@ -4,14 +4,14 @@ import ast
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from . import configs
 from .configs import Values
 from .recording import Launch
 
-Given = Mapping[str, Iterable[Any]] | Sequence[Any] | str
+Given = Mapping[str, Collection[Any]] | Sequence[Any] | str
 """The user's space for a kernel: values for some parameters, a list of configurations, or `"own"`."""
 
 _BLOCK_NAME = re.compile(r"BLOCK|TILE|CHUNK|GROUP|^B[A-Z]{1,2}$", re.IGNORECASE)
@@ -22,31 +22,39 @@ _MIN_DOT_BLOCK = 16
 _SMALLER, _LARGER, _LARGER_ALONE = 4, 2, 4
 _WARPS = (1, 2, 4, 8, 16, 32)
 _STAGES = (1, 2, 3, 4, 5)
-_MAX_LISTED = 256
+# A campaign's limits.
+MAX_FIRST = 256
+_MAX_CONSTRAINT_BYTES = 16_000
 
 
-def task_keys(launch: Launch, kernel: Mapping[str, Any], given: Given | None) -> dict[str, Any]:
-    """The keys of a `[[task]]` that give its space."""
-    listed = launch.configs
-    if not kernel["configs"] and isinstance(given, Mapping | list | tuple):
-        listed = [{**{name: launch.constants.get(name) for name in _names(given)}, **listed[0]}]
-    if isinstance(given, str):
-        return {"configs": _distinct(listed), "default": listed[0]}
-    if given is not None and not isinstance(given, Mapping):
-        extra = [{**listed[0], **_values(config)} for config in given]
-        return {"configs": _distinct([*listed, *extra]), "default": listed[0]}
-
-    own = [*kernel["configs"], *listed]
-    names = list(dict.fromkeys([*(name for values in own for name in values), *(given or ())]))
-    parameters = {name: [values.get(name) for values in own] for name in names}
-    constraints = []
-    if given is None:
-        constraints = _widen(parameters, own, kernel)
-    for name, values in (given or {}).items():
-        parameters[name] += map(configs.plain, values)
+def task_keys(launch: Launch, kernel: Mapping[str, Any], given: Given | None) -> dict[str, Any] | None:
+    """The keys of a `[[task]]` that give its space. None if the kernel's heuristics leave nothing to choose."""
+    own = launch.configs
+    if not kernel["configs"] and not isinstance(given, str | None):
+        own = [{**{name: launch.constants.get(name) for name in _names(given)}, **own[0]}]
+    if given is None or isinstance(given, Mapping):
+        parameters = _columns([*kernel["configs"], *own], given or ())
+        constraints = _widen(parameters, [*kernel["configs"], *own], kernel) if given is None else []
+        for name, values in (given or {}).items():
+            parameters[name] += map(configs.plain, values)
+    else:
+        listed = own if isinstance(given, str) else [*own, *({**own[0], **_values(config)} for config in given)]
+        parameters = _columns(listed, ())
+        rows = _distinct(list(zip(*parameters.values(), strict=True)))
+        # `configs` can be the space or go first, but not both. So the list is a constraint where it fits in one.
+        constraints = [f"({','.join(parameters)},) in [{','.join(map(repr, rows))}]"]
+        if len(constraints[0].encode()) > _MAX_CONSTRAINT_BYTES:
+            return {"configs": [dict(zip(parameters, row, strict=True)) for row in rows], "default": own[0]}
+    if not parameters:
+        return None
+    first = _distinct([{name: values.get(name) for name in parameters} for values in own])[:MAX_FIRST]
     parameters = {name: _distinct(values) for name, values in parameters.items()}
-    first = _distinct([{name: values.get(name) for name in parameters} for values in listed])[:_MAX_LISTED]
     return {"parameters": parameters, "constraints": constraints, "configs": first, "default": first[0]}
+
+
+def _columns(rows: list[Values], further_names: Iterable[str]) -> dict[str, list[Any]]:
+    names = dict.fromkeys([*(name for values in rows for name in values), *further_names])
+    return {name: [values.get(name) for values in rows] for name in names}
 
 
 def check(name: str, kernel: Mapping[str, Any], given: Given) -> None:
@@ -54,13 +62,15 @@ def check(name: str, kernel: Mapping[str, Any], given: Given) -> None:
         if given != "own":
             raise ValueError(f'the space of `{name}` must be "own", a dictionary of values or a list, not {given!r}')
         return
+    if not isinstance(given, Mapping | Sequence):
+        raise ValueError(f"give the space of `{name}` as a dictionary of values or as a list, not as {given!r}")
     tuned = {key for values in kernel["configs"] for key in values} if kernel["configs"] else kernel["tunable"]
     known = sorted({*tuned, "num_warps", "num_stages", "num_ctas", "maxnreg"} - set(kernel["computed"]))
     for parameter in _names(given):
         if parameter not in known:
             raise ValueError(f"`{name}` has no parameter `{parameter}` to tune; it has: {', '.join(known)}")
         if isinstance(given, Mapping) and (
-            isinstance(given[parameter], str) or not isinstance(given[parameter], Iterable)
+            isinstance(given[parameter], str) or not isinstance(given[parameter], Collection)
         ):
             raise ValueError(f"give the values of `{parameter}` for `{name}` as a list, not as {given[parameter]!r}")
 
@@ -79,6 +89,8 @@ def _widen(parameters: dict[str, list[Any]], own: list[Values], kernel: Mapping[
         ]
     if _has_loop(kernel) and "num_stages" not in kernel["computed"]:
         parameters.setdefault("num_stages", [None]).extend(_STAGES)
+    # A group orders the tiles, and does not make one larger.
+    blocks = [name for name in blocks if "GROUP" not in name.upper()]
     if len(blocks) < 2:
         return []
     volume = max(math.prod(values[name] for name in blocks) for values in own)

@@ -28,7 +28,6 @@ class Options:
     """Those of `tune`. A mapping is by the kernel's name."""
 
     space: Mapping[str, space.Given] | str
-    constraints: Mapping[str, Sequence[str]]
     reference: Mapping[str, Callable[[dict[str, Any]], object]]
     tolerance: Mapping[str, float] | float | None
     scratch: Mapping[str, Sequence[str]]
@@ -41,7 +40,7 @@ class Options:
         if self.l2 not in ("warm", "cold"):
             raise ValueError(f'`l2` must be "warm" or "cold", not {self.l2!r}')
         kernels = {launch.kernel: recording.kernels[launch.fingerprint] for launch in recording}
-        for option in ("space", "constraints", "reference", "tolerance", "scratch"):
+        for option in ("space", "reference", "tolerance", "scratch"):
             given = getattr(self, option)
             is_for_all = (option == "space" and given == "own") or (
                 option == "tolerance" and not hasattr(given, "keys")
@@ -71,6 +70,7 @@ class Task:
 
 
 def build(recording: Recording, options: Options, device: str | None) -> tuple[list[Task], dict[str, Content]]:
+    """Adds the kernels that have nothing to tune to the recording's `untunable`."""
     files = dict(_RUNNER_FILES)
     command = [options.python, "-m", "tunefleet.triton.runner", *[runner.INTERPRET_FLAG] * drivers.is_interpreting()]
     shared = {"backend": "command", "persistent": True, "compile_stage": True, "command": command, "device": device}
@@ -78,7 +78,9 @@ def build(recording: Recording, options: Options, device: str | None) -> tuple[l
     for launch in recording:
         kernel = recording.kernels[launch.fingerprint]
         keys = space.task_keys(launch, kernel, _for(launch.kernel, options.space))
-        keys["constraints"] = [*keys.get("constraints", []), *_listed(options.constraints, launch.kernel)]
+        if keys is None:
+            recording.untunable.setdefault(launch.kernel, "its heuristics set all that could be tuned")
+            continue
         parameters = sorted(keys.get("parameters") or {name for values in keys["configs"] for name in values})
         sizes = {name: literal(size) for name, size in launch.sizes.items() if name not in parameters}
         inputs = _inputs(launch, recording, options)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from ..transport import log
 from ..views import Status
 from . import drivers, encoding, export, tasks
 from .recording import Recording
-from .space import Given
+from .space import MAX_FIRST, Given
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,6 @@ def tune(
     gpu_time: str | None = None,
     wall_time: str | None = None,
     space: Mapping[str, Given] | str | None = None,
-    constraints: Mapping[str, Sequence[str]] | None = None,
     reference: Mapping[str, Callable[[dict[str, Any]], object]] | None = None,
     tolerance: Mapping[str, float] | float | None = None,
     scratch: Mapping[str, Sequence[str]] | None = None,
@@ -59,13 +59,12 @@ def tune(
     """
     recording = calls if isinstance(calls, Recording) else Recording.load(calls)
     if not recording.launches:
-        reasons = "".join(f"\n  {kernel}: {why}" for kernel, why in recording.untunable.items())
         raise TunefleetError(
             "the recording holds no launch; run the model inside `with tunefleet.triton.record()`, without "
-            f"`torch.compile`, and tune after that block{reasons}"
+            f"`torch.compile`, and tune after that block{_lines(recording.untunable)}"
         )
     keys = {"timeout": timeout, "compile_timeout": compile_timeout}
-    options = tasks.Options(space or {}, constraints or {}, reference or {}, tolerance, scratch or {}, l2, python, keys)
+    options = tasks.Options(space or {}, reference or {}, tolerance, scratch or {}, l2, python, keys)
     options.check(recording)
     if server is None and not drivers.is_interpreting() and not torch.cuda.is_available():
         raise TunefleetError(
@@ -82,8 +81,9 @@ def tune(
     own_class = drivers.INTERPRETER if drivers.is_interpreting() else None
 
     with connect(server, state=folder / "state", measurers=None, device_class=own_class) as client:
-        device = device or own_class or _device_class(client, recording.gpu)
+        device = device or own_class or _device_class(client, recording.gpu, is_embedded=server is None)
         built, files = tasks.build(recording, options, device)
+        _warn_of_gaps(recording, built)
         campaign = {**settings, "name": name, "seed": seed, "budget": budget, "task": [task.table for task in built]}
         client.submit(campaign, files)
         client.revive_failed(name)
@@ -99,9 +99,7 @@ def tune(
         task["name"]: task["error"] or "it was not measured" for task in status["tasks"] if task["best_ms"] is None
     }
     if not has_results:
-        raise TunefleetError(
-            "no launch has a valid result" + "".join(f"\n  {task}: {why}" for task, why in missing.items())
-        )
+        raise TunefleetError("no launch has a valid result" + _lines(missing))
     for task, why in missing.items():
         log.warning("%s has no valid result: %s", task, why)
     return Result(status, folder / "dispatch.json", missing, dict(recording.untunable))
@@ -116,13 +114,31 @@ def _keep_inputs(recording: Recording, path: Path) -> Recording:
     return recording
 
 
-def _device_class(client: Client, recorded_gpu: str) -> str | None:
-    """One class for all tasks, since a dispatch file serves one. None while no measurer is there."""
-    offers = [
-        offer["lane"] for measurer in client.request("GET", "measurers")["measurers"] for offer in measurer["offers"]
-    ]
-    classes = sorted({lane["device"] for lane in offers if lane["backend"] == "command"} - {drivers.INTERPRETER})
+def _warn_of_gaps(recording: Recording, built: list[tasks.Task]) -> None:
+    if not built:
+        raise TunefleetError("no launch can be tuned" + _lines(recording.untunable))
+    for kernel, reason in recording.untunable.items():
+        log.warning("%s has launches that are not tuned: %s", kernel, reason)
+    for kernel in {task.launch.kernel for task in built if len(task.launch.configs) > MAX_FIRST}:
+        log.warning("%s: only %d of its own configurations go first, and the rest are searched", kernel, MAX_FIRST)
+
+
+def _lines(reasons: Mapping[str, str]) -> str:
+    return "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
+
+
+def _device_class(client: Client, recorded_gpu: str, is_embedded: bool) -> str | None:
+    """One class for all tasks, since a dispatch file serves one. None leaves them to the only one that there is."""
+    measurers = client.request("GET", "measurers")["measurers"]
+    while is_embedded and not measurers:
+        time.sleep(0.05)
+        measurers = client.request("GET", "measurers")["measurers"]
+    lanes = [offer["lane"] for measurer in measurers for offer in measurer["offers"]]
+    classes = {lane["device"] for lane in lanes if lane["backend"] == "command"}
+    gpus = sorted(classes - {drivers.INTERPRETER})
+    if classes == set(gpus) and len(gpus) <= 1:
+        return None
     recorded_class = "-".join(re.findall(r"[a-z0-9]+", recorded_gpu.lower()))
-    if len(classes) > 1 and recorded_class not in classes:
-        raise TunefleetError(f"there are several kinds of GPU; choose one with `device=`: {', '.join(classes)}")
-    return recorded_class if len(classes) > 1 else None
+    if len(gpus) != 1 and recorded_class not in gpus:
+        raise TunefleetError(f"choose the device class with `device=`; there are: {', '.join(sorted(classes))}")
+    return gpus[0] if len(gpus) == 1 else recorded_class

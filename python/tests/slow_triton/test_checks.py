@@ -1,0 +1,153 @@
+import kernels
+import pytest
+import torch
+import triton
+import triton.language as tl
+from support import Bench, recorded
+from triton.tools.tensor_descriptor import TensorDescriptor
+from tunefleet import CompileError, WrongResult
+
+
+def bench_of(folder, *faults, x=None, **options):
+    x = torch.rand(100) if x is None else x
+    # The output holds the right answer already, as memory from `torch.empty` may.
+    return Bench(folder, recorded(lambda: kernels.doubler(*faults)(x, 2 * x)), **options)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (kernels.SKIPS, r"y\[1\] is unwritten"),
+        (kernels.OVERRUNS, "writes outside y"),
+        (kernels.SPOILS_INPUT, "changes x"),
+        (kernels.OFF_BY_A_HUNDREDTH, r"y\[\d+\] is .*, but should be"),
+    ],
+)
+def test_one_launch_shows_these_faults(tmp_path, fault, cause):
+    bench = bench_of(tmp_path, 0, 0)
+    assert bench.audit(BLOCK=16) == []
+    with pytest.raises(WrongResult, match=cause):
+        bench.prepare(FAULT=fault)
+    bench.prepare()
+
+
+def test_an_audit_tries_other_signs(tmp_path):
+    bench = bench_of(tmp_path, 0, 0)
+    bench.prepare(FAULT=kernels.LOSES_SIGN)
+    with pytest.raises(WrongResult, match="both signs"):
+        bench.audit(FAULT=kernels.LOSES_SIGN)
+
+
+def test_skipping_zeros_is_caught_although_the_recorded_output_was_zeroed(tmp_path):
+    x = torch.randn(100).relu()
+    bench = Bench(tmp_path, recorded(lambda: kernels.doubler(0, 0)(x, torch.zeros(100))))
+    with pytest.raises(WrongResult, match="unwritten"):
+        bench.prepare(FAULT=kernels.SKIPS_ZEROS)
+
+
+@pytest.mark.parametrize("faults", [(6, 0, 0), (6, 6, 0, 0, 0), (1, 0), (0, 6), (3, 0)])
+def test_a_wrong_own_configuration_is_outvoted_even_if_it_is_first(tmp_path, faults):
+    bench = bench_of(tmp_path, *faults)
+    warnings = bench.audit(FAULT=0)
+    assert kernels.OVERRUNS in faults or "disagree" in warnings[0]
+    with pytest.raises(WrongResult):
+        bench.prepare(FAULT=max(faults))
+
+
+def test_a_fault_that_only_a_probe_shows_is_outvoted_too(tmp_path):
+    bench = bench_of(tmp_path, kernels.LOSES_SIGN, 0, 0)
+    bench.audit(FAULT=0)
+    with pytest.raises(WrongResult):
+        bench.audit(FAULT=kernels.LOSES_SIGN)
+
+
+def test_a_reference_function_overrules_the_majority(tmp_path):
+    reference = {"double_kernel": lambda args: args["y"].copy_(2 * args["x"])}
+    bench = bench_of(tmp_path, 6, 6, 0, reference=reference)
+    assert bench.audit(FAULT=0) == []
+    with pytest.raises(WrongResult):
+        bench.prepare()
+
+
+def test_a_tolerance_and_a_workspace_can_be_given(tmp_path):
+    bench_of(tmp_path / "a", 0, 0, tolerance=0.02).audit(FAULT=kernels.OFF_BY_A_HUNDREDTH)
+    bench_of(tmp_path / "b", 0, 0, scratch={"double_kernel": ["x"]}).audit(FAULT=kernels.SPOILS_INPUT)
+
+
+def test_integers_must_match_exactly(tmp_path):
+    bench = bench_of(tmp_path, 0, 0, x=torch.arange(1000, 1100))
+    bench.audit()
+    with pytest.raises(WrongResult):
+        bench.prepare(FAULT=kernels.SKIPS)
+
+
+def test_inputs_of_zeros_give_a_warning_and_are_probed(tmp_path):
+    bench = bench_of(tmp_path, 0, 0, x=torch.zeros(100))
+    assert "only zeros" in bench.audit()[0]
+    with pytest.raises(WrongResult, match="other numbers"):
+        bench.audit(FAULT=kernels.OFF_BY_A_HUNDREDTH)
+
+
+def test_a_kernel_that_works_in_place_gets_its_input_back(tmp_path):
+    x = torch.rand(100)
+    bench = Bench(tmp_path, recorded(lambda: kernels.doubler(0, 0, restore_value=["x"])(x, x)))
+    bench.audit(BLOCK=16)
+    with pytest.raises(WrongResult):
+        bench.prepare(FAULT=kernels.SKIPS)
+
+
+def zero_total(args, reset_only=False):
+    args["total"].zero_()
+
+
+@pytest.mark.parametrize("keys", [{"reset_to_zero": ["total"]}, {"hook": zero_total}, {"pre_hook": zero_total}])
+def test_an_accumulator_is_zeroed_however_the_kernel_asks_for_it(tmp_path, keys):
+    calls = recorded(lambda: kernels.summer(**keys)(torch.rand(100), torch.full([1], 5.0)))
+    reference = {"sum_kernel": lambda args: args["total"].copy_(args["x"].sum())}
+    assert Bench(tmp_path, calls, reference=reference).audit(BLOCK=32) == []
+
+
+def test_pruning_decides_what_goes_first_and_rules_out_wider_configurations(tmp_path):
+    def small(configs, args, **kwargs):
+        return [config for config in configs if config.kwargs["BLOCK"] <= args["count"]] or configs[:1]
+
+    double = kernels.doubler(0, 0, 0, prune_configs_by={"early_config_prune": small})
+    bench = Bench(tmp_path, recorded(lambda: double(torch.rand(100))))
+    assert [config["BLOCK"] for config in bench.table["configs"]] == [32, 64]
+    bench.prepare(BLOCK=16)
+    with pytest.raises(CompileError, match="early_config_prune"):
+        bench.prepare(BLOCK=256)
+
+
+def set_block(args):
+    args["source"].block_shape = [args["BLOCK"]]
+
+
+@triton.autotune([triton.Config({"BLOCK": block}, pre_hook=set_block) for block in (16, 32)], key=[])
+@triton.jit
+def descriptor_kernel(source, targets, BLOCK: tl.constexpr):
+    start = tl.program_id(0) * BLOCK
+    tl.store(targets[0] + start + tl.arange(0, BLOCK), source.load([start]) + targets[1])
+
+
+def test_descriptors_and_tuples_are_arguments_too(tmp_path):
+    def run():
+        source = TensorDescriptor.from_tensor(torch.rand(64), [4])
+        descriptor_kernel[lambda meta: (64 // meta["BLOCK"],)](source, (torch.empty(64), 3))
+
+    Bench(tmp_path, recorded(run)).audit(BLOCK=64)
+
+
+@triton.jit
+def quotient_kernel(x, y, BLOCK: tl.constexpr):
+    total = tl.zeros([BLOCK], tl.float32)
+    for start in range(0, 256, BLOCK):
+        total += tl.load(x + tl.program_id(0) * 256 + start + tl.arange(0, BLOCK))
+    tl.store(y + tl.program_id(0), 1 / tl.sum(total))
+
+
+def test_an_ill_conditioned_output_does_not_fail_a_right_configuration(tmp_path):
+    x = torch.randn(8, 256)
+    x[0] -= x[0].mean() - 1e-7
+    calls = recorded(lambda: quotient_kernel[(8,)](x, torch.empty(8), BLOCK=256))
+    Bench(tmp_path, calls, space={"quotient_kernel": {"BLOCK": [8]}}).audit(BLOCK=8)
