@@ -38,6 +38,9 @@ if [ "${1:-}" = --slow ]; then
   # Apart from the linters, which must pass where TVM is missing.
   [ -x "$tools/tvm/bin/pip" ] || python3 -m venv "$tools/tvm"
   "$tools/tvm/bin/pip" install -q './python[tvm]' nvidia-cuda-nvcc-cu12==12.9.86 onnx==1.24.0 pytest
+  # PyPI's PyTorch does not import without its CUDA wheels.
+  conda_install triton python python=3.12 pip 'pytorch-cpu=2.13'
+  "$tools/triton/bin/pip" install -q --root-user-action=ignore triton==3.9.0 pytest
   conda_install kubernetes kube-apiserver etcd kubernetes-helm kubernetes-server
   apt_install debootstrap
 fi

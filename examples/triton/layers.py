@@ -118,13 +118,13 @@ def add_into(x: torch.Tensor, update: torch.Tensor) -> None:
 
 
 class Model:
-    """Random weights. Under Triton's interpreter it runs on the CPU, and is tiny."""
+    """Random weights. On the CPU, under Triton's interpreter, it is tiny."""
 
     def __init__(self) -> None:
-        is_interpreted = triton.knobs.runtime.interpret
-        self.device = "cpu" if is_interpreted else "cuda"
-        self.width, self.head, self.depth = (32, 16, 2) if is_interpreted else (1024, 64, 4)
-        self.lengths = (5, 24) if is_interpreted else (16, 256, 2048)
+        self.device = triton.runtime.driver.active.get_active_torch_device()
+        is_tiny = self.device.type == "cpu"
+        self.width, self.head, self.depth = (32, 16, 2) if is_tiny else (1024, 64, 4)
+        self.lengths = (5, 24) if is_tiny else (16, 256, 2048)
         self._generator = torch.Generator().manual_seed(0)
         shapes = [
             (self.width, 3 * self.width),

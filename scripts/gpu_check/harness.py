@@ -10,7 +10,7 @@ from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 EXAMPLES = REPOSITORY / "examples" / "cuda"
-LIMIT_SECONDS = 480
+LIMIT_SECONDS = 590
 COMMAND_LIMIT_SECONDS = 150
 # A command is cut off this long before the whole check's limit, which leaves time to print the table.
 SPARE_SECONDS = 15

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import fault_steps
 import timing_steps
+import triton_steps
 import tuning_steps
 from harness import LIMIT_SECONDS, REPOSITORY, Check
 
@@ -17,6 +18,7 @@ from harness import LIMIT_SECONDS, REPOSITORY, Check
 STEPS: list[Callable[[Check], None]] = [
     tuning_steps.doctor,
     timing_steps.timing,
+    triton_steps.triton,
     tuning_steps.examples,
     tuning_steps.impostors,
     timing_steps.throughput,

@@ -4,6 +4,7 @@
 mod binary;
 mod compat;
 mod folder;
+pub mod python;
 pub mod servers;
 
 use std::path::Path;

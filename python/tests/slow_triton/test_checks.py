@@ -1,11 +1,12 @@
-import kernels
 import pytest
 import torch
 import triton
 import triton.language as tl
-from support import Bench, recorded
 from triton.tools.tensor_descriptor import TensorDescriptor
 from tunefleet import CompileError, WrongResult
+
+from . import kernels
+from .support import Bench, recorded
 
 
 def bench_of(folder, *faults, x=None, **options):

@@ -4,17 +4,18 @@ import functools
 import sys
 import threading
 
-import kernels
 import pytest
 import torch
 import triton
 import triton.language as tl
 import tunefleet.triton
-from support import Bench, load, recorded, write
 from tunefleet import TunefleetError, WrongResult
 from tunefleet.triton import Recording
 from tunefleet.triton.decoding import NotRecorded, decode
 from tunefleet.triton.encoding import encode
+
+from . import kernels
+from .support import Bench, load, recorded, write
 
 
 def test_equal_launches_are_counted_and_nothing_is_benchmarked(benchmarks):

@@ -45,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
         "--own", action="store_const", const="own", dest="space", help="only the kernels' own configurations"
     )
     tuning.add_argument("--l2", choices=["warm", "cold"], default="warm", help="the cache before each timed launch")
+    tuning.add_argument("--compile-jobs", type=int, help="compilers at once; default: one for each core")
     tuning.add_argument("--server", help="a fleet's URL")
     tuning.add_argument("--device", help="the fleet's device class to tune on")
     tuning.add_argument("--json", action="store_true", help="print the status")

@@ -50,6 +50,7 @@ def tune(
     seed: int = 0,
     timeout: str | None = None,
     compile_timeout: str | None = None,
+    compile_jobs: int | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> Result:
@@ -80,7 +81,9 @@ def tune(
     )
     own_class = drivers.INTERPRETER if drivers.is_interpreting() else None
 
-    with connect(server, state=folder / "state", measurers=None, device_class=own_class) as client:
+    with connect(
+        server, state=folder / "state", measurers=None, device_class=own_class, compile_jobs=compile_jobs
+    ) as client:
         device = device or own_class or _device_class(client, recording.gpu, is_embedded=server is None)
         built, files = tasks.build(recording, options, device)
         _warn_of_gaps(recording, built)
