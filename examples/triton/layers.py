@@ -1,5 +1,8 @@
 """A transformer block on four ordinary Triton kernels. Nothing here knows about tunefleet."""
 
+# Triton refuses most annotations on a kernel's arguments.
+# mypy: disable-error-code="no-untyped-def, untyped-decorator"
+
 import torch
 import triton
 import triton.language as tl

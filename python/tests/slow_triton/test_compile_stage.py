@@ -52,7 +52,8 @@ TIMED = """
         result = tunefleet.triton.tune(calls, work_dir=l2, l2=l2)
         best[l2] = [result.status["tasks"][0][key] for key in ("best_config", "best_ms", "default_ms")]
     tunefleet.triton.apply(result.dispatch)
-    best["warps"] = [fill_kernel[(1,)](torch.zeros(size), BLOCK=block).metadata.num_warps for size, block in [(64, 64), (99, 64), (64, 32)]]
+    binaries = [fill_kernel[(1,)](torch.zeros(size), BLOCK=block) for size, block in [(64, 64), (99, 64), (64, 32)]]
+    best["warps"] = [binary.metadata.num_warps for binary in binaries]
     print(json.dumps(best))
     """
 

@@ -22,9 +22,8 @@ SCRIPT = """
     import sys, time
     def pause(args):
         time.sleep(0.05)
-    @triton.autotune(
-        [triton.Config({"BLOCK": 16}, pre_hook=pause), triton.Config({"BLOCK": 256})], key=["count"], restore_value=["x"]
-    )
+    configs = [triton.Config({"BLOCK": 16}, pre_hook=pause), triton.Config({"BLOCK": 256})]
+    @triton.autotune(configs, key=["count"], restore_value=["x"])
     @triton.jit
     def increment_kernel(x, count, BLOCK: tl.constexpr):
         places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
