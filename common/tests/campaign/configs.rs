@@ -84,6 +84,9 @@ fn vllms_winners_for_the_nearest_sizes_are_tried_first() {
     assert_eq!(first(&family.spec.tasks[1]), json!([{"BLOCK": 128, "W": 4}, {"BLOCK": 64, "W": 8}]));
     assert_eq!(first(&task("sizes = { M = 400, K = 7 }").spec.tasks[0]), first(&family.spec.tasks[1]));
     assert!(family.warnings.is_empty());
+    assert_eq!(family.spec.tasks[0].listed_configs(), []);
+    let both = &task("sizes = { M = 2 }\nconfigs = [{ BLOCK = 16, W = 4 }, { BLOCK = 16, W = 4 }]").spec.tasks[0];
+    assert_eq!((both.first_configs.len(), both.listed_configs()), (2, &both.first_configs[..1]));
 
     let unmatched = task("shapes = [{ A = 1, B = 2 }, { A = 2, B = 1 }]").warnings;
     assert!(unmatched.len() == 1 && unmatched[0].contains("no size stands for this file's M"), "{unmatched:?}");

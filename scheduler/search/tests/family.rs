@@ -246,6 +246,24 @@ fn a_rule_may_ask_for_a_text_whatever_it_holds() {
 }
 
 #[test]
+fn many_sizes_that_follow_from_others_do_not_hide_the_one_that_matters() {
+    let shape = |(m, is_wide): (i64, bool)| {
+        let result = |tile: u32| Observation {
+            config: [0, 0, tile].into_iter().collect(),
+            time_ms: Some(if tile == u32::from(is_wide) { 1.0 } else { 2.0 }),
+        };
+        let mut shape = tuned(&member(m), vec![result(0), result(1)]);
+        shape.sizes.extend((1..=20).map(|stride| (format!("STRIDE_{stride}"), Value::Int(stride * m * m))));
+        shape.sizes.insert("WIDE".to_owned(), Value::Bool(is_wide));
+        shape
+    };
+    let shapes = [(64, false), (64, true), (256, false), (256, true), (1024, false), (1024, true)].map(shape);
+    let selection = select(&shapes, 2).unwrap();
+    let tiles = [false, true].map(|is_wide| pick(&selection, &shape((128, is_wide)).sizes)["tile"].clone());
+    assert_eq!(tiles, [Value::Int(8), Value::Int(16)]);
+}
+
+#[test]
 fn a_lone_default_loses_to_what_wins_on_the_neighbours_and_shows_no_loss_to_estimate() {
     let lone = |m| tuned(&member(m), all_results(&member(m))[..1].to_vec());
     let explored = |m| tuned(&member(m), all_results(&member(m)));

@@ -12,7 +12,7 @@ use super::constants::{
 const MAX_ALIGNMENT_BITS: u32 = 7;
 /// Sizes that are divisible by 16 allow the widest loads, whatever their type.
 const VECTOR_BITS: u32 = 4;
-const MAX_SIZES: usize = 16;
+pub(crate) const MAX_SIZES: usize = 16;
 const MAX_MULTIPLIED_EXTENTS: usize = 5;
 
 /// A size that differs between the shapes.
@@ -43,8 +43,7 @@ pub(crate) struct ContextEncoding {
 
 impl ContextEncoding {
     pub(crate) fn new(shapes: &[&Values]) -> Self {
-        let names: BTreeSet<&String> = shapes.iter().flat_map(|sizes| sizes.keys()).collect();
-        let axes: Vec<Axis> = names.into_iter().filter_map(|name| Axis::new(name, shapes)).take(MAX_SIZES).collect();
+        let axes: Vec<Axis> = Axis::all(shapes).take(MAX_SIZES).collect();
         let (mut features, mut extents) = (Vec::new(), Vec::new());
         for (index, axis) in axes.iter().enumerate() {
             if axis.range.is_none() {
@@ -108,6 +107,12 @@ impl ContextEncoding {
 }
 
 impl Axis {
+    /// Every size that differs between the shapes, by name.
+    pub(crate) fn all(shapes: &[&Values]) -> impl Iterator<Item = Self> {
+        let names: BTreeSet<&String> = shapes.iter().flat_map(|sizes| sizes.keys()).collect();
+        names.into_iter().filter_map(|name| Self::new(name, shapes))
+    }
+
     /// `None` if all the shapes that have this size agree on it.
     fn new(name: &str, shapes: &[&Values]) -> Option<Self> {
         let mut seen = BTreeSet::new();

@@ -6,6 +6,7 @@
 //!    (`tree`). The tree so inherits the model's smoothness, although it has only exact comparisons, which give the
 //!    same answer in any language.
 
+mod collinear;
 mod constants;
 mod estimates;
 mod split;
@@ -91,7 +92,8 @@ pub struct Selection {
 /// Chooses at most `max_configs` configurations. `None` if no shape has a valid result. The same results always give the
 /// same selection.
 pub fn select(shapes: &[TunedShape], max_configs: usize) -> Option<Selection> {
-    let family = TunedFamily::new(shapes);
+    let reduced = collinear::set_aside(shapes);
+    let family = TunedFamily::new(reduced.as_deref().unwrap_or(shapes));
     let everything = family.estimates(&|_| true);
     let (chosen, rule) = choose(&family, &everything, max_configs)?;
     let of_chosen = |fits: &Vec<Fit>| chosen.iter().map(|&candidate| fits[candidate]).collect();

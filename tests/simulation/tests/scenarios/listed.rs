@@ -191,3 +191,21 @@ fn finals_are_held_again_when_all_who_were_ahead_of_one_had_been_lucky() {
     let (task, finals) = finals_of(3, &[Takes(3.0), lucky(0.5, 2.0), Takes(1.0), lucky(0.4, 1.5)], None);
     assert_eq!((task.best_ms, task.listed_best_ms, finals.len()), (Some(1.0), Some(1.0), 2));
 }
+
+#[test]
+fn a_family_of_recorded_launches_is_searched_beyond_them() {
+    // Pairs of launches have equal sizes and other defaults, and most sizes are constant or follow from one extent.
+    let launch = |number: u32| {
+        let m = 16 << (number / 2);
+        let kernel = SimKernel::timed(&format!("launch{number}"), |index| 1.0 + (index % 64.0 - 10.0).abs() / 10.0);
+        kernel.first(LISTED).default_at(LISTED.start + number).with(|spec| {
+            spec.group = Some("kernel".into());
+            spec.sizes.extend((0..28).map(|place| (format!("s{place}"), Value::Int(1.max(m * (place % 3))))));
+            spec.sizes.insert("causal".into(), Value::Bool(number < 6));
+            spec.sizes.insert("layout".into(), Value::Text("x".repeat(200 - number as usize / 4)));
+        })
+    };
+    let status = World::with_measurers(2).tune(&searched((0..12).map(launch)).trials(12 * 20));
+    assert!(status.tasks.iter().all(|task| task.listed_best_ms == Some(3.6)), "{status:#?}");
+    assert!(status.latency_ms < 12.0 * 1.5, "{}", status.latency_ms);
+}
