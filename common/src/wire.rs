@@ -11,7 +11,7 @@ use crate::ids::{MeasurerId, RoundId, TaskId};
 use crate::round::{Lane, Measured, MeasurerName, Offer, Round, RoundEnd};
 
 /// Raised when an older release could misread a message. Adding a field that it may ignore does not raise it.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// How often a measurer says that it is alive.
 pub const PRESENCE_INTERVAL: Duration = Duration::from_secs(2);

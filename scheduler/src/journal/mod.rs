@@ -22,7 +22,7 @@ pub(crate) use folder::write_atomically;
 pub use redis_server::RedisServer;
 
 /// The version of what is stored. A release reads every earlier version and refuses a later one.
-pub const FORMAT_VERSION: u32 = 3;
+pub const FORMAT_VERSION: u32 = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JournalError {

@@ -13,7 +13,7 @@ use tunefleet_tests::servers::{SchedulerProcess, TestFleet};
 use crate::agreement;
 use crate::support::{finished, measurers, trials};
 
-const VERSIONS: [&str; 3] = ["redis-v1", "redis-v2", "redis-v3"];
+const VERSIONS: [&str; 4] = ["redis-v1", "redis-v2", "redis-v3", "redis-v4"];
 
 fn fleet() -> TestFleet {
     TestFleet { namespace: "fixture".to_owned(), ..TestFleet::default() }
@@ -39,7 +39,7 @@ fn write_fixture(folder: &Path) {
     fs::write(folder.join("off-measurers.json"), tune_with_off_measurers(&fleet, &scheduler)).unwrap();
     let _measurer = fleet.measurer("--allow command --device-class fixture");
     let mut submit = fleet.folder.command(&format!("submit --server {}", scheduler.url));
-    assert!(submit.arg(repository().join("tests/fixtures/state-v3/campaign.toml")).status().unwrap().success());
+    assert!(submit.arg(repository().join("tests/fixtures/state-v4/campaign.toml")).status().unwrap().success());
     finished(&scheduler, "fixture");
     fleet.run(&scheduler, "export fixture --format dispatch --measure").exits(0);
     let exported = fleet.run(&scheduler, "export fixture --format trials").exits(0).stdout;
@@ -78,7 +78,7 @@ fn every_stored_format_opens_whole() {
             let old: Value = serde_json::from_str(old).unwrap();
             old.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&line[key], value));
         }
-        if version == "redis-v3" {
+        if version >= "redis-v3" {
             assert!(read("commands.jsonl").contains("dispatch_checked") && read("trials.jsonl").contains("cut off"));
             // No measurer runs, so this ends only because the stored dispatch checks leave nothing to measure.
             fleet.run(&scheduler, "export fixture --format dispatch --measure").exits(0);

@@ -68,7 +68,7 @@ fn a_damaged_copy_of_a_file_is_replaced() {
 /// `trials.jsonl` and `best.json` afresh with its `generate.sh`, and add the folder to this list.
 #[test]
 fn every_released_format_opens_whole_and_continues() {
-    const FIXTURES: &[&str] = &["state-v1", "state-v2", "state-v3"];
+    const FIXTURES: &[&str] = &["state-v1", "state-v2", "state-v3", "state-v4"];
     for fixture in FIXTURES {
         let folder = Folder::default();
         let source = repository().join("tests/fixtures").join(fixture);
@@ -82,7 +82,7 @@ fn every_released_format_opens_whole_and_continues() {
         for winner in parse(&lines(&folder, "best.json").concat())["tasks"].as_array().unwrap() {
             assert_has(task(&best, winner["name"].as_str().unwrap()), winner.clone());
         }
-        if *fixture == "state-v3" {
+        if *fixture >= "state-v3" {
             let explained = folder.run("explain --json").json();
             assert!(task(&explained, "slow")["cut_off"].as_u64() > Some(0), "{explained:#}");
             // The stored dispatch checks leave nothing to measure.
