@@ -13,13 +13,16 @@ use crate::halt::Halt;
 use crate::repeats::{median, summarise};
 use crate::stop::Stop;
 
+/// A sampler, and the program that gave it.
+type Started = (Box<dyn Sampler>, Arc<dyn Program>);
+
 pub(crate) struct Attempt<'a> {
     pub(crate) candidate: &'a Candidate,
     device: &'a Device,
     compile_seconds: f64,
     pub(crate) device_seconds: f64,
     /// Or else why the candidate has failed.
-    sampler: Result<(Box<dyn Sampler>, Arc<dyn Program>), Halt>,
+    sampler: Result<Started, Halt>,
     pub(crate) samples_ms: Vec<f64>,
     /// The clock of each sample that has one, lowest first.
     clocks_mhz: Vec<NonZeroU32>,
