@@ -31,6 +31,8 @@ pub const SIZES: usize = 256;
 pub const ROUND_SIZE: u32 = 10_000;
 /// The range of weights and shares, which keeps their sums and ratios finite.
 pub const WEIGHTS: std::ops::RangeInclusive<f64> = 1e-12..=1e15;
+/// The range of times that count, in milliseconds. It keeps their weighted sums, ratios and squares finite.
+pub const TIMES_MS: std::ops::RangeInclusive<f64> = 1e-100..=1e100;
 pub const PACE: f64 = 1000.0;
 pub const TIMEOUT_SECONDS: f64 = 7.0 * 86_400.0;
 pub const DURATION_SECONDS: f64 = 100.0 * 365.25 * 86_400.0;

@@ -43,7 +43,7 @@ def test_no_message_that_reaches_python_advises_the_command_line():
 
 def test_each_phrase_is_still_the_programs_and_is_reworded_once():
     source = "\n".join(texts())
-    phrases = [*advice.PHRASES, *advice.DICTIONARY_PHRASES, advice.WAITS_FOR_CLIENT]
+    phrases = [*advice.PHRASES, *advice.DICTIONARY_PHRASES, advice.WAITS_FOR_CLIENT, advice.IS_DAMAGED]
     assert [phrase for phrase in phrases if phrase not in source] == []
     assert all(advice.reword(new) == new for new in advice.PHRASES.values())
 

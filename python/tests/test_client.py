@@ -84,3 +84,19 @@ def test_an_embedded_server_locks_its_folder_and_ends_with_a_killed_owner(tmp_pa
         assert owner.stdout.readline() and not opens()
         owner.send_signal(signal.SIGKILL)
     wait_for("the folder to be free", opens)
+
+
+def test_a_damaged_campaign_is_listed_refused_and_repaired(tmp_path):
+    task = {"name": "t", "backend": "command", "command": ["echo", "{X}"], "parameters": {"X": [1, 2, 3]}}
+    with tunefleet.connect(state=tmp_path) as client:
+        client.submit({"name": "c", "task": [task]})
+        client.wait("c")
+    (journal,) = (tmp_path / "campaigns").iterdir()
+    journal.write_text(journal.read_text().replace("settled", "sett1ed", 1))
+    with tunefleet.connect(state=tmp_path) as client:
+        assert (client.campaigns(), [damaged["campaign"] for damaged in client.damaged()]) == ([], ["c"])
+        for call in (lambda: client.status("c"), lambda: client.submit({"name": "c", "task": [task]})):
+            with pytest.raises(tunefleet.Refused, match=r"`Client\.repair` keeps the 0 trials"):
+                call()
+        client.repair("c")
+        assert (client.wait("c")["trials"], client.damaged()) == (3, [])

@@ -7,7 +7,7 @@ from .errors import Blocked, DispatchError, NoConfiguration, Refused, TunefleetE
 from .resident import CompileError, LaunchError, Stage, WrongResult, stage
 from .search import Candidate, Grant, Search
 from .timed import TimedTask, task, tune
-from .views import Best, Status, TaskStatus, Trial, Winner
+from .views import Best, Damaged, Status, TaskStatus, Trial, Winner
 
 __all__ = [
     "Best",
@@ -15,6 +15,7 @@ __all__ = [
     "Candidate",
     "Client",
     "CompileError",
+    "Damaged",
     "Dispatch",
     "DispatchError",
     "Grant",

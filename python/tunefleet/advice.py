@@ -15,6 +15,8 @@ PHRASES = {
     "name another folder with --state": "name another folder as `state` or `work_dir`",
     "run the same command again": "make the same call again",
     "the same command resumes": "the same call resumes",
+    "`tunefleet repair`": "`Client.repair`",
+    "`tunefleet delete`": "`Client.delete`",
     # Summaries, explanations and warnings.
     "Raise it in the file, and run that again, to go on": "Raise it, and tune again, to go on",
     "raise its budget or patience in the file, or revive a task": "raise its budget or patience, or revive a task",
@@ -56,6 +58,8 @@ DICTIONARY_PHRASES = {
 
 # An obstacle that is no news to the client itself.
 WAITS_FOR_CLIENT = "it waits for candidates from its client"
+# Marks an error of the program's that no retry will mend.
+IS_DAMAGED = "is damaged and set aside"
 
 _TEXT_KEYS = ("why", "obstacles", "warnings", "error")
 _SNIPPET = re.compile(r"`(?:([a-z_]+) = )?(true|false|[\d\"\[{][^`]*)`")

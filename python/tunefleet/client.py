@@ -14,13 +14,13 @@ from typing import Any, cast
 from urllib.parse import quote
 
 from . import binary, campaign, places
-from .advice import WAITS_FOR_CLIENT, reword, reword_view
+from .advice import IS_DAMAGED, WAITS_FOR_CLIENT, reword, reword_view
 from .campaign import Content
 from .dispatch import Dispatch
 from .errors import Refused, TunefleetError, Unavailable
 from .progress import REDRAW_SECONDS, Display
 from .transport import Transport, log
-from .views import Best, Status, Trial, has_ended
+from .views import Best, Damaged, Status, Trial, has_ended
 
 _BAD_INPUT = 2
 _PATIENT_SECONDS = 15.0
@@ -97,11 +97,16 @@ class Client:
             if line.startswith("warning: "):
                 log.warning("%s", reword(restate(line.removeprefix("warning: "))))
         if process.returncode != 0:
-            raise (Refused if process.returncode == _BAD_INPUT else Unavailable)(reword(restate(error or said)).strip())
+            is_refused = process.returncode == _BAD_INPUT or IS_DAMAGED in error
+            raise (Refused if is_refused else Unavailable)(reword(restate(error or said)).strip())
         return output
 
     def campaigns(self) -> list[str]:
         return [summary["campaign"] for summary in self.request("GET", "campaigns")["campaigns"]]
+
+    def damaged(self) -> list[Damaged]:
+        """The campaigns that are set aside because their journals cannot be read. `campaigns` leaves them out."""
+        return cast(list[Damaged], self.request("GET", "campaigns").get("damaged", []))
 
     def status(self, campaign: str) -> Status:
         return cast(Status, reword_view(self.request("GET", "campaigns", campaign)))
@@ -203,6 +208,10 @@ class Client:
     def delete(self, campaign: str) -> None:
         """Removes a campaign that is not running, with its history and files."""
         self.request("DELETE", "campaigns", campaign)
+
+    def repair(self, campaign: str) -> None:
+        """Keeps the part of a damaged campaign that comes before the damage. The scheduler saves the rest."""
+        self.request("POST", "campaigns", campaign, "repair")
 
     def retire(self, campaign: str, task: str) -> None:
         self.request("POST", "campaigns", campaign, "tasks", task, "retire")

@@ -44,6 +44,13 @@ class TaskStatus(TypedDict):
     error: str | None
 
 
+class Damaged(TypedDict):
+    campaign: str
+    error: str
+    sound_trials: int
+    """The trials before the damage, which `Client.repair` keeps."""
+
+
 class ModelStatus(TypedDict):
     name: str
     latency_ms: float

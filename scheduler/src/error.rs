@@ -32,7 +32,10 @@ impl Error {
 
 impl From<CommandError> for Error {
     fn from(error: CommandError) -> Self {
-        Self::BadInput(error.to_string())
+        match error {
+            CommandError::Damaged(text) => Self::Failed(text),
+            CommandError::NotFound(text) | CommandError::Refused(text) => Self::BadInput(text),
+        }
     }
 }
 

@@ -49,14 +49,21 @@ pub(crate) struct MetricsSnapshot {
     campaigns: Vec<Status>,
     measurers: Vec<MeasurerView>,
     demand: Vec<Demand>,
+    damaged: usize,
 }
 
 impl MetricsSnapshot {
     pub(crate) fn of(scheduler: &Scheduler) -> Self {
-        Self { campaigns: scheduler.statuses(), measurers: scheduler.measurers(), demand: scheduler.demand() }
+        Self {
+            campaigns: scheduler.statuses(),
+            measurers: scheduler.measurers(),
+            demand: scheduler.demand(),
+            damaged: scheduler.damaged().count(),
+        }
     }
 
     pub(crate) fn record(&self) {
+        Labels::default().set("tunefleet_campaigns_damaged", "Campaigns that are set aside.", self.damaged as f64);
         self.campaigns.iter().for_each(record_campaign);
         for Demand { backend, device, rounds, measurers } in &self.demand {
             let lane = Labels::default()

@@ -33,6 +33,11 @@ pub enum Command {
     Delete {
         campaign: String,
     },
+    /// Keeps the sound part of a damaged campaign. The driver does that, and then calls
+    /// [`Scheduler::restore`](crate::Scheduler::restore). For a campaign that is not damaged it changes nothing.
+    Repair {
+        campaign: String,
+    },
     /// Candidates from the client that owns the task's search. Their files must be stored.
     Answer {
         campaign: String,
@@ -65,6 +70,7 @@ impl Command {
             | Self::Revive { campaign, .. }
             | Self::Answer { campaign, .. }
             | Self::Measure { campaign, .. }
+            | Self::Repair { campaign }
             | Self::Delete { campaign } => campaign,
         }
     }
@@ -88,6 +94,9 @@ pub enum CommandError {
     /// The campaign or task is in no state for this.
     #[error("{0}")]
     Refused(String),
+    /// The campaign is set aside, since its journal cannot be read.
+    #[error("{0}")]
+    Damaged(String),
 }
 
 impl CommandError {

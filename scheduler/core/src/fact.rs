@@ -21,7 +21,10 @@ pub enum Fact {
     Ran { seconds: f64 },
     /// Sets the campaign's anchor: the objective that later gains must beat. It follows a real gain in the objective,
     /// or a change that makes the old anchor meaningless, such as an amendment. The campaign's patience starts again.
-    Anchored { objective: f64 },
+    Anchored {
+        #[serde(deserialize_with = "null_as_largest")]
+        objective: f64,
+    },
     /// The task is tied to this device class: all of its times will come from there.
     Bound { task: TaskId, device: DeviceClass },
     /// The compiler and driver behind the task's next results.
@@ -85,6 +88,11 @@ pub enum Fact {
     DispatchDropped { task: TaskId, configs: Vec<Config> },
     /// The campaign, which had finished for this reason, runs again for its dispatch checks alone.
     Reopened(StopReason),
+}
+
+/// Formats up to 3 stored an objective that overflowed as `null`.
+fn null_as_largest<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or(f64::MAX))
 }
 
 /// Which results are void.

@@ -8,6 +8,7 @@
 //! campaign's `run` for a task by the rules in `policy`, and records each decision as a [`fact`] that changes the
 //! [`state`]. `policy/mod.rs` has the formulas, and `docs/architecture.md` a glossary.
 
+mod bounds;
 mod command;
 mod compat;
 pub mod fact;
@@ -24,7 +25,7 @@ pub mod view;
 pub use command::{Command, CommandError, CommandOutcome};
 pub use fleet::MEASURER_TIMEOUT;
 pub use outbox::{Change, Commit, Effect, Receipt};
-pub use scheduler::Scheduler;
+pub use scheduler::{DamagedCampaign, Scheduler};
 pub use search_job::{SearchJob, SearchResult};
 
 #[doc(hidden)]

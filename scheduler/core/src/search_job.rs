@@ -31,9 +31,23 @@ pub struct SearchResult {
 pub(crate) enum Answer {
     Task(TaskAnswer),
     Family(FamilyAnswer),
+    /// The job with this serial panicked.
+    Panicked {
+        serial: u64,
+    },
 }
 
 impl SearchJob {
+    pub fn campaign(&self) -> &str {
+        &self.campaign
+    }
+
+    /// The result to give the scheduler if [`Self::run`] panics.
+    pub fn result_of_panic(&self) -> SearchResult {
+        let (Work::Task(TaskJob { serial, .. }) | Work::Family(FamilyJob { serial, .. })) = self.work;
+        SearchResult { campaign: self.campaign.clone(), answer: Answer::Panicked { serial } }
+    }
+
     pub fn run(self) -> SearchResult {
         let answer = match self.work {
             Work::Task(job) => Answer::Task(job.run()),

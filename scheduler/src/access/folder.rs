@@ -25,7 +25,10 @@ impl FolderAccess {
                 folder.root().display()
             )));
         }
-        Ok(Self { snapshot: Scheduler::new(FileJournal::read(&folder)?, 0, Duration::ZERO), folder })
+        let (campaigns, damaged) = FileJournal::read_sound(&folder)?;
+        let mut snapshot = Scheduler::new(campaigns, 0, Duration::ZERO);
+        damaged.into_iter().for_each(|damaged| snapshot.set_aside(damaged));
+        Ok(Self { snapshot, folder })
     }
 }
 

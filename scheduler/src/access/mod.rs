@@ -41,12 +41,9 @@ impl dyn CampaignAccess {
         if let Some(name) = named {
             return Ok(name);
         }
-        let mut names: Vec<String> = self
-            .ask::<CampaignList>(&Query::Campaigns)?
-            .campaigns
-            .into_iter()
-            .map(|summary| summary.campaign)
-            .collect();
+        let CampaignList { campaigns, damaged } = self.ask(&Query::Campaigns)?;
+        let damaged = damaged.into_iter().map(|damaged| damaged.campaign);
+        let mut names: Vec<String> = campaigns.into_iter().map(|summary| summary.campaign).chain(damaged).collect();
         match names.len() {
             0 => Err(Error::BadInput("there is no campaign here yet".to_owned())),
             1 => Ok(names.remove(0)),

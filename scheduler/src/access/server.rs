@@ -165,6 +165,7 @@ fn route(command: &Command) -> (Method, String, Vec<u8>) {
         Command::Void { host } => return (Method::POST, format!("/v1/hosts/{}/void", encode(host)), Vec::new()),
         Command::Pause { .. } => "pause".to_owned(),
         Command::Resume { .. } => "resume".to_owned(),
+        Command::Repair { .. } => "repair".to_owned(),
         Command::Cancel { .. } => "cancel".to_owned(),
         Command::Retire { task, .. } => format!("tasks/{}/retire", encode(task)),
         Command::Revive { task, .. } => format!("tasks/{}/revive", encode(task)),
@@ -191,7 +192,11 @@ fn base_url(url: &str) -> Result<String, Error> {
 }
 
 fn success(HttpAnswer { status, body: text }: HttpAnswer) -> Result<String, Error> {
-    if status.is_success() { Ok(text) } else { Err(Error::BadInput(message(status, &text))) }
+    if status.is_success() {
+        return Ok(text);
+    }
+    let is_damaged = serde_json::from_str::<ApiError>(&text).is_ok_and(|problem| problem.damaged);
+    Err(if is_damaged { Error::Failed } else { Error::BadInput }(message(status, &text)))
 }
 
 fn message(status: StatusCode, text: &str) -> String {

@@ -18,11 +18,14 @@ pub(crate) struct ApiError {
     /// The files to upload before submitting again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) missing_files: Vec<FileHash>,
+    /// Whether the campaign is set aside, since its journal cannot be read.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) damaged: bool,
 }
 
 impl ApiError {
     pub(crate) fn new(status: StatusCode, error: impl ToString) -> Self {
-        Self { status, error: error.to_string(), missing_files: Vec::new() }
+        Self { status, error: error.to_string(), missing_files: Vec::new(), damaged: false }
     }
 
     pub(crate) fn bad_request(error: impl ToString) -> Self {
@@ -36,6 +39,9 @@ impl From<ServiceError> for ApiError {
         match error {
             ServiceError::Command(CommandError::NotFound(_)) => Self::new(StatusCode::NOT_FOUND, text),
             ServiceError::Command(CommandError::Refused(_)) => Self::new(StatusCode::CONFLICT, text),
+            ServiceError::Command(CommandError::Damaged(_)) => {
+                Self { damaged: true, ..Self::new(StatusCode::CONFLICT, text) }
+            }
             ServiceError::MissingFiles(missing_files) => {
                 Self { missing_files, ..Self::new(StatusCode::CONFLICT, text) }
             }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tunefleet_core::fact::StopReason;
 use tunefleet_core::view::{BestRecord, CampaignState, FamilyList, HistoryEntry, Status, TrialLine};
-use tunefleet_core::{CommandError, Scheduler};
+use tunefleet_core::{CommandError, DamagedCampaign, Scheduler};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Query {
@@ -49,6 +49,9 @@ pub(crate) struct Paged<T> {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct CampaignList {
     pub(crate) campaigns: Vec<CampaignSummary>,
+    /// Those that are set aside. They have a list of their own, since they have none of a summary's figures.
+    #[serde(default)]
+    pub(crate) damaged: Vec<DamagedCampaign>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -82,9 +85,10 @@ pub(crate) struct MeasurerList {
 impl Query {
     pub(crate) fn answer(&self, scheduler: &Scheduler) -> Result<String, CommandError> {
         Ok(match self {
-            Self::Campaigns => {
-                json(&CampaignList { campaigns: scheduler.statuses().into_iter().map(CampaignSummary::from).collect() })
-            }
+            Self::Campaigns => json(&CampaignList {
+                campaigns: scheduler.statuses().into_iter().map(CampaignSummary::from).collect(),
+                damaged: scheduler.damaged().cloned().collect(),
+            }),
             Self::Measurers => json(&MeasurerList { measurers: scheduler.measurers() }),
             Self::Status { campaign } => json(&scheduler.status(campaign)?),
             Self::Report { campaign } => json(&scheduler.report(campaign)?),

@@ -7,7 +7,7 @@ use tunefleet_core::view::format::{count, time};
 use tunefleet_core::view::{Explanation, Status};
 
 use super::location::CampaignLocation;
-use super::output::{Format, print_json};
+use super::output::{Format, note, print_json};
 use super::{explanation, tables};
 use crate::api::{CampaignList, MeasurerList, Query};
 use crate::error::Error;
@@ -95,7 +95,8 @@ pub(super) struct List {
 
 impl List {
     pub(super) fn run(self) -> Result<(), Error> {
-        self.format.print(&self.location.open()?.ask(&Query::Campaigns)?, |list: &CampaignList| {
+        let list: CampaignList = self.location.open()?.ask(&Query::Campaigns)?;
+        self.format.print(&list, |list| {
             let rows = list.campaigns.iter().map(|summary| {
                 let reason = summary.stop_reason.map_or(String::new(), |reason| format!(" ({})", reason.as_str()));
                 vec![
@@ -107,8 +108,13 @@ impl List {
                     time(summary.latency_ms) + if summary.complete { "" } else { " (partial)" },
                 ]
             });
-            tables::columns(&["campaign", "state", ">size", ">trials", ">device time", ">latency"], rows)
-        })
+            let damaged = list.damaged.iter().map(|damaged| {
+                [&damaged.campaign, "damaged", "", &damaged.sound_trials.to_string(), "", ""].map(str::to_owned).into()
+            });
+            tables::columns(&["campaign", "state", ">size", ">trials", ">device time", ">latency"], rows.chain(damaged))
+        })?;
+        list.damaged.iter().for_each(|damaged| note(&format!("warning: {}", damaged.advice())));
+        Ok(())
     }
 }
 

@@ -17,6 +17,7 @@ mod output;
 mod pick;
 mod progress;
 mod render_progress;
+mod repair;
 mod report;
 mod schema;
 mod serve;
@@ -91,6 +92,8 @@ enum Action {
     Revive(operate::OnTask),
     /// Withdraw every result that a machine gave, and reopen the tasks that rested on them
     Void(void::Void),
+    /// Keep the part of a damaged campaign that comes before the damage, and save the rest
+    Repair(repair::Repair),
     /// Remove a campaign and its cost histories for good
     Delete(operate::Delete),
     /// Replay a finished TVM run, and show what a stall policy would have saved
@@ -144,6 +147,7 @@ impl Action {
             Self::Retire(on) => on.run("retired", |campaign, task| Command::Retire { campaign, task }),
             Self::Revive(on) => on.run("revived", |campaign, task| Command::Revive { campaign, task }),
             Self::Void(void) => void.run(),
+            Self::Repair(repair) => repair.run(),
             Self::Delete(delete) => delete.run(),
             Self::WhatIf(what_if) => what_if.run(),
             Self::Completions { shell } => completions(shell),

@@ -49,6 +49,9 @@ impl Void {
             CommandOutcome::Unchanged => format!("No result from `{host}` counts; nothing changed."),
             CommandOutcome::Created | CommandOutcome::Changed => lines.join("\n"),
         })?;
+        for damaged in &before.damaged {
+            note(&format!("`{}` is damaged, and was left out. Void again once it is repaired.", damaged.campaign));
+        }
         let live = access.ask::<MeasurerList>(&Query::Measurers).map(|list| list.measurers).unwrap_or_default();
         if live.into_iter().any(|view| MeasurerName { id: view.id, host: view.host, slot: view.slot }.is_on(&host)) {
             note(&format!(

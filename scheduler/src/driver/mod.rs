@@ -4,6 +4,7 @@ mod handle;
 mod search_pool;
 mod term;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
@@ -33,10 +34,9 @@ enum LoopEvent {
         term: u64,
         event: LinkEvent,
     },
-    /// `None` when the search panicked.
     Search {
         term: u64,
-        result: Option<SearchResult>,
+        result: SearchResult,
     },
     Command(Command, ReplySender),
     Inspect(Inspection),
@@ -67,8 +67,15 @@ impl Driver {
         let (sender, events) = mpsc::channel();
         let handle = SchedulerHandle::new(sender.clone(), loaded.is_some());
         let searches = SearchPool::start(&sender);
-        let mut event_loop =
-            EventLoop { parts, events, sender, searches, handle: handle.clone(), started: Instant::now() };
+        let mut event_loop = EventLoop {
+            parts,
+            events,
+            sender,
+            searches,
+            handle: handle.clone(),
+            unreadable: BTreeMap::new(),
+            started: Instant::now(),
+        };
         Self { handle, thread: thread::spawn(move || event_loop.run(loaded)) }
     }
 
@@ -97,6 +104,9 @@ struct EventLoop {
     sender: Sender<LoopEvent>,
     searches: SearchPool,
     handle: SchedulerHandle,
+    /// Campaigns that made facts which could not have been read back, and the errors. They are set aside until they are
+    /// repaired or deleted, since they would make the same facts again and end every term.
+    unreadable: BTreeMap<String, String>,
     started: Instant,
 }
 
@@ -113,6 +123,9 @@ impl EventLoop {
             match ended {
                 Ok(()) => break,
                 Err(error @ JournalError::Broken(_)) => return Err(error),
+                Err(ref error @ JournalError::Unreadable { ref campaign, .. }) => {
+                    self.unreadable.insert(campaign.clone(), error.to_string());
+                }
                 Err(error) => tracing::warn!(%error, "no longer leading"),
             }
         }

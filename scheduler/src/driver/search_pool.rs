@@ -24,7 +24,11 @@ impl SearchPool {
             thread::spawn(move || {
                 loop {
                     let Ok((term, job)) = lock(&jobs).recv() else { return };
-                    let result = panic::catch_unwind(AssertUnwindSafe(|| job.run())).ok();
+                    let (campaign, fallback) = (job.campaign().to_owned(), job.result_of_panic());
+                    let result = panic::catch_unwind(AssertUnwindSafe(|| job.run())).unwrap_or_else(|_| {
+                        tracing::error!(campaign, "a search panicked, and a simpler one takes over; this is a bug");
+                        fallback
+                    });
                     drop(events.send(LoopEvent::Search { term, result }));
                 }
             });

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tunefleet_common::ids::FileHash;
-use tunefleet_core::state::{Campaign, Campaigns};
-use tunefleet_core::{Change, Command, Effect, Receipt, Scheduler};
+use tunefleet_core::state::Campaigns;
+use tunefleet_core::{Change, Command, CommandError, CommandOutcome, Effect, Receipt, Scheduler};
 use uuid::Uuid;
 
 use super::{EventLoop, Inspection, LoopEvent, ReplySender, ServiceError};
-use crate::journal::JournalError;
+use crate::journal::{JournalError, damaged_campaign, files_of};
 use crate::link::{DeliveryTag, Link, LinkEvent};
 
 /// Whatever has arrived goes into one commit, up to this many events.
@@ -38,8 +38,19 @@ pub(super) struct LeadershipTerm<'a> {
 }
 
 impl<'a> LeadershipTerm<'a> {
-    pub(super) fn open(event_loop: &'a mut EventLoop, number: u64, campaigns: Campaigns) -> Self {
+    pub(super) fn open(event_loop: &'a mut EventLoop, number: u64, mut campaigns: Campaigns) -> Self {
+        let mut damaged = event_loop.parts.journal.damaged();
+        for (name, error) in &event_loop.unreadable {
+            damaged.push(damaged_campaign(name, error.clone(), campaigns.0.remove(name).as_ref()));
+        }
         let mut scheduler = Scheduler::new(campaigns, Uuid::new_v4().as_u64_pair().1, event_loop.started.elapsed());
+        for damaged in damaged {
+            // A command on this very campaign says the same in its answer.
+            if event_loop.parts.focus.as_ref() != Some(&damaged.campaign) {
+                tracing::error!("{}", damaged.advice());
+            }
+            scheduler.set_aside(damaged);
+        }
         if event_loop.parts.owns_measurers {
             scheduler.close_open_rounds();
         }
@@ -97,10 +108,7 @@ impl<'a> LeadershipTerm<'a> {
                 let receipt = self.receipt(Requester::Measurer(delivery));
                 self.scheduler.handle_message(now, message, receipt);
             }
-            LoopEvent::Search { result: Some(result), .. } => self.scheduler.handle_search(result),
-            LoopEvent::Search { result: None, .. } => {
-                return Err(JournalError::Broken("a search failed; this is a bug, and nothing is lost".to_owned()));
-            }
+            LoopEvent::Search { result, .. } => self.scheduler.handle_search(result),
             LoopEvent::Command(command, reply) => self.take_command(command, reply)?,
             LoopEvent::Inspect(inspect) => self.inspections.push(inspect),
             LoopEvent::Stop => self.is_stopping = true,
@@ -109,6 +117,14 @@ impl<'a> LeadershipTerm<'a> {
     }
 
     fn take_command(&mut self, command: Command, reply: ReplySender) -> Result<(), JournalError> {
+        match (self.scheduler.admit(&command), &command) {
+            (Ok(()), _) => {}
+            (Err(CommandError::Damaged(_)), Command::Repair { campaign }) => return self.repair(campaign, &reply),
+            (Err(error), _) => {
+                drop(reply.send(Err(error.into())));
+                return Ok(());
+            }
+        }
         let needed: BTreeSet<FileHash> = match &command {
             Command::Submit(spec) => spec.tasks.iter().flat_map(|task| task.job.file_hashes()).collect(),
             Command::Answer { answer, .. } => answer.file_hashes().collect(),
@@ -122,6 +138,7 @@ impl<'a> LeadershipTerm<'a> {
         }
         if let Command::Delete { campaign } = &command {
             self.maybe_unused_files.extend(self.scheduler.campaign(campaign).into_iter().flat_map(files_of));
+            self.release_damaged(campaign);
         }
         let answered = matches!(command, Command::Answer { .. }).then(|| command.campaign().to_owned());
         let receipt = self.receipt(Requester::Operator(reply));
@@ -133,6 +150,28 @@ impl<'a> LeadershipTerm<'a> {
             self.maybe_unused_files.extend(needed.into_iter().filter(|hash| !is_kept(hash)));
         }
         Ok(())
+    }
+
+    fn repair(&mut self, campaign: &str, reply: &ReplySender) -> Result<(), JournalError> {
+        let answer = match self.event_loop.parts.journal.repair(campaign) {
+            Ok(sound) => {
+                self.release_damaged(campaign);
+                self.scheduler.restore(campaign, sound);
+                Ok(CommandOutcome::Changed)
+            }
+            // One file that cannot be repaired must not stop the other campaigns.
+            Err(JournalError::Broken(why)) => Err(CommandError::Damaged(why).into()),
+            Err(error) => return Err(error),
+        };
+        drop(reply.send(answer));
+        Ok(())
+    }
+
+    /// Forgets what is kept here for a damaged campaign that is being deleted or repaired.
+    fn release_damaged(&mut self, campaign: &str) {
+        self.event_loop.unreadable.remove(campaign);
+        let damaged = self.scheduler.damaged().filter(|damaged| damaged.campaign == campaign);
+        self.maybe_unused_files.extend(damaged.flat_map(|damaged| &damaged.files));
     }
 
     fn receipt(&mut self, sender: Requester) -> Receipt {
@@ -157,7 +196,8 @@ impl<'a> LeadershipTerm<'a> {
         if self.maybe_unused_files.is_empty() {
             return Ok(());
         }
-        for hash in self.scheduler.campaigns().flat_map(files_of) {
+        let of_damaged = self.scheduler.damaged().flat_map(|damaged| damaged.files.iter().copied());
+        for hash in self.scheduler.campaigns().flat_map(files_of).chain(of_damaged) {
             self.maybe_unused_files.remove(&hash);
         }
         for batch in Vec::from_iter(std::mem::take(&mut self.maybe_unused_files)).chunks(MAX_FILES_PER_REMOVAL) {
@@ -186,11 +226,6 @@ impl<'a> LeadershipTerm<'a> {
             }
         }
     }
-}
-
-fn files_of(campaign: &Campaign) -> impl Iterator<Item = FileHash> {
-    let tasks = campaign.tasks.iter();
-    tasks.flat_map(|task| task.spec.job.file_hashes().into_iter().chain(task.proposals.files().iter().copied()))
 }
 
 fn log(change: &Change, scheduler: &Scheduler) {

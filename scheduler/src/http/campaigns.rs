@@ -68,6 +68,7 @@ pub(super) async fn operate(
     api.command(match action.as_str() {
         "pause" => Command::Pause { campaign },
         "resume" => Command::Resume { campaign },
+        "repair" => Command::Repair { campaign },
         "cancel" => Command::Cancel { campaign },
         _ => return Err(no_route()),
     })

@@ -1,19 +1,19 @@
 //! The journal in a state folder: one file for each campaign, and a lock that is the fence.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{File, OpenOptions, TryLockError};
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use tunefleet_core::fact::Fact;
-use tunefleet_core::state::Campaigns;
-use tunefleet_core::{Change, Commit};
+use tunefleet_core::state::{Campaign, Campaigns};
+use tunefleet_core::{Commit, DamagedCampaign};
 
+use super::file_damage::{self, Survey};
 use super::folder::remove_if_present;
-use super::lines::{self, ValidEnd};
-use super::{Journal, JournalError, StateFolder};
+use super::lines::{self, Contents, ValidEnd};
+use super::{Journal, JournalError, StateFolder, record};
 
 /// How often writes are synced to disk. A commit reaches the operating system before it returns, so it survives even
 /// `kill -9`. Syncing each would make a replay ten times slower, so a power cut may lose this much.
@@ -30,19 +30,26 @@ pub struct FileJournal {
     folder: StateFolder,
     lock: Option<File>,
     writers: HashMap<String, Writer>,
+    damaged: BTreeMap<String, (PathBuf, DamagedCampaign)>,
     synced_at: Instant,
 }
 
 impl FileJournal {
     pub fn new(folder: StateFolder) -> Self {
-        Self { folder, lock: None, writers: HashMap::new(), synced_at: Instant::now() }
+        Self { folder, lock: None, writers: HashMap::new(), damaged: BTreeMap::new(), synced_at: Instant::now() }
     }
 
-    /// Reads without the lock, so it works during a run.
+    /// Reads without the lock, so it works during a run. A damaged journal is an error.
     pub fn read(folder: &StateFolder) -> Result<Campaigns, JournalError> {
-        let mut campaigns = Campaigns::default();
-        folder.journals()?.iter().try_for_each(|path| lines::read(path, &mut campaigns).map(drop))?;
-        Ok(campaigns)
+        let (campaigns, damaged) = Self::read_sound(folder)?;
+        damaged.first().map_or(Ok(campaigns), |damaged| Err(JournalError::Broken(damaged.advice())))
+    }
+
+    /// As [`Self::read`], but gives the damaged campaigns beside the others.
+    pub(crate) fn read_sound(folder: &StateFolder) -> Result<(Campaigns, Vec<DamagedCampaign>), JournalError> {
+        let Survey { sound, damaged } = Survey::of(folder)?;
+        let campaigns = sound.into_iter().filter_map(|(name, (_, contents))| Some((name, contents.replay.campaign?)));
+        Ok((Campaigns(campaigns.collect()), damaged.into_values().map(|(_, damaged)| damaged).collect()))
     }
 
     /// Whether a process holds the folder's lock.
@@ -63,11 +70,30 @@ impl FileJournal {
         Ok(self.lock.is_some())
     }
 
-    fn append(&mut self, campaign: &str, facts: &[Fact]) -> Result<(), JournalError> {
+    /// Makes a sound journal ready to be appended to.
+    fn adopt(&mut self, name: &str, path: PathBuf, contents: Contents) -> Option<Campaign> {
+        self.writers.insert(name.to_owned(), Writer { path, end: contents.end(), file: None });
+        contents.replay.campaign
+    }
+
+    fn delete(&mut self, campaign: &str) -> Result<(), JournalError> {
+        let sound = self.writers.remove(campaign).map(|writer| writer.path);
+        let path = sound.or_else(|| Some(self.damaged.remove(campaign)?.0));
+        path.map_or(Ok(()), |path| remove_if_present(&path))
+    }
+
+    fn append(&mut self, campaign: &str, array: &str) -> Result<(), JournalError> {
+        if !self.writers.contains_key(campaign) {
+            // A file that is too damaged to tell its campaign's name must not be written over by a new one of that name.
+            let wanted = self.folder.journal(campaign);
+            for (path, _) in self.damaged.values_mut().filter(|(path, _)| *path == wanted) {
+                *path = file_damage::move_away(path).map_err(|error| JournalError::io("move", path, &error))?;
+            }
+        }
         let new = || Writer { path: self.folder.journal(campaign), end: ValidEnd::default(), file: None };
         let writer = self.writers.entry(campaign.to_owned()).or_insert_with(new);
         let is_new = writer.end.bytes == 0;
-        writer.append(campaign, facts).map_err(|error| JournalError::io("write", &writer.path, &error))?;
+        writer.append(campaign, array).map_err(|error| JournalError::io("write", &writer.path, &error))?;
         if is_new { self.sync_folder() } else { Ok(()) }
     }
 
@@ -88,7 +114,7 @@ impl FileJournal {
 }
 
 impl Writer {
-    fn append(&mut self, campaign: &str, facts: &[Fact]) -> io::Result<()> {
+    fn append(&mut self, campaign: &str, array: &str) -> io::Result<()> {
         let file = match self.file.take() {
             Some(file) => file,
             None => {
@@ -103,7 +129,7 @@ impl Writer {
                 file
             }
         };
-        let (bytes, end) = self.end.append(campaign, facts);
+        let (bytes, end) = self.end.append(campaign, array);
         file.write_all_at(&bytes, self.end.bytes)?;
         (self.end, self.file) = (end, Some(file));
         Ok(())
@@ -116,25 +142,46 @@ impl Journal for FileJournal {
             return Ok(None);
         }
         self.writers.clear();
-        let mut campaigns = Campaigns::default();
-        for path in self.folder.journals()? {
-            if let Some((campaign, end)) = lines::read(&path, &mut campaigns)? {
-                self.writers.insert(campaign, Writer { path, end, file: None });
-            }
+        let Survey { sound, damaged } = Survey::of(&self.folder)?;
+        self.damaged = damaged;
+        let adopt = |(name, (path, contents)): (String, _)| self.adopt(&name, path, contents).map(|read| (name, read));
+        Ok(Some(Campaigns(sound.into_iter().filter_map(adopt).collect())))
+    }
+
+    fn damaged(&self) -> Vec<DamagedCampaign> {
+        self.damaged.values().map(|(_, damaged)| damaged.clone()).collect()
+    }
+
+    fn repair(&mut self, campaign: &str) -> Result<Option<Campaign>, JournalError> {
+        if self.lock.is_none() {
+            return Err(JournalError::Deposed);
         }
-        Ok(Some(campaigns))
+        let sound = self.writers.get(campaign).map(|writer| &writer.path);
+        let Some(path) = sound.or_else(|| Some(&self.damaged.get(campaign)?.0)).cloned() else { return Ok(None) };
+        // It may have been restored from a back-up since it was set aside.
+        let mut contents = lines::read(&path)?;
+        if contents.damage.is_some() || contents.replay.name().is_some_and(|name| name != campaign) {
+            let saved = file_damage::cut_off(&path, campaign, &contents)
+                .map_err(|error| JournalError::io("repair", &path, &error))?;
+            self.sync_folder()?;
+            tracing::warn!(campaign, "the damaged journal is saved as {}", saved.display());
+            contents = lines::read(&path)?;
+        }
+        if let Some(damage) = contents.damage {
+            return Err(JournalError::Broken(damage));
+        }
+        self.damaged.remove(campaign);
+        Ok(contents.replay.campaign.is_some().then(|| self.adopt(campaign, path, contents)).flatten())
     }
 
     fn commit(&mut self, commit: &Commit) -> Result<(), JournalError> {
         if self.lock.is_none() {
             return Err(JournalError::Deposed);
         }
-        for change in &commit.0 {
-            match change {
-                Change::Append { campaign, facts } => self.append(campaign, facts)?,
-                Change::Delete { campaign } => {
-                    self.writers.remove(campaign).map_or(Ok(()), |writer| remove_if_present(&writer.path))?;
-                }
+        for (campaign, array) in record::encode(commit)? {
+            match array {
+                Some(array) => self.append(campaign, &array)?,
+                None => self.delete(campaign)?,
             }
         }
         self.maintain()

@@ -1,18 +1,15 @@
-//! The format of a journal file: a header line, then one line for each commit.
-//!
-//! A commit's line is eight hexadecimal digits, a space and a JSON array of facts. The digits are the CRC-32 of
-//! all the arrays so far, so a line that was changed, repeated or removed shows.
+//! The format of a journal file: a header line, then one line for each [record](super::record).
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use tunefleet_core::fact::Fact;
-use tunefleet_core::state::Campaigns;
 
-use super::{FORMAT_VERSION, JournalError, record};
+use super::record::{Checksum, Replay};
+use super::{FORMAT_VERSION, JournalError};
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -21,7 +18,7 @@ struct Header {
     campaign: String,
 }
 
-fn header_line(campaign: &str) -> String {
+pub(super) fn header_line(campaign: &str) -> String {
     let header = Header { tunefleet_journal: FORMAT_VERSION, campaign: campaign.to_owned() };
     serde_json::to_string(&header).expect("a header has only text keys") + "\n"
 }
@@ -47,75 +44,90 @@ pub(super) fn upgrade_header(file: &File) -> io::Result<()> {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct ValidEnd {
     pub(super) bytes: u64,
-    checksum: u32,
+    checksum: Checksum,
 }
 
 impl ValidEnd {
-    /// The bytes that append these facts, and the end after them.
-    pub(super) fn append(self, campaign: &str, facts: &[Fact]) -> (Vec<u8>, Self) {
-        let mut text = if self.bytes == 0 { header_line(campaign) } else { String::new() };
-        let array = record::encode(facts);
-        let checksum = self.checksum_after(array.as_bytes());
-        text += &format!("{checksum:08x} {array}\n");
+    /// The bytes that append this array of facts, and the end after them.
+    pub(super) fn append(self, campaign: &str, array: &str) -> (Vec<u8>, Self) {
+        let header = if self.bytes == 0 { header_line(campaign) } else { String::new() };
+        let mut checksum = self.checksum;
+        let text = header + &checksum.seal(array) + "\n";
         let end = Self { bytes: self.bytes + text.len() as u64, checksum };
         (text.into_bytes(), end)
     }
+}
 
-    fn checksum_after(self, array: &[u8]) -> u32 {
-        let mut hasher = crc32fast::Hasher::new_with_initial(self.checksum);
-        hasher.update(array);
-        hasher.finalize()
+/// What could be read of a journal file.
+#[derive(Default)]
+pub(super) struct Contents {
+    pub(super) replay: Replay,
+    /// The name in its header.
+    pub(super) stated_name: Option<String>,
+    /// The bytes that hold the records before any damage.
+    pub(super) sound: Range<u64>,
+    /// The place and the kind of the first damage.
+    pub(super) damage: Option<String>,
+}
+
+impl Contents {
+    pub(super) fn end(&self) -> ValidEnd {
+        ValidEnd { bytes: self.sound.end, checksum: self.replay.checksum }
     }
 
-    /// The array of a whole line whose checksum follows from here, and the end after it.
-    fn check(self, line: &[u8]) -> Option<(&[u8], Self)> {
-        let (digits, array) = line.strip_suffix(b"\n")?.split_at_checked(9)?;
-        let checksum = self.checksum_after(array);
-        (digits == format!("{checksum:08x} ").as_bytes())
-            .then_some((array, Self { bytes: self.bytes + line.len() as u64, checksum }))
+    fn note_damage(&mut self, path: &Path, line: usize, why: &str) {
+        self.damage.get_or_insert_with(|| format!("{}:{line}: {why}", path.display()));
+    }
+
+    /// Gives the version in the header, and reads no further if that is a newer one.
+    fn read(&mut self, path: &Path) -> io::Result<Option<u32>> {
+        let (mut reader, mut line) = (BufReader::new(File::open(path)?), Vec::new());
+        reader.read_until(b'\n', &mut line)?;
+        if !line.ends_with(b"\n") {
+            return Ok(None);
+        }
+        let header = serde_json::from_slice::<Header>(&line).ok();
+        let version = header.as_ref().map(|header| header.tunefleet_journal);
+        if version > Some(FORMAT_VERSION) {
+            return Ok(version);
+        }
+        self.stated_name = header.map(|header| header.campaign);
+        if version.is_none() {
+            // The checksums leave the header out, so the records may still be sound.
+            self.note_damage(path, 1, "it has no header");
+        }
+        self.sound = line.len() as u64..line.len() as u64;
+        for number in 2.. {
+            line.clear();
+            reader.read_until(b'\n', &mut line)?;
+            let applied = match line.strip_suffix(b"\n").and_then(|record| self.replay.check(record)) {
+                Some(array) => self.replay.apply(array),
+                None if !line.ends_with(b"\n") || reader.fill_buf()?.is_empty() => break,
+                None => Err("its checksum is wrong".to_owned()),
+            };
+            if let Err(why) = applied {
+                self.note_damage(path, number, &why);
+                break;
+            }
+            self.sound.end += line.len() as u64;
+        }
+        if self.replay.name().is_some_and(|name| Some(name) != self.stated_name.as_deref()) {
+            self.note_damage(path, 1, "its header names another campaign than its records do");
+        }
+        Ok(version)
     }
 }
 
-/// Applies a journal's facts, and returns its campaign's name and its valid end. An invalid last line is a write that
-/// was cut short, or is still going on, and is left out. `None` where not even the first commit is whole.
-pub(super) fn read(path: &Path, campaigns: &mut Campaigns) -> Result<Option<(String, ValidEnd)>, JournalError> {
-    let unreadable = |error| JournalError::io("read", path, &error);
-    let damaged = |line: usize, why: &str| {
-        JournalError::Broken(format!(
-            "{}:{line}: the journal is damaged: {why}. It was left as it is. Restore it from a back-up, cut it off \
-             before this line to keep the earlier trials, or move it away to start the campaign again",
-            path.display()
-        ))
-    };
-    let mut reader = match File::open(path) {
+/// Reads a journal up to any damage. An invalid last line is a write that was cut short, or is still going on, and is
+/// left out. Only a newer format is an error.
+pub(super) fn read(path: &Path) -> Result<Contents, JournalError> {
+    let mut contents = Contents::default();
+    match contents.read(path) {
+        Ok(Some(version)) if version > FORMAT_VERSION => return Err(JournalError::newer(path.display(), version)),
         // Its campaign was deleted since the folder was listed.
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
-        opened => BufReader::new(opened.map_err(unreadable)?),
-    };
-    let mut line = Vec::new();
-    reader.read_until(b'\n', &mut line).map_err(unreadable)?;
-    if !line.ends_with(b"\n") {
-        return Ok(None);
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) => contents.damage = Some(format!("cannot read {}: {error}", path.display())),
+        Ok(_) => {}
     }
-    let header: Header = serde_json::from_slice(&line).map_err(|_| damaged(1, "it has no header"))?;
-    if header.tunefleet_journal > FORMAT_VERSION {
-        return Err(JournalError::newer(path.display(), header.tunefleet_journal));
-    }
-    if campaigns.0.contains_key(&header.campaign) {
-        return Err(damaged(1, &format!("another file also holds campaign `{}`", header.campaign)));
-    }
-    let mut end = ValidEnd { bytes: line.len() as u64, checksum: 0 };
-    for number in 2.. {
-        line.clear();
-        reader.read_until(b'\n', &mut line).map_err(unreadable)?;
-        let Some((array, next)) = end.check(&line) else {
-            if line.ends_with(b"\n") && !reader.fill_buf().map_err(unreadable)?.is_empty() {
-                return Err(damaged(number, "its checksum is wrong"));
-            }
-            break;
-        };
-        record::apply(array, &header.campaign, campaigns).map_err(|why| damaged(number, &why))?;
-        end = next;
-    }
-    Ok(campaigns.0.contains_key(&header.campaign).then_some((header.campaign, end)))
+    Ok(contents)
 }

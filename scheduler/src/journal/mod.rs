@@ -1,6 +1,7 @@
 //! Where facts and submitted files are kept.
 
 mod file;
+mod file_damage;
 mod folder;
 mod lines;
 mod record;
@@ -8,12 +9,13 @@ mod redis;
 mod redis_files;
 mod redis_server;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
 use tunefleet_common::ids::FileHash;
-use tunefleet_core::Commit;
-use tunefleet_core::state::Campaigns;
+use tunefleet_core::state::{Campaign, Campaigns};
+use tunefleet_core::{Commit, DamagedCampaign};
 
 pub use self::redis::RedisJournal;
 pub use file::FileJournal;
@@ -34,6 +36,9 @@ pub enum JournalError {
     /// Trying again will not help until a person acts.
     #[error("{0}")]
     Broken(String),
+    /// Nothing was stored, since this campaign's facts could not have been read back.
+    #[error("its latest facts could not have been read back, and were not stored: {why}; this is a bug")]
+    Unreadable { campaign: String, why: String },
 }
 
 impl JournalError {
@@ -59,6 +64,17 @@ pub trait Journal: Send {
     /// Becomes the writer and reads everything. `None` while another is the writer. After an error from any method,
     /// call this again before the next commit.
     fn lead(&mut self) -> Result<Option<Campaigns>, JournalError>;
+
+    /// The campaigns that [`Self::lead`] could not read and left out. Only a deletion may be committed for one.
+    fn damaged(&self) -> Vec<DamagedCampaign> {
+        Vec::new()
+    }
+
+    /// Cuts a damaged campaign's journal off before the damage, and saves what is cut off. A sound journal is left as
+    /// it is. Gives the campaign as it is now stored, which is `None` where no part of it was sound.
+    fn repair(&mut self, _campaign: &str) -> Result<Option<Campaign>, JournalError> {
+        Err(JournalError::Broken("this journal cannot be repaired".to_owned()))
+    }
 
     /// Stores the changes, if this is still the writer and nothing else has changed the journal.
     fn commit(&mut self, commit: &Commit) -> Result<(), JournalError>;
@@ -86,4 +102,20 @@ pub trait FileStore: Send + Sync {
     /// Returns the hashes that are not stored. If all are stored, they become permanent until removed. A store may
     /// expire a file that was put and never kept.
     fn keep(&self, hashes: &[FileHash]) -> Result<Vec<FileHash>, JournalError>;
+}
+
+/// The stored files that a campaign names.
+pub(crate) fn files_of(campaign: &Campaign) -> impl Iterator<Item = FileHash> {
+    let tasks = campaign.tasks.iter();
+    tasks.flat_map(|task| task.spec.job.file_hashes().into_iter().chain(task.proposals.files().iter().copied()))
+}
+
+/// Describes a campaign that is set aside, of which `sound` could be read.
+pub(crate) fn damaged_campaign(name: &str, error: String, sound: Option<&Campaign>) -> DamagedCampaign {
+    DamagedCampaign {
+        campaign: name.to_owned(),
+        error,
+        sound_trials: sound.map_or(0, |campaign| campaign.trials),
+        files: BTreeSet::from_iter(sound.into_iter().flat_map(files_of)),
+    }
 }

@@ -3,15 +3,17 @@
 //! The lease only says when a standby may take over. Safety comes from the fence: every commit names the writer's
 //! token and the sequence number that it expects.
 
+use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use redis::{Commands, Script};
-use tunefleet_core::state::Campaigns;
-use tunefleet_core::{Change, Commit};
+use tunefleet_core::state::{Campaign, Campaigns};
+use tunefleet_core::{Commit, DamagedCampaign};
 use uuid::Uuid;
 
-use super::{FORMAT_VERSION, Journal, JournalError, RedisServer, record};
+use super::record::{self, Checksum, Replay};
+use super::{FORMAT_VERSION, Journal, JournalError, RedisServer};
 
 /// A leader that is silent for this long is replaced.
 const LEASE: Duration = Duration::from_secs(10);
@@ -20,6 +22,31 @@ const RECORDS_PER_READ: isize = 256;
 
 static LEAD: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lead.lua")));
 static COMMIT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("commit.lua")));
+static REPAIR: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("repair.lua")));
+
+/// What could be read of a campaign's list.
+#[derive(Default)]
+struct Contents {
+    replay: Replay,
+    /// How many records come before any damage.
+    sound_records: isize,
+    /// Whether any of them has a checksum. Those of formats up to 3 have none, so only the first may lack one.
+    has_checksums: bool,
+    damage: Option<String>,
+}
+
+impl Contents {
+    fn take(&mut self, campaign: &str, record: &[u8]) -> Result<(), String> {
+        self.has_checksums |= !record.starts_with(b"[");
+        let array = if self.has_checksums { self.replay.check(record).ok_or("its checksum is wrong")? } else { record };
+        self.replay.apply(array)?;
+        if self.replay.name() != Some(campaign) {
+            return Err("it does not define this campaign".to_owned());
+        }
+        self.sound_records += 1;
+        Ok(())
+    }
+}
 
 pub struct RedisJournal {
     server: RedisServer,
@@ -28,6 +55,8 @@ pub struct RedisJournal {
     token: String,
     /// How many commits with changes the journal should hold. A commit fails if it holds another number.
     sequence: u64,
+    checksums: HashMap<String, Checksum>,
+    damaged: BTreeMap<String, DamagedCampaign>,
     renewed_at: Instant,
     /// The warnings about the server's set-up that were last logged.
     risks: Vec<String>,
@@ -47,6 +76,8 @@ impl RedisJournal {
             lease,
             token: Uuid::new_v4().to_string(),
             sequence: 0,
+            checksums: HashMap::new(),
+            damaged: BTreeMap::new(),
             renewed_at: Instant::now(),
             risks: Vec::new(),
             address: None,
@@ -67,14 +98,18 @@ impl RedisJournal {
         self.server.key(&format!("journal:{campaign}"))
     }
 
-    fn fenced(&mut self, changes: &[Change], lease: Duration) -> Result<(), JournalError> {
+    fn fenced(&mut self, changes: &[(&str, Option<String>)], lease: Duration) -> Result<(), JournalError> {
         let mut script = COMMIT.prepare_invoke();
         script.key(&["owner", "lease", "sequence", "campaigns"].map(|name| self.server.key(name)));
         script.arg(&self.token).arg(self.sequence).arg(lease.as_millis() as u64);
-        for change in changes {
-            let (campaign, text) = match change {
-                Change::Append { campaign, facts } => (campaign, record::encode(facts)),
-                Change::Delete { campaign } => (campaign, String::new()),
+        for &(campaign, ref array) in changes {
+            let text = match array {
+                Some(array) => self.checksums.entry(campaign.to_owned()).or_default().seal(array),
+                None => {
+                    self.checksums.remove(campaign);
+                    self.damaged.remove(campaign);
+                    String::new()
+                }
             };
             script.key(self.journal_key(campaign)).arg(campaign).arg(text);
         }
@@ -86,29 +121,62 @@ impl RedisJournal {
         Ok(())
     }
 
+    /// Reads a campaign's records up to any damage.
+    fn read(&mut self, campaign: &str) -> Result<Contents, JournalError> {
+        let (key, mut contents) = (self.journal_key(campaign), Contents::default());
+        loop {
+            let from = contents.sound_records;
+            let records: Vec<Vec<u8>> =
+                self.server.call(|connection| match connection.lrange(&key, from, from + RECORDS_PER_READ - 1) {
+                    Err(error) if error.code() == Some("WRONGTYPE") => Ok(Vec::new()),
+                    answer => answer,
+                })?;
+            self.maintain()?;
+            if let Err(why) = records.iter().try_for_each(|record| contents.take(campaign, record)) {
+                contents.damage = Some(format!("record {} of the Redis list `{key}`: {why}", contents.sound_records));
+            } else if contents.sound_records == 0 {
+                contents.damage = Some(format!("the Redis key `{key}` is gone, or is not a list"));
+            }
+            if contents.damage.is_some() || records.len() < RECORDS_PER_READ as usize {
+                return Ok(contents);
+            }
+        }
+    }
+
+    /// Gives a sound campaign, ready to be appended to, and sets a damaged one aside.
+    fn adopt(&mut self, name: &str, Contents { replay, damage, .. }: Contents) -> Option<Campaign> {
+        if let Some(error) = damage {
+            self.damaged.insert(name.to_owned(), replay.damaged(name, error));
+            return None;
+        }
+        self.checksums.insert(name.to_owned(), replay.checksum);
+        replay.campaign
+    }
+
     fn load(&mut self) -> Result<Campaigns, JournalError> {
+        self.checksums.clear();
+        self.damaged.clear();
         let mut campaigns = Campaigns::default();
         let names: Vec<String> = self.server.call(|connection| connection.smembers(self.server.key("campaigns")))?;
         for name in names {
-            let key = self.journal_key(&name);
-            for from in (0..).step_by(RECORDS_PER_READ as usize) {
-                let records: Vec<Vec<u8>> =
-                    self.server.call(|connection| connection.lrange(&key, from, from + RECORDS_PER_READ - 1))?;
-                for (index, text) in (from..).zip(&records) {
-                    record::apply(text, &name, &mut campaigns).map_err(|why| {
-                        JournalError::Broken(format!(
-                            "record {index} of the Redis list `{key}` is damaged: {why}. It was left as it is. Restore Redis \
-                             from a back-up, or LTRIM the list before that record to keep the earlier trials"
-                        ))
-                    })?;
-                }
-                self.maintain()?;
-                if records.len() < RECORDS_PER_READ as usize {
-                    break;
-                }
-            }
+            let contents = self.read(&name)?;
+            campaigns.0.extend(self.adopt(&name, contents).map(|campaign| (name, campaign)));
         }
         Ok(campaigns)
+    }
+
+    /// Moves all but the campaign's first `kept` records to another key.
+    fn cut_off(&mut self, campaign: &str, kept: isize) -> Result<(), JournalError> {
+        let saved = self.server.key(&format!("damaged:{campaign}:{}", self.sequence));
+        let mut script = REPAIR.prepare_invoke();
+        script.key(&["owner", "sequence", "campaigns"].map(|name| self.server.key(name)));
+        script.key(self.journal_key(campaign)).key(&saved).arg(&self.token).arg(self.sequence).arg(campaign).arg(kept);
+        if !self.server.call(|connection| script.invoke::<bool>(connection))? {
+            return Err(JournalError::Deposed);
+        }
+        self.sequence += 1;
+        tracing::warn!(campaign, "the records from the damage on are saved in the Redis key `{saved}`");
+        Ok(())
     }
 }
 
@@ -132,8 +200,26 @@ impl Journal for RedisJournal {
         self.load().map(Some)
     }
 
+    fn damaged(&self) -> Vec<DamagedCampaign> {
+        self.damaged.values().cloned().collect()
+    }
+
+    fn repair(&mut self, campaign: &str) -> Result<Option<Campaign>, JournalError> {
+        self.damaged.remove(campaign);
+        // It may have been restored from a back-up since it was set aside.
+        let mut contents = self.read(campaign)?;
+        if contents.damage.is_some() {
+            self.cut_off(campaign, contents.sound_records)?;
+            if contents.sound_records == 0 {
+                return Ok(None);
+            }
+            contents = self.read(campaign)?;
+        }
+        Ok(self.adopt(campaign, contents))
+    }
+
     fn commit(&mut self, commit: &Commit) -> Result<(), JournalError> {
-        self.fenced(&commit.0, self.lease)
+        self.fenced(&record::encode(commit)?, self.lease)
     }
 
     fn maintain(&mut self) -> Result<(), JournalError> {

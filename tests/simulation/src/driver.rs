@@ -215,8 +215,12 @@ impl World {
                 Effect::Reply(_, reply) => self.reply = Some(reply),
                 Effect::Search(job) => {
                     let seconds = self.jittered(self.settings.search_seconds);
-                    self.events
-                        .after(seconds, SimEvent::Driver(node, DriverEvent::Searched { token, result: job.run() }));
+                    let panics = self
+                        .search_panics
+                        .get_mut(job.campaign())
+                        .is_some_and(|left| std::mem::replace(left, left.saturating_sub(1)) > 0);
+                    let result = if panics { job.result_of_panic() } else { job.run() };
+                    self.events.after(seconds, SimEvent::Driver(node, DriverEvent::Searched { token, result }));
                 }
             }
         }

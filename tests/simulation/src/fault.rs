@@ -47,6 +47,11 @@ pub enum Fault {
         seconds: f64,
         wipe: bool,
     },
+    /// The campaign's next steps of searches panic.
+    PanicSearches {
+        campaign: String,
+        steps: u32,
+    },
     RestartJournal {
         seconds: f64,
     },
@@ -80,6 +85,7 @@ impl World {
                 self.handle_broker_event(BrokerEvent::Cut { node: leader, until: self.events.later(seconds) });
             }
             Fault::RestartBroker { seconds, wipe } => self.restart_broker(seconds, wipe),
+            Fault::PanicSearches { campaign, steps } => drop(self.search_panics.insert(campaign, steps)),
             Fault::RestartJournal { seconds } => self.journal.down_until = self.events.later(seconds),
         }
     }

@@ -41,6 +41,8 @@ pub struct World {
     pub(crate) drivers: Vec<SimDriver>,
     pub(crate) measurers: Vec<SimMeasurer>,
     pub(crate) checker: Checker,
+    /// How many of each campaign's next search steps panic.
+    pub(crate) search_panics: BTreeMap<String, u32>,
     pub(crate) reply: Option<Result<CommandOutcome, CommandError>>,
 }
 
@@ -55,6 +57,7 @@ impl World {
             drivers: (0..settings.schedulers).map(|_| SimDriver::default()).collect(),
             measurers: Vec::new(),
             checker: Checker::default(),
+            search_panics: BTreeMap::new(),
             reply: None,
             settings,
         };

@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tunefleet::driver::{Driver, DriverParts, ServiceError};
 use tunefleet::journal::{FileJournal, FileStore, Journal, JournalError, RedisJournal, RedisServer, StateFolder};
+use tunefleet::link::LocalBroker;
 use tunefleet_common::campaign;
 use tunefleet_common::ids::FileHash;
 use tunefleet_core::fact::Fact;
-use tunefleet_core::{Change, Commit};
-use tunefleet_tests::Folder;
+use tunefleet_core::state::Campaigns;
+use tunefleet_core::{Change, Command, CommandOutcome, Commit};
 use tunefleet_tests::servers::Redis;
+use tunefleet_tests::{Folder, wait_for};
 
 const ODD: &str = "../é \"b\" {c}:*";
 
@@ -55,6 +58,13 @@ fn journal_contract(first: &mut dyn Journal, second: &mut dyn Journal) {
     let delete = |name: &str| Change::Delete { campaign: name.to_owned() };
     second.commit(&Commit(vec![delete(ODD), delete("never"), delete("a"), define("a"), ran("a", 2.0)])).unwrap();
     assert_eq!(lead(second), [("a".to_owned(), 2.0)], "a deleted campaign leaves nothing to its namesake");
+
+    let refused = second.commit(&Commit(vec![define("b"), ran("a", f64::INFINITY)]));
+    assert!(matches!(refused, Err(JournalError::Unreadable { campaign, .. }) if campaign == "a"));
+    assert_eq!(lead(second), [("a".to_owned(), 2.0)], "nothing is stored that could not be read back");
+    assert_eq!(second.repair("a").unwrap().unwrap().wall_seconds, 2.0, "a repair leaves a sound journal alone");
+    second.commit(&Commit(vec![ran("a", 1.0)])).unwrap();
+    assert_eq!((lead(second), second.damaged()), (vec![("a".to_owned(), 3.0)], Vec::new()));
 }
 
 fn file_store_contract(store: &dyn FileStore) {
@@ -137,10 +147,93 @@ fn redis_fences_by_token_and_by_sequence_and_refuses_what_it_cannot_read() {
     redis.call::<()>(&["DECR", "{test}:sequence"]);
     assert!(is_deposed(&mut second), "a Redis that lost a write is not written to blindly");
 
-    let mut refusal = |change: &[&str]| {
-        redis.call::<()>(change);
-        second.lead().err().unwrap().to_string()
+    redis.call::<()>(&["SET", "{test}:format", "999"]);
+    assert!(second.lead().err().unwrap().to_string().contains("upgrade tunefleet"));
+}
+
+#[test]
+fn redis_notices_each_kind_of_damage_and_a_repair_destroys_nothing() {
+    const KEY: &str = "{test}:journal:a";
+    let redis = Redis::running();
+    let [mut journal, mut standby] = journals(&redis);
+    lead(&mut journal);
+    journal.commit(&Commit(vec![define("a"), define("b")])).unwrap();
+    (1..=300).for_each(|seconds| journal.commit(&Commit(vec![ran("a", seconds.into())])).unwrap());
+    let records = |key: &str| redis.call::<Vec<String>>(&["LRANGE", key, "0", "-1"]);
+    let whole = records(KEY);
+    let (changed, bare) = (whole[280].replace("280.0", "281.0"), &whole[280][9..]);
+    for (damage, kept) in [
+        (&["LSET", KEY, "280", &changed][..], 280),
+        (&["LSET", KEY, "280", bare], 280),
+        (&["LREM", KEY, "1", &whole[3]], 3),
+        (&["RPUSH", KEY, &whole[300]], 301),
+        (&["LPOP", KEY], 0),
+        (&["DEL", KEY], 0),
+        (&["SET", KEY, "text"], 0),
+    ] {
+        redis.call::<()>(&["DEL", KEY]);
+        redis.call::<()>(&["SADD", "{test}:campaigns", "a"]);
+        redis.call::<()>(&Vec::from_iter(["RPUSH", KEY].into_iter().chain(whole.iter().map(String::as_str))));
+        redis.call::<()>(damage);
+        let damaged = (damage[0] != "SET").then(|| records(KEY));
+        assert_eq!(lead(&mut journal), [("b".to_owned(), 0.0)], "{damage:?}");
+        assert!(journal.damaged()[0].error.contains(KEY));
+        assert!(matches!(standby.repair("a"), Err(JournalError::Deposed)));
+
+        let saved = format!("{{test}}:damaged:a:{}", redis.call::<u64>(&["GET", "{test}:sequence"]));
+        let seconds = journal.repair("a").unwrap().map(|campaign| campaign.wall_seconds);
+        assert_eq!(seconds, (kept > 0).then(|| (kept * (kept - 1) / 2) as f64));
+        assert_eq!(records(KEY), whole[..kept]);
+        damaged.into_iter().for_each(|damaged| assert_eq!(records(&saved), damaged[kept..]));
+        journal.commit(&Commit(vec![define("a")])).unwrap();
+        assert_eq!((lead(&mut journal).len(), journal.damaged()), (2, Vec::new()));
+    }
+}
+
+/// A journal to which each commit for the campaign `bad` adds a fact that JSON cannot hold.
+struct Overflowing(FileJournal);
+
+impl Journal for Overflowing {
+    fn lead(&mut self) -> Result<Option<Campaigns>, JournalError> {
+        self.0.lead()
+    }
+
+    fn commit(&mut self, Commit(changes): &Commit) -> Result<(), JournalError> {
+        let is_bad =
+            changes.iter().any(|change| matches!(change, Change::Append { campaign, .. } if campaign == "bad"));
+        self.0.commit(&Commit(changes.iter().cloned().chain(is_bad.then(|| ran("bad", f64::NAN))).collect()))
+    }
+
+    fn maintain(&mut self) -> Result<(), JournalError> {
+        self.0.maintain()
+    }
+
+    fn resign(&mut self) -> Result<(), JournalError> {
+        self.0.resign()
+    }
+}
+
+#[test]
+fn a_campaign_whose_facts_cannot_be_stored_is_set_aside_and_the_scheduler_goes_on() {
+    let folder = Folder::default();
+    let state = StateFolder::new(folder.path());
+    let mut journal = FileJournal::new(state.clone());
+    lead(&mut journal);
+    journal.commit(&Commit(vec![define("bad"), define("good")])).unwrap();
+    let parts = DriverParts {
+        journal: Box::new(Overflowing(journal)),
+        files: Arc::new(state.clone()),
+        connector: Box::new(LocalBroker::default()),
+        owns_measurers: true,
+        focus: None,
     };
-    assert!(refusal(&["RPUSH", "{test}:journal:a", "[{"]).contains("record 1 of"));
-    assert!(refusal(&["SET", "{test}:format", "999"]).contains("upgrade tunefleet"));
+    let driver = Driver::start(parts, None);
+    let pause = |name: &str| {
+        let answer = || Some(driver.handle().command(Command::Pause { campaign: name.to_owned() }));
+        wait_for("an answer", || answer().filter(|answer| !matches!(answer, Err(ServiceError::Unavailable))))
+    };
+    assert!(pause("bad").unwrap_err().to_string().contains("could not have been read back"));
+    assert_eq!(pause("good").unwrap(), CommandOutcome::Changed);
+    driver.stop().unwrap();
+    assert_eq!(FileJournal::read(&state).unwrap().0.len(), 2);
 }

@@ -2,8 +2,8 @@
 
 use std::fs;
 
-use serde_json::Value;
-use tunefleet_tests::{Folder, repository};
+use serde_json::{Value, json};
+use tunefleet_tests::{Finished, Folder, repository};
 
 use crate::support::*;
 
@@ -29,18 +29,91 @@ fn a_torn_last_line_is_dropped_wherever_the_journal_ends() {
 }
 
 #[test]
-fn damage_in_the_middle_is_refused_and_the_file_is_left_alone() {
+fn damage_in_the_middle_is_refused_and_left_alone_until_a_repair_keeps_the_sound_part() {
     let (folder, journal) = tuned();
+    let (path, all) = (journal_path(&folder), trials(&folder));
     let lines: Vec<&str> = str::from_utf8(&journal).unwrap().split_inclusive('\n').collect();
-    let changed = lines[3].replacen('1', "2", 1).replacen('"', "'", 1);
-    for fourth in [&changed, "", &lines[2].repeat(2), "garbage\n"] {
-        let damaged = [&lines[..3].concat(), fourth, &lines[4..].concat()].concat();
-        fs::write(journal_path(&folder), &damaged).unwrap();
+    let middle = lines.len() / 2;
+    let sound = lines[..middle].concat().matches("\"settled\"").count();
+    let changed = lines[middle].replacen('1', "2", 1).replacen('"', "'", 1);
+    for (number, line) in (1..).zip([&changed, "", &lines[middle - 1].repeat(2), "garbage\n"]) {
+        let damaged = [&lines[..middle].concat(), line, &lines[middle + 1..].concat()].concat();
+        fs::write(&path, &damaged).unwrap();
         for command in [TUNE, "status", "retire a"] {
-            assert_says(&folder.run(command).exits(1).stderr, &[".journal:4", "damaged", "left as it is"]);
+            let place = format!(".journal:{}", middle + 1);
+            assert_says(&folder.run(command).exits(1).stderr, &[&place, "damaged", "left as it is", "repair"]);
         }
-        assert_eq!(fs::read_to_string(journal_path(&folder)).unwrap(), damaged);
+        assert_eq!(fs::read_to_string(&path).unwrap(), damaged);
+
+        assert_says(&folder.run("repair").exits(0).stdout, &[&format!("has {sound} trials")]);
+        assert_eq!(fs::read_to_string(path.with_extension(format!("damaged-{number}"))).unwrap(), damaged);
+        assert_eq!(folder.run("repair --json").json()["result"], "unchanged");
+        folder.run(TUNE).exits(0);
+        assert_continues(&trials(&folder), &all[..sound], 40);
     }
+}
+
+#[test]
+fn a_damaged_header_costs_no_trial() {
+    let (folder, journal) = tuned();
+    let (path, all) = (journal_path(&folder), trials(&folder));
+    let text = String::from_utf8(journal).unwrap();
+    for damaged in [text.replacen('{', "?", 1), text.replacen(":\"campaign\"}", ":\"campaigm\"}", 1)] {
+        fs::write(&path, damaged).unwrap();
+        assert_has(
+            &folder.run("list --json").json()["damaged"][0],
+            json!({"campaign": "campaign", "sound_trials": 40}),
+        );
+        folder.run("repair campaign").exits(0);
+        assert_eq!(trials(&folder), all);
+    }
+}
+
+#[test]
+fn files_that_are_no_journals_or_are_copies_stop_nothing_and_are_never_written_over() {
+    let (folder, journal) = tuned();
+    let path = journal_path(&folder);
+    fs::write(path.with_file_name("a copy.journal"), &journal).unwrap();
+    fs::create_dir(path.with_file_name("folder.journal")).unwrap();
+    let list = folder.run("list --json").json();
+    assert_eq!(list["campaigns"][0]["trials"], 40);
+    assert_eq!(
+        [&list["damaged"][0]["campaign"], &list["damaged"][1]["campaign"]],
+        ["a copy.journal", "folder.journal"]
+    );
+    assert_says(&folder.run("repair folder.journal").exits(0).stdout, &["No part"]);
+    folder.command("delete").arg("a copy.journal").output().map(Finished::from).unwrap().exits(0);
+    assert_eq!(folder.run("status --json").json()["trials"], 40);
+
+    fs::write(&path, "no\njournal\nat all\n").unwrap();
+    assert_eq!(folder.run(TUNE).json()["trials"], 40);
+    assert_eq!(fs::read_to_string(path.with_extension("damaged-1")).unwrap(), "no\njournal\nat all\n");
+}
+
+#[test]
+fn an_absurd_time_is_a_failure_and_the_journal_opens_again() {
+    let folder = Folder::default();
+    let task = script(&folder, "a", 4, "if [ $1 = 2 ]; then echo 1.5; else echo 1.7976931348623157e308; fi");
+    tune(&folder, &[&task, "weight = 2"]);
+    let status = folder.run("status --json").json();
+    assert_eq!(status["latency_ms"], 3.0);
+    assert_eq!(status["tasks"][0]["outcomes"], json!({"ok": 1, "launch_error": 3}));
+    assert_says(&folder.run("explain a").exits(0).stdout, &["outside the limits of 1e-100 to 1e100 ms"]);
+}
+
+#[test]
+fn a_journal_that_holds_a_null_objective_opens_and_continues() {
+    let folder = Folder::default();
+    let source = repository().join("tests/fixtures/overflow-v3");
+    shell(&folder, &[], &format!("cp -R '{}/.' . && mv state .tunefleet", source.display())).exits(0);
+    let stored = trials(&folder);
+    assert_eq!((stored.len(), &stored[0]["time_ms"]), (9, &json!(f64::MAX)));
+    for command in ["status", "list", "explain", "history t", "report --output r.html", "export --format dispatch"] {
+        folder.run(command).exits(0);
+    }
+    folder.run("revive t").exits(0);
+    folder.run(&format!("{TUNE} --device-class fixture")).exits(0);
+    assert_continues(&trials(&folder), &stored, 12);
 }
 
 #[test]

@@ -21,6 +21,7 @@ use std::collections::BTreeMap;
 use tunefleet_common::spec::Objective;
 
 use super::noise;
+use crate::bounds::saturated;
 use crate::state::{Campaign, PerTask, Task};
 
 #[derive(Clone, Debug)]
@@ -66,7 +67,7 @@ impl ObjectiveSummary {
     pub(crate) fn of(campaign: &Campaign) -> Self {
         let (kind, models) = (campaign.spec.policy.objective, model_latencies(campaign));
         let mut summary = Self {
-            value: objective(kind, &models),
+            value: saturated(objective(kind, &models)),
             shares: PerTask::new(&campaign.tasks),
             on_target: PerTask::new(&campaign.tasks),
             noise: 0.0,
@@ -76,11 +77,11 @@ impl ObjectiveSummary {
             let task = &campaign.tasks[index];
             let Some(best_ms) = task.best_ms() else { continue };
             let objective_weight = summary.objective_weight(task, kind);
-            summary.shares[index] = objective_weight * best_ms;
+            summary.shares[index] = saturated(objective_weight * best_ms);
             summary.on_target[index] =
                 objective_weight == 0.0 || task.spec.target_ms.is_some_and(|target_ms| best_ms <= target_ms);
         }
-        let total: f64 = campaign.all_indices().map(|index| summary.shares[index]).sum();
+        let total = saturated(campaign.all_indices().map(|index| summary.shares[index]).sum());
         for (share, task) in summary.shares.values_mut().zip(&campaign.tasks) {
             if let Some(best) = task.best.filter(|_| total > 0.0) {
                 *share /= total;
@@ -117,7 +118,7 @@ fn model_latencies(campaign: &Campaign) -> BTreeMap<String, ModelLatency> {
     for task in campaign.current_tasks() {
         for (name, weight) in &task.spec.weights {
             if let Some(model) = models.get_mut(name) {
-                model.latency_ms += weight * task.best_ms().unwrap_or(0.0);
+                model.latency_ms = saturated(model.latency_ms + weight * task.best_ms().unwrap_or(0.0));
                 model.complete &= task.best.is_some();
             }
         }

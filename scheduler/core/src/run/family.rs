@@ -50,7 +50,7 @@ impl Run {
         let mut groups: BTreeMap<_, Vec<(TaskIndex, u32)>> = BTreeMap::new();
         for &index in by_name.iter().filter(|_| policy.search == SearchKind::Auto && policy.warm_start) {
             let task = &tasks[index];
-            if let Some(key) = Group::of(task) {
+            if let Some(key) = Group::of(task).filter(|_| !self.runtimes[index].has_left_joint_search) {
                 let class = self.lanes.keys().position(|lane| Some(lane) == task.lane.as_ref());
                 groups.entry(key).or_default().push((index, class.unwrap_or(0) as u32));
             }
@@ -210,10 +210,20 @@ impl Run {
         if may_get_trials { self.objective.objective_weight(task, self.campaign.spec.policy.objective) } else { 0.0 }
     }
 
+    /// The place of the joint search that is at work in the job with this serial.
+    fn family_awaiting(&self, serial: u64) -> Option<usize> {
+        self.families
+            .iter()
+            .position(|family| matches!(family.search, SearchSlot::Running(awaited) if awaited == serial))
+    }
+
+    pub(super) fn members_awaiting(&self, serial: u64) -> Vec<TaskIndex> {
+        let members = self.family_awaiting(serial).into_iter().flat_map(|place| &self.families[place].members);
+        members.map(|&(index, _)| index).collect()
+    }
+
     pub(crate) fn finish_family_search(&mut self, FamilyAnswer { serial, search, proposals, forecasts }: FamilyAnswer) {
-        let is_awaited =
-            |family: &FamilyRuntime| matches!(family.search, SearchSlot::Running(awaited) if awaited == serial);
-        let Some(place) = self.families.iter().position(is_awaited) else { return };
+        let Some(place) = self.family_awaiting(serial) else { return };
         self.families[place].search = SearchSlot::Idle(search);
         for (member, proposal) in proposals {
             // Results that came meanwhile, such as reused ones, may be among the proposals. The search is asked again.

@@ -71,12 +71,13 @@ impl Run {
     }
 
     pub(crate) fn start_search(&mut self, index: TaskIndex, serial: u64, relatives: Vec<Relative>) -> SearchJob {
+        let kind = self.search_kind(index);
         let (task, runtime) = (&self.campaign.tasks[index], &mut self.runtimes[index]);
         let spec = &self.campaign.spec;
         let source = match mem::replace(&mut runtime.search, SearchSlot::Running(serial)) {
             SearchSlot::Idle(search) => SearchSource::Open(search),
             _ => SearchSource::Unopened {
-                kind: spec.policy.search,
+                kind,
                 space: Arc::clone(&task.spec.space),
                 sizes: task.spec.sizes.clone(),
                 seed: task_seed(spec.seed, &task.spec.name),

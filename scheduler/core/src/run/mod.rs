@@ -13,6 +13,7 @@ mod record;
 mod remeasure;
 mod review;
 mod revise;
+mod search_panic;
 mod settle;
 mod shortlist;
 mod task_runtime;

@@ -36,6 +36,10 @@ pub(super) struct UnconfirmedFailure {
 pub(crate) struct TaskRuntime {
     pub(super) search: SearchSlot<dyn Search>,
     pub(super) membership: Option<Membership>,
+    /// Whether its joint search panicked.
+    pub(super) has_left_joint_search: bool,
+    /// How often its own search has.
+    pub(super) search_panics: u32,
     /// The latest [`worth`](tunefleet_search::MemberForecast::worth) that its joint search gave it.
     pub(super) worth_in_family: f64,
     /// How many entries of the task's history the search has been told.

@@ -8,6 +8,7 @@ use tunefleet_common::round::RoundEnd;
 use tunefleet_common::wire::{FromMeasurer, News, Report};
 
 use super::Scheduler;
+use crate::bounds;
 use crate::command::{Command, CommandError, CommandOutcome};
 use crate::fleet::EndedLease;
 use crate::outbox::{Change, Effect, Receipt};
@@ -35,7 +36,7 @@ impl Scheduler {
                 self.fleet.record_heartbeat(self.now, measurer, serial, presence);
             }
             News::Claim(round) => self.leases.claim(self.now, round, measurer, serial),
-            News::Report(report) => self.apply_report(measurer, serial, &report),
+            News::Report(report) => self.apply_report(measurer, serial, &bounds::within_limits(report)),
             News::Goodbye => {
                 let ended = self.leases.release_unlisted(measurer, serial, &[]);
                 self.close(ended);
@@ -55,6 +56,7 @@ impl Scheduler {
         match (self.runs.get_mut(&result.campaign), result.answer) {
             (Some(run), Answer::Task(answer)) => run.finish_search(answer),
             (Some(run), Answer::Family(answer)) => run.finish_family_search(answer),
+            (Some(run), Answer::Panicked { serial }) => run.abandon_search(serial),
             (None, _) => {}
         }
     }
@@ -107,7 +109,11 @@ impl Scheduler {
         if let Command::Void { host } = &command {
             return self.void_host(host);
         }
+        self.admit(&command)?;
         let name = command.campaign().to_owned();
+        if matches!(command, Command::Delete { .. }) && self.delete_damaged(&name) {
+            return Ok(CommandOutcome::Changed);
+        }
         let Some(run) = self.runs.get_mut(&name) else {
             let Command::Submit(spec) = command else { return self.run(&name).map(|_| CommandOutcome::Unchanged) };
             let run = Run::create(spec, self.next_serial());
@@ -116,6 +122,7 @@ impl Scheduler {
         };
         match command {
             Command::Submit(spec) => Ok(run.amend(spec)),
+            Command::Repair { .. } => Ok(CommandOutcome::Unchanged),
             Command::Pause { .. } => run.pause(),
             Command::Resume { .. } => run.resume(),
             Command::Cancel { .. } => Ok(run.cancel()),

@@ -1,5 +1,7 @@
 //! The state machine that a driver runs: `handle_*` in, `poll_*` out.
 
+mod admission;
+mod damage;
 mod dispatch;
 mod inputs;
 
@@ -7,6 +9,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tunefleet_common::ids::DeviceClass;
+
+pub use damage::DamagedCampaign;
 
 use crate::command::CommandError;
 use crate::fleet::{FairShare, Fleet, Leases};
@@ -26,6 +30,7 @@ const MAX_CLOCK_GAP: Duration = Duration::from_secs(4);
 /// or its outcome is unknown, drop the scheduler and build another from the journal.
 pub struct Scheduler {
     pub(crate) runs: BTreeMap<String, Run>,
+    damaged: BTreeMap<String, DamagedCampaign>,
     pub(crate) fleet: Fleet,
     pub(crate) leases: Leases,
     shares: BTreeMap<DeviceClass, FairShare>,
@@ -46,6 +51,7 @@ impl Scheduler {
     pub fn new(campaigns: Campaigns, incarnation: u64, now: Duration) -> Self {
         let mut scheduler = Self {
             runs: BTreeMap::new(),
+            damaged: BTreeMap::new(),
             fleet: Fleet::default(),
             leases: Leases::default(),
             shares: BTreeMap::new(),
@@ -91,7 +97,9 @@ impl Scheduler {
     }
 
     pub(crate) fn run(&self, name: &str) -> Result<&Run, CommandError> {
-        self.runs.get(name).ok_or_else(|| CommandError::unknown("campaign", name, self.runs.keys().map(String::as_str)))
+        self.require_sound(name)?;
+        let known = self.runs.keys().chain(self.damaged.keys()).map(String::as_str);
+        self.runs.get(name).ok_or_else(|| CommandError::unknown("campaign", name, known))
     }
 
     /// Expires leases, reviews the campaigns and issues rounds.

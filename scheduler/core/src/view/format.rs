@@ -23,6 +23,9 @@ pub fn time(milliseconds: f64) -> String {
 
 /// A number with three significant digits, or more where it is 1,000 and over.
 pub fn number(amount: f64) -> String {
+    if amount.abs() >= 1e18 {
+        return format!("{amount:.2e}");
+    }
     let decimals = if amount == 0.0 { 0.0 } else { (2.0 - amount.abs().log10().floor()).clamp(0.0, 9.0) };
     format!("{amount:.*}", decimals as usize)
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::results::{FailureGroup, cause, failure_groups};
 use super::{Explanation, Status};
+use crate::bounds::saturated;
 use crate::command::CommandError;
 use crate::scheduler::Scheduler;
 use crate::state::{Campaign, Task};
@@ -76,7 +77,7 @@ fn latency_curves(campaign: &Campaign) -> Vec<Vec<LatencyPoint>> {
         Vec::from_iter((unknown == 0 && latency_ms > 0.0).then_some(LatencyPoint {
             trials: 0,
             gpu_seconds: 0.0,
-            latency_ms,
+            latency_ms: saturated(latency_ms),
         }))
     };
     let mut curves: Vec<Vec<LatencyPoint>> = latency_ms.iter().zip(&unknown).map(start).collect();
@@ -92,7 +93,7 @@ fn latency_curves(campaign: &Campaign) -> Vec<Vec<LatencyPoint>> {
             latency_ms[model] += weight * (best_ms - before.unwrap_or(0.0));
             unknown[model] -= usize::from(before.is_none());
             if unknown[model] == 0 {
-                curves[model].push(LatencyPoint { trials, gpu_seconds, latency_ms: latency_ms[model] });
+                curves[model].push(LatencyPoint { trials, gpu_seconds, latency_ms: saturated(latency_ms[model]) });
             }
         }
     }

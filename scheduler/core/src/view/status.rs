@@ -9,6 +9,7 @@ use tunefleet_common::spec::{BackendKind, Budget};
 use tunefleet_common::value::Values;
 
 use super::warnings;
+use crate::bounds::saturated;
 use crate::command::CommandError;
 use crate::fact::{Phase, RetireReason, StopReason, TaskState};
 use crate::policy::{budget, noise};
@@ -86,7 +87,7 @@ impl FamilyStatus {
 
     fn of(name: &str, shapes: &[&TaskStatus]) -> Self {
         let timed = || shapes.iter().filter(|shape| shape.best_ms.is_some());
-        let latency_ms = timed().fold(0.0, |sum, shape| sum + shape.weight * shape.best_ms.unwrap_or(0.0));
+        let latency_ms = timed().fold(0.0, |sum, shape| saturated(sum + shape.weight * shape.best_ms.unwrap_or(0.0)));
         let default_latency_ms: Option<f64> = timed().map(|shape| Some(shape.weight * shape.default_ms?)).sum();
         let default_latency_ms = default_latency_ms.filter(|&default_ms| default_ms > 0.0);
         Self {
@@ -281,7 +282,7 @@ impl Scheduler {
         let timed = || campaign.current_tasks().filter(|task| task.best.is_some());
         let default_latency_ms: Option<f64> = timed().map(|task| Some(task.spec.weight() * task.default_ms()?)).sum();
         let tasks: Vec<TaskStatus> = campaign.current_indices().map(|index| task_status(run, index)).collect();
-        let latency_ms: f64 = models.iter().map(|model| model.latency_ms).sum();
+        let latency_ms = saturated(models.iter().map(|model| model.latency_ms).sum());
         let void_trials: usize = campaign.current_tasks().map(|task| task.void_trials).sum();
         let mut warnings =
             warnings::of_campaign(campaign, tasks.iter().map(|task| (task.name.as_str(), &task.warnings[..])));
@@ -358,7 +359,7 @@ fn task_status(run: &Run, index: TaskIndex) -> TaskStatus {
         settled_outcomes: (task.settled_outcomes != task.outcomes).then(|| by_outcome(task.settled_outcomes)),
         voided: (task.void_trials + task.void_reused) as u64,
         speedup_uncertainty: noise::of_speedup(task),
-        warnings: warnings::of_task(task),
+        warnings: warnings::of_task(task).into_iter().chain(run.search_warning(index)).collect(),
         best_ms: task.best_ms(),
         best_config: task.best.map(|best| task.values(&task.history[best.trial_index()].config)),
         confirmed: task.is_confirmed(),

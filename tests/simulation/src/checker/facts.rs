@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use tunefleet_common::ids::{DeviceClass, RoundId, TaskId};
+use tunefleet_common::limits::TIMES_MS;
 use tunefleet_common::outcome::{Measurement, Outcome};
 use tunefleet_common::round::Purpose;
 use tunefleet_common::spec::{BackendKind, CampaignSpec, Patience};
@@ -196,7 +197,11 @@ impl Checker {
         if result.verdict.outcome() == Outcome::Crash && self.killers.contains(&key) {
             return Ok(());
         }
-        let made = || self.measured.get(&key).into_iter().flatten().filter(|(made, _)| made == result);
+        let gives_result = |made: &Measurement| match made.verdict.timing() {
+            Some(timing) if !TIMES_MS.contains(&timing.time_ms) => result.verdict.outcome() == Outcome::LaunchError,
+            _ => made == result,
+        };
+        let made = || self.measured.get(&key).into_iter().flatten().filter(|(made, _)| gives_result(made));
         require(made().next().is_some(), Rule::NoInnocentBlamed, || "no measurer found this".into())?;
         let is_own_class = made().any(|(_, class)| Some(class) == device.as_ref());
         require(is_own_class, Rule::OneDeviceClass, || format!("it was not measured on {device:?}"))

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod budgets;
+mod containment;
 mod cut_offs;
 mod dispatch_checks;
 mod drift;

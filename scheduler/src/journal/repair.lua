@@ -1,0 +1,19 @@
+-- Checks the fence, and moves a damaged journal's records to another key, but for its first few.
+-- KEYS: owner, sequence, campaigns, the journal, the other key.
+-- ARGV: token, expected sequence number, the campaign, how many records to keep.
+if redis.call('GET', KEYS[1]) ~= ARGV[1] or (redis.call('GET', KEYS[2]) or '0') ~= ARGV[2] then
+  return 0
+end
+local kept = tonumber(ARGV[4])
+if kept == 0 then
+  redis.call('SREM', KEYS[3], ARGV[3])
+  if redis.call('EXISTS', KEYS[4]) == 1 then
+    redis.call('RENAME', KEYS[4], KEYS[5])
+  end
+else
+  for _ = kept + 1, redis.call('LLEN', KEYS[4]) do
+    redis.call('LPUSH', KEYS[5], redis.call('RPOP', KEYS[4]))
+  end
+end
+redis.call('INCR', KEYS[2])
+return 1
