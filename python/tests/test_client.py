@@ -100,3 +100,29 @@ def test_a_damaged_campaign_is_listed_refused_and_repaired(tmp_path):
                 call()
         client.repair("c")
         assert (client.wait("c")["trials"], client.damaged()) == (3, [])
+
+
+def never_ending(word):
+    task = {"name": "t", "backend": "command", "command": ["echo", word], "search": "client"}
+    return {"name": "taken", "task": [task]}
+
+
+def test_a_running_campaign_is_replaced_only_on_request_and_its_first_user_is_told(client):
+    first, second = (tunefleet.Client(client.url, client._transport.token) for _ in range(2))
+    first.submit(never_ending("1"))
+    with pytest.raises(tunefleet.Refused, match="`replace=True`"):
+        second.submit(never_ending("2"))
+    second.submit(never_ending("2"), replace=True)
+    second.cancel("taken")
+    with pytest.raises(tunefleet.Replaced, match="without 1 of the 1 tasks"):
+        first.wait("taken")
+    assert second.wait("taken")["state"] == "cancelled"
+
+
+def test_an_embedded_server_takes_an_edit_of_the_only_task_after_an_interruption(tmp_path):
+    statuses = []
+    for word in ("1", "2"):
+        with tunefleet.connect(state=tmp_path) as client:
+            statuses.append(client.submit(never_ending(word)))
+    assert [status["state"] for status in statuses] == ["running"] * 2
+    assert statuses[0]["tasks"][0]["id"] != statuses[1]["tasks"][0]["id"]

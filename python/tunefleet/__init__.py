@@ -3,7 +3,7 @@
 from .client import Client
 from .dispatch import Dispatch
 from .embedded import connect
-from .errors import Blocked, DispatchError, NoConfiguration, Refused, TunefleetError, Unavailable
+from .errors import Blocked, DispatchError, NoConfiguration, Refused, Replaced, TunefleetError, Unavailable
 from .resident import CompileError, LaunchError, Stage, WrongResult, stage
 from .search import Candidate, Grant, Search
 from .timed import TimedTask, task, tune
@@ -22,6 +22,7 @@ __all__ = [
     "LaunchError",
     "NoConfiguration",
     "Refused",
+    "Replaced",
     "Search",
     "Stage",
     "Status",

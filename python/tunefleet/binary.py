@@ -16,7 +16,7 @@ def find() -> str:
 
 
 def environment(token: str | None) -> dict[str, str]:
-    """Ours, less the variables that would send the program to another server, or make it wait."""
-    steering = {f"TUNEFLEET_{name}" for name in ("AMQP", "REDIS", "SERVER", "STATE", "TOKEN", "WAIT", "JSON")}
+    """Ours, less the variables that would send the program to another server, or change what it does."""
+    steering = {f"TUNEFLEET_{name}" for name in ("AMQP", "REDIS", "SERVER", "STATE", "TOKEN", "WAIT", "JSON", "REPLACE")}
     kept = {name: value for name, value in os.environ.items() if name not in steering}
     return {**kept, "TUNEFLEET_TOKEN": token} if token else kept

@@ -17,7 +17,7 @@ from . import binary, campaign, places
 from .advice import IS_DAMAGED, WAITS_FOR_CLIENT, reword, reword_view
 from .campaign import Content
 from .dispatch import Dispatch
-from .errors import Refused, TunefleetError, Unavailable
+from .errors import Refused, Replaced, TunefleetError, Unavailable
 from .progress import REDRAW_SECONDS, Display
 from .transport import Transport, log
 from .views import Best, Damaged, Status, Trial, has_ended
@@ -32,30 +32,44 @@ class Client:
     Once a server has answered, each call waits up to `outage_seconds` for it to come back.
     """
 
+    # Whether no other user can reach the server, so that a campaign of the same name can only be the caller's own.
+    _is_private = False
+
     def __init__(self, server: str, token: str | None = None, *, outage_seconds: float = 300.0) -> None:
         token = (token or os.environ.get("TUNEFLEET_TOKEN", "")).strip() or None
         self._transport = Transport(server, token, outage_seconds, self._check_server)
+        # The ids of the tasks that this client last submitted, by campaign.
+        self._submitted: dict[str, set[str]] = {}
 
     @property
     def url(self) -> str:
         return ",".join(self._transport.urls)
 
     def submit(
-        self, source: str | os.PathLike[str] | Mapping[str, object], files: Mapping[str, Content] | None = None
+        self,
+        source: str | os.PathLike[str] | Mapping[str, object],
+        files: Mapping[str, Content] | None = None,
+        *,
+        replace: bool | None = None,
     ) -> Status:
         """Creates, resumes or amends a campaign.
 
         `source` is a campaign file, or a dictionary with a campaign file's keys, whose paths are names in `files`.
+        It takes the place of a running campaign with which it shares no task only with `replace`, which is the default
+        on an embedded server.
         """
+        flags = ["--json"] + ["--replace"] * (self._is_private if replace is None else replace)
         if isinstance(source, Mapping):
             with tempfile.TemporaryDirectory(prefix="tunefleet-") as folder:
                 path = campaign.write(Path(folder), source, files or {})
-                answer = self._run("submit", "--json", str(path), restate=lambda text: places.restate(text, path))
+                answer = self._run("submit", *flags, str(path), restate=lambda text: places.restate(text, path))
         elif files:
             raise ValueError("a campaign file names its own files")
         else:
-            answer = self._run("submit", "--json", os.path.abspath(source))
-        return self.status(json.loads(answer)["campaign"])
+            answer = self._run("submit", *flags, os.path.abspath(source))
+        status = json.loads(answer)
+        self._submitted[status["campaign"]] = {task["id"] for task in status["tasks"]}
+        return self.status(status["campaign"])
 
     def dispatch(
         self,
@@ -169,11 +183,24 @@ class Client:
     def _statuses(self, campaign: str, every_seconds: float) -> Iterator[Status]:
         while True:
             status = self.status(campaign)
+            self._check_own_tasks(status)
             yield status
             if has_ended(status["state"]):
                 return
             self._check_measurers(campaign)
             time.sleep(every_seconds)
+
+    def _check_own_tasks(self, status: Status) -> None:
+        """Raises, once, if the campaign cannot give the winners of the tasks that this client submitted."""
+        name = status["campaign"]
+        own = self._submitted.get(name, set())
+        missing = own - {task["id"] for task in status["tasks"]}
+        if missing and (missing == own or has_ended(status["state"])):
+            self._submitted.pop(name, None)
+            raise Replaced(
+                f"campaign `{name}` was submitted again from elsewhere, without {len(missing)} of the {len(own)} tasks "
+                "that were submitted here. If another user did that, submit yours under another `name`"
+            )
 
     def explain(self, campaign: str) -> dict[str, Any]:
         """Why the campaign and each task stand where they do."""

@@ -73,6 +73,8 @@ def connect(
 
 
 class _EmbeddedClient(Client):
+    _is_private = True
+
     def __init__(self, process: "subprocess.Popen[bytes]", log_path: Path, token: str) -> None:
         self._process, self._log_path, self._log_offset = process, log_path, 0
         self._checked_at = 0.0

@@ -19,6 +19,10 @@ class Unavailable(TunefleetError):
     """No scheduler answered. The request may have been carried out, and repeating it is harmless."""
 
 
+class Replaced(TunefleetError):
+    """The awaited campaign no longer has the tasks that this client submitted, so its winners are another's."""
+
+
 class Blocked(TunefleetError):
     """The embedded measurers cannot run any of the campaign's remaining tasks, and no others can come to help."""
 

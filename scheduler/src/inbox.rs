@@ -58,7 +58,7 @@ pub(crate) fn serve(folder: &StateFolder, handle: &SchedulerHandle, stop: &Stop)
                 .is_ok_and(|at| at.elapsed().unwrap_or_default() < REPLY_WAIT);
             let Some(text) = take(&path).filter(|_| is_fresh) else { continue };
             let reply = match serde_json::from_slice(&text) {
-                Ok(Command::Submit(_) | Command::Answer { .. }) | Err(_) => {
+                Ok(Command::Submit(_) | Command::SubmitUnlessTaken(_) | Command::Answer { .. }) | Err(_) => {
                     Err(CommandError::Refused("the running tunefleet does not take this request".to_owned()))
                 }
                 Ok(command) => match handle.command(command) {

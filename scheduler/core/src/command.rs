@@ -12,6 +12,9 @@ use tunefleet_common::value::Values;
 pub enum Command {
     /// Creates the campaign or amends it. The spec must be valid.
     Submit(Arc<CampaignSpec>),
+    /// As `Submit`, but refused where a campaign of that name has not ended and shares no task with the spec. That one is
+    /// most likely another user's.
+    SubmitUnlessTaken(Arc<CampaignSpec>),
     Pause {
         campaign: String,
     },
@@ -58,11 +61,16 @@ pub enum Command {
 }
 
 impl Command {
+    /// Creates or amends a campaign. Only with `replace` may it take the place of an unrelated one that has not ended.
+    pub fn submit(spec: Arc<CampaignSpec>, replace: bool) -> Self {
+        if replace { Self::Submit(spec) } else { Self::SubmitUnlessTaken(spec) }
+    }
+
     /// Empty for a command to all campaigns.
     pub fn campaign(&self) -> &str {
         match self {
             Self::Void { .. } => "",
-            Self::Submit(spec) => &spec.name,
+            Self::Submit(spec) | Self::SubmitUnlessTaken(spec) => &spec.name,
             Self::Pause { campaign }
             | Self::Resume { campaign }
             | Self::Cancel { campaign }

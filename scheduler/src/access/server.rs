@@ -52,8 +52,8 @@ impl ServerAccess {
     }
 
     /// Submits a campaign, with whichever of its files the server lacks.
-    pub(crate) fn submit(&self, loaded: &Loaded) -> Result<CommandOutcome, Error> {
-        let (method, path, body) = route(&Command::Submit(Arc::new(loaded.spec.clone())));
+    pub(crate) fn submit(&self, loaded: &Loaded, replace: bool) -> Result<CommandOutcome, Error> {
+        let (method, path, body) = route(&Command::submit(Arc::new(loaded.spec.clone()), replace));
         if body.len() > MAX_SPEC_BYTES {
             return Err(Error::BadInput(format!(
                 "the campaign takes over {} MiB as JSON; split it",
@@ -150,8 +150,9 @@ impl CampaignAccess for ServerAccess {
 fn route(command: &Command) -> (Method, String, Vec<u8>) {
     let path = path_of(command.campaign());
     let action = match command {
-        Command::Submit(spec) => {
-            return (Method::PUT, path, serde_json::to_vec(spec).expect("a spec has only text keys"));
+        Command::Submit(spec) | Command::SubmitUnlessTaken(spec) => {
+            let query = if matches!(command, Command::Submit(_)) { "?replace=true" } else { "" };
+            return (Method::PUT, path + query, serde_json::to_vec(spec).expect("a spec has only text keys"));
         }
         Command::Answer { task, answer, .. } => {
             let body = serde_json::to_vec(answer).expect("an answer has only text keys");

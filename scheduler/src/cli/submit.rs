@@ -1,9 +1,12 @@
 //! `tunefleet submit`.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use tunefleet_common::ids::TaskId;
+use tunefleet_common::spec::CampaignSpec;
 use tunefleet_core::CommandOutcome;
 use tunefleet_core::view::{Explanation, Status};
 
@@ -31,6 +34,9 @@ pub(super) struct Submit {
     /// Show progress until the campaign ends
     #[arg(long, env = "TUNEFLEET_WAIT", value_parser = super::switch())]
     wait: bool,
+    /// Take the place of a running campaign of this name, even if it shares no task with the file
+    #[arg(long, env = "TUNEFLEET_REPLACE", value_parser = super::switch())]
+    replace: bool,
     #[command(flatten)]
     token: TokenOption,
     #[command(flatten)]
@@ -42,20 +48,21 @@ impl Submit {
         let server = ServerAccess::new(&self.server, self.token.read()?)?;
         let loaded = check::load(&self.file)?;
         let (campaign, access): (&str, &(dyn CampaignAccess + 'static)) = (&loaded.spec.name, &server);
-        let said = match server.submit(&loaded)? {
+        let said = match server.submit(&loaded, self.replace)? {
             CommandOutcome::Created => format!("Submitted `{campaign}`."),
             CommandOutcome::Changed => format!("Amended `{campaign}`."),
             CommandOutcome::Unchanged => format!("`{campaign}` is already there, unchanged."),
         };
         if !self.wait {
             let status: Status = access.ask(&Query::Status { campaign: campaign.to_owned() })?;
+            require_own_tasks(&loaded.spec, &status)?;
             status.obstacles.iter().for_each(|obstacle| note(&format!("Waiting: {obstacle}")));
             return self.format.print(&status, |_| {
                 format!("{said} `tunefleet status --server {}`, with its name, shows how it goes.", self.server)
             });
         }
         note(&said);
-        let status = watch(access, campaign)?;
+        let status = watch(access, &loaded.spec)?;
         let why = access.ask::<Explanation>(&Query::Explain { campaign: campaign.to_owned(), task: None });
         self.format.print(&status, |status| {
             tables::summary(status, &why.map(|explanation| explanation.why).unwrap_or_default())
@@ -65,13 +72,29 @@ impl Submit {
     }
 }
 
+/// Fails once the campaign cannot give this file's winners: it has none of its tasks left, or has ended without some.
+fn require_own_tasks(spec: &CampaignSpec, status: &Status) -> Result<(), Error> {
+    let present: HashSet<TaskId> = status.tasks.iter().map(|task| task.id).collect();
+    let missing: Vec<&str> = spec.tasks.iter().filter(|own| !present.contains(&own.id)).map(|own| &*own.name).collect();
+    let what = match missing.first() {
+        Some(_) if missing.len() == spec.tasks.len() => "replaced, and has none of this file's tasks".to_owned(),
+        Some(name) if status.state.has_ended() => format!("amended, and ended without this file's task `{name}`"),
+        _ => return Ok(()),
+    };
+    Err(Error::Failed(format!(
+        "campaign `{}` was {what}. If another user did that, submit yours under another `name`",
+        spec.name
+    )))
+}
+
 /// Shows progress until the campaign ends, and rides out a fail-over.
-fn watch(access: &(dyn CampaignAccess + 'static), campaign: &str) -> Result<Status, Error> {
+fn watch(access: &(dyn CampaignAccess + 'static), spec: &CampaignSpec) -> Result<Status, Error> {
     let (signals, mut progress) = (Signals::watch()?, Progress::new());
     let mut last: Option<Status> = None;
     let mut answered_at = Instant::now();
     while !signals.arrived() {
-        match access.ask::<Status>(&Query::Status { campaign: campaign.to_owned() }) {
+        let answer = access.ask::<Status>(&Query::Status { campaign: spec.name.clone() });
+        match answer.and_then(|status| require_own_tasks(spec, &status).map(|()| status)) {
             Ok(status) if status.state.has_ended() => return Ok(status),
             Ok(status) => (last, answered_at) = (Some(status), Instant::now()),
             Err(Error::Unavailable(_)) if answered_at.elapsed() < OUTAGE_LIMIT => {

@@ -126,7 +126,9 @@ impl<'a> LeadershipTerm<'a> {
             }
         }
         let needed: BTreeSet<FileHash> = match &command {
-            Command::Submit(spec) => spec.tasks.iter().flat_map(|task| task.job.file_hashes()).collect(),
+            Command::Submit(spec) | Command::SubmitUnlessTaken(spec) => {
+                spec.tasks.iter().flat_map(|task| task.job.file_hashes()).collect()
+            }
             Command::Answer { answer, .. } => answer.file_hashes().collect(),
             _ => BTreeSet::new(),
         };

@@ -110,7 +110,18 @@ pub(super) async fn void(State(api): State<ApiState>, Path(host): Path<String>) 
     api.command(Command::Void { host }).await
 }
 
-pub(super) async fn submit(State(api): State<ApiState>, Path(campaign): Path<String>, request: Request) -> ApiResult {
+#[derive(Deserialize)]
+pub(super) struct SubmitOptions {
+    #[serde(default)]
+    replace: bool,
+}
+
+pub(super) async fn submit(
+    State(api): State<ApiState>,
+    Path(campaign): Path<String>,
+    Parameters(options): Parameters<SubmitOptions>,
+    request: Request,
+) -> ApiResult {
     let body = read_body(request, MAX_SPEC_BYTES).await?;
     let started = Instant::now();
     let Ok(Ok(permit)) = tokio::time::timeout(VALIDATION_TIMEOUT / 2, VALIDATIONS.acquire()).await else {
@@ -129,7 +140,7 @@ pub(super) async fn submit(State(api): State<ApiState>, Path(campaign): Path<Str
         }
         spec.validate_while(|| started.elapsed() < VALIDATION_TIMEOUT).map(|()| spec).map_err(ApiError::bad_request)
     });
-    api.command(Command::Submit(Arc::new(spec.await?))).await
+    api.command(Command::submit(Arc::new(spec.await?), options.replace)).await
 }
 
 pub(super) async fn upload(State(api): State<ApiState>, Path(hash): Path<FileHash>, request: Request) -> ApiResult {

@@ -5,6 +5,7 @@ mod agreement;
 mod damage;
 mod faults;
 mod metrics;
+mod namesakes;
 mod routing;
 mod security;
 mod service;

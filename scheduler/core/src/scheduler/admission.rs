@@ -1,14 +1,33 @@
 //! Refuses commands before any campaign sees them.
 
+use tunefleet_common::spec::CampaignSpec;
+
 use super::Scheduler;
 use crate::command::{Command, CommandError};
+use crate::view::CampaignState;
 
 impl Scheduler {
     /// [`Self::handle_command`] asks this too. A driver asks first, so that it stores no files for a refused command.
     pub fn admit(&self, command: &Command) -> Result<(), CommandError> {
         match command {
             Command::Delete { .. } | Command::Void { .. } => Ok(()),
+            Command::SubmitUnlessTaken(spec) => self.require_sound(&spec.name).and(self.require_related(spec)),
             _ => self.require_sound(command.campaign()),
         }
+    }
+
+    /// Tasks that an amendment has removed do not count, or a user whose campaign was replaced could take it back unasked.
+    fn require_related(&self, spec: &CampaignSpec) -> Result<(), CommandError> {
+        let Ok(campaign) = self.campaign(&spec.name) else { return Ok(()) };
+        let state = CampaignState::from(campaign.phase);
+        if state.has_ended() || spec.tasks.iter().any(|task| campaign.task(task.id).is_some_and(|task| task.current)) {
+            return Ok(());
+        }
+        Err(CommandError::Refused(format!(
+            "a campaign called `{}` is {}, and shares no task with this one, so it may be another user's. Give yours \
+             another `name`, or submit with --replace to take its place",
+            spec.name,
+            state.as_str(),
+        )))
     }
 }

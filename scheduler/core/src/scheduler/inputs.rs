@@ -115,13 +115,15 @@ impl Scheduler {
             return Ok(CommandOutcome::Changed);
         }
         let Some(run) = self.runs.get_mut(&name) else {
-            let Command::Submit(spec) = command else { return self.run(&name).map(|_| CommandOutcome::Unchanged) };
+            let (Command::Submit(spec) | Command::SubmitUnlessTaken(spec)) = command else {
+                return self.run(&name).map(|_| CommandOutcome::Unchanged);
+            };
             let run = Run::create(spec, self.next_serial());
             self.runs.insert(name, run);
             return Ok(CommandOutcome::Created);
         };
         match command {
-            Command::Submit(spec) => Ok(run.amend(spec)),
+            Command::Submit(spec) | Command::SubmitUnlessTaken(spec) => Ok(run.amend(spec)),
             Command::Repair { .. } => Ok(CommandOutcome::Unchanged),
             Command::Pause { .. } => run.pause(),
             Command::Resume { .. } => run.resume(),
