@@ -1,6 +1,7 @@
 """HTTP requests that ride out a scheduler's restart or fail-over."""
 
 import http.client
+import io
 import json
 import logging
 import time
@@ -13,6 +14,7 @@ from .errors import Refused, Unavailable
 # A frozen scheduler takes connections and never answers.
 _ANSWER_SECONDS = 20.0
 _RETRY_SECONDS = 0.25
+_PIECE_BYTES = 64 << 10
 
 log = logging.getLogger("tunefleet")
 
@@ -57,10 +59,13 @@ class Transport:
     def _send(self, url: str, method: str, path: str, body: bytes | None) -> tuple[int, bytes]:
         parts = urlsplit(url)
         kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-        connection = kind(parts.netloc, timeout=_ANSWER_SECONDS)
+        connection = kind(parts.netloc, timeout=_ANSWER_SECONDS, blocksize=_PIECE_BYTES)
         try:
             headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
-            connection.request(method, parts.path + path, body, headers)
+            # A socket's timeout covers the whole of one write, so a large body goes in pieces.
+            if body:
+                headers["Content-Length"] = str(len(body))
+            connection.request(method, parts.path + path, io.BytesIO(body) if body else None, headers)
             response = connection.getresponse()
             return response.status, response.read()
         finally:

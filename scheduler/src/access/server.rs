@@ -20,6 +20,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Needed besides the connection's timeout, since a frozen scheduler accepts connections and never answers.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
+/// A body gets further time, as if it were sent at this rate, so that a large file can cross a slow network.
+const SLOW_BYTES_PER_SECOND: u64 = 16 << 10;
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
 pub(crate) struct ServerAccess {
@@ -101,7 +103,9 @@ impl ServerAccess {
         } else {
             // A campaign is checked, and a file stored, before the answer comes.
             let limit = if body.is_empty() { ANSWER_TIMEOUT } else { ANSWER_TIMEOUT + VALIDATION_TIMEOUT };
-            self.agent.run(self.agent.configure_request(request.body(body)?).timeout_recv_response(Some(limit)).build())
+            let in_all = TRANSFER_TIMEOUT + Duration::from_secs(body.len() as u64 / SLOW_BYTES_PER_SECOND);
+            let request = self.agent.configure_request(request.body(body)?);
+            self.agent.run(request.timeout_recv_response(Some(limit)).timeout_global(Some(in_all)).build())
         }?;
         let status = response.status();
         Ok(HttpAnswer { status, body: response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string()? })

@@ -45,7 +45,7 @@ impl MeasurerCommand {
             let probes = http::probes(Arc::new(MeasurerProbes { uplink: Arc::clone(&uplink), metrics }));
             let is_inherited = std::env::var("TUNEFLEET_LISTEN").is_ok_and(|set| service::address(&set) == Ok(address));
             match http::bind(address) {
-                Ok(listener) => http::serve(service.runtime.handle(), listener, probes),
+                Ok(listener) => http::serve(service.runtime.handle(), listener, probes, service.http_timeout),
                 // The variable may have been set for a scheduler on this machine.
                 Err(error) if is_inherited => tracing::warn!(%error, "measuring with no probes or metrics"),
                 Err(error) => return Err(error),

@@ -139,7 +139,7 @@ impl HttpFrontend {
         let api = http::routes(ApiState { scheduler: scheduler.clone(), files }, self.token.as_deref(), relay.clone());
         let probes =
             http::probes(Arc::new(SchedulerProbes { scheduler: scheduler.clone(), relay, metrics: self.metrics }));
-        http::serve(service.runtime.handle(), self.listener, api.merge(probes));
+        http::serve(service.runtime.handle(), self.listener, api.merge(probes), service.http_timeout);
     }
 }
 

@@ -26,6 +26,10 @@ pub(super) struct ServiceOptions {
     /// added to the default [default: all others that work here]
     #[arg(long, env = "TUNEFLEET_ALLOW", value_name = "BACKEND,...", value_delimiter = ',', value_parser = backend)]
     allow: Vec<BackendKind>,
+    /// How long an HTTP client may stall: in sending a request, in reading the answer, or between requests
+    #[arg(long, env = "TUNEFLEET_HTTP_TIMEOUT", value_name = "SECONDS", default_value_t = 30,
+          value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    http_timeout: u64,
     #[command(flatten)]
     pub(super) measurer_host: HostOptions,
     #[command(flatten)]
@@ -35,6 +39,7 @@ pub(super) struct ServiceOptions {
 /// The async runtime and the signal handlers of a long-running process.
 pub(super) struct Service {
     pub(super) runtime: Runtime,
+    pub(super) http_timeout: Duration,
     signals: Signals,
 }
 
@@ -44,7 +49,10 @@ impl ServiceOptions {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = runtime.map_err(|error| Error::Failed(format!("cannot start threads: {error}")))?;
         let metrics = ProcessMetrics::install(runtime.handle());
-        Ok((Service { runtime, signals: Signals::watch()? }, metrics))
+        Ok((
+            Service { runtime, http_timeout: Duration::from_secs(self.http_timeout), signals: Signals::watch()? },
+            metrics,
+        ))
     }
 
     pub(super) fn broker(&self, url: &str, service: &Service) -> Result<AmqpBroker, Error> {

@@ -3,6 +3,7 @@
 mod auth;
 mod campaigns;
 mod clients;
+mod connections;
 mod pages;
 mod relay;
 mod router;
@@ -11,6 +12,7 @@ mod support;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::http::StatusCode;
@@ -57,12 +59,13 @@ pub(crate) fn bind(address: SocketAddr) -> Result<TcpListener, Error> {
     })
 }
 
-/// Answers requests for as long as the runtime lives.
-pub(crate) fn serve(runtime: &Handle, listener: TcpListener, routes: Router) {
+/// Answers requests for as long as the runtime lives. A client that stalls for `timeout` is dropped.
+pub(crate) fn serve(runtime: &Handle, listener: TcpListener, routes: Router, timeout: Duration) {
     runtime.spawn(async move {
         let serving = async {
             tracing::info!(address = %listener.local_addr()?, "listening");
-            axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await
+            connections::serve(tokio::net::TcpListener::from_std(listener)?, routes, timeout).await;
+            std::io::Result::Ok(())
         };
         if let Err(error) = serving.await {
             tracing::error!(%error, "the HTTP server has stopped");

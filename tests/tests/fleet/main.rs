@@ -9,5 +9,6 @@ mod namesakes;
 mod routing;
 mod security;
 mod service;
+mod stalls;
 mod stored_formats;
 mod support;
