@@ -50,7 +50,7 @@ pub(crate) struct Paged<T> {
 pub(crate) struct CampaignList {
     pub(crate) campaigns: Vec<CampaignSummary>,
     /// Those that are set aside. They have a list of their own, since they have none of a summary's figures.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) damaged: Vec<DamagedCampaign>,
 }
 
