@@ -9,7 +9,7 @@ use super::location::CampaignLocation;
 use super::output::note;
 use crate::api::Query;
 use crate::error::Error;
-use crate::report::{self, PageMode};
+use crate::report::{self, Outage, PageMode};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tunefleet report --output report.html")]
@@ -34,7 +34,7 @@ impl WriteReport {
         } else {
             report::families(&access.ask(&Query::Families { campaign, family: None })?)
         };
-        let page = report::campaign(&content, &plots, PageMode::File);
+        let page = report::campaign(&content, &plots, PageMode::File, &Outage::default());
         let output = self.output.display();
         std::fs::write(&self.output, page).map_err(|error| Error::Failed(format!("cannot write {output}: {error}")))?;
         note(&format!("Wrote {output}."));

@@ -15,7 +15,7 @@ use tunefleet_core::view::FamilyList;
 use super::state::ApiState;
 use super::support::blocking;
 use crate::api::ApiError;
-use crate::report::{self, PageMode};
+use crate::report::{self, Outage, PageMode};
 
 /// A page refreshes every few seconds, and a large family's plots take about one to work out. So they are kept for this
 /// many times as long as they took.
@@ -32,9 +32,10 @@ pub(super) fn routes() -> Router<ApiState> {
 
 async fn overview(State(api): State<ApiState>) -> Result<Html<String>, ApiError> {
     blocking(move || {
-        let (campaigns, measurers) =
-            api.scheduler.inspect(|scheduler| Ok((scheduler.statuses(), scheduler.measurers())))?;
-        Ok(Html(report::overview(&campaigns, &measurers)))
+        let (campaigns, measurers, outage) = api
+            .scheduler
+            .inspect(|scheduler| Ok((scheduler.statuses(), scheduler.measurers(), Outage::of(scheduler))))?;
+        Ok(Html(report::overview(&campaigns, &measurers, &outage)))
     })
     .await
 }
@@ -45,11 +46,12 @@ async fn campaign(
     Path(name): Path<String>,
 ) -> Result<Html<String>, ApiError> {
     blocking(move || {
-        let content = api.scheduler.inspect(move |scheduler| scheduler.report(&name))?;
+        let (content, outage) =
+            api.scheduler.inspect(move |scheduler| Ok((scheduler.report(&name)?, Outage::of(scheduler))))?;
         let has_families = !content.status.families.is_empty();
         let plots =
             if has_families { family_plots(&api, &cache, &content.status.campaign)? } else { Markup::default() };
-        Ok(Html(report::campaign(&content, &plots, PageMode::Live)))
+        Ok(Html(report::campaign(&content, &plots, PageMode::Live, &outage)))
     })
     .await
 }

@@ -6,7 +6,7 @@ use tunefleet_core::view::format::{count, percent, speedup, time};
 use tunefleet_core::view::{CampaignReport, FailureCause, LatencyPoint, Status};
 
 use super::chart::{self, Line};
-use super::{PageMode, headings, page, tasks};
+use super::{Outage, PageMode, headings, page, tasks};
 
 /// The most models in one chart: more lines cannot be told apart.
 const MAX_MODELS: usize = 6;
@@ -14,16 +14,17 @@ const NAMED_TASKS: usize = 5;
 const OPEN_CAUSES: usize = 3;
 
 /// `family_plots` come from [`families`](super::families).
-pub(crate) fn campaign(report: &CampaignReport, family_plots: &Markup, mode: PageMode) -> String {
+pub(crate) fn campaign(report: &CampaignReport, family_plots: &Markup, mode: PageMode, outage: &Outage) -> String {
     let status = &report.status;
     let content = html! {
+        (outage.banner())
         @if mode == PageMode::Live { nav { a href="../" { "All campaigns" } } }
-        h1 { (status.campaign) " " span .badge.(status.state.as_str()) { (status.state.as_str()) } }
+        h1 { (status.campaign) " " (outage.campaign_badge(status)) }
         p .why { (with_code(&report.explanation.why)) }
         @for warning in &status.warnings { p .warning { b { "Warning: " } (with_code(warning)) } }
         (totals(status))
         (latency(report))
-        (tasks::sections(report))
+        (tasks::sections(report, outage))
         (family_plots)
         (failures(report))
     };
@@ -51,6 +52,13 @@ fn totals(status: &Status) -> Markup {
             }
             (figure(status.trials.to_string(), status.budget.trials.map_or("trials".to_owned(), |limit| format!("of {limit} trials"))))
             (figure(time(1e3 * status.gpu_seconds), format!("device time, in {} of running", time(1e3 * status.wall_seconds))))
+            // `auto` patience counts the active tasks, so once they have stopped it is not the one that applied.
+            @if !status.state.has_ended() {
+                @match status.patience {
+                    Some(patience) => (figure(format!("{} of {patience}", status.trials_since_gain), "trials since a gain, of its patience".to_owned())),
+                    None => (figure(status.trials_since_gain.to_string(), "trials since a gain; patience is off".to_owned())),
+                }
+            }
             (figure(format!("{retired} of {}", status.tasks.len()), "tasks retired".to_owned()))
         }
     }

@@ -10,15 +10,17 @@ pub(super) type Line = Vec<(f64, f64)>;
 pub(super) struct Axis {
     title: &'static str,
     unit: f64,
+    /// The least distance between ticks, in units.
+    min_step: f64,
 }
 
-pub(super) const TRIALS: Axis = Axis { title: "trials", unit: 1.0 };
+pub(super) const TRIALS: Axis = Axis { title: "trials", unit: 1.0, min_step: 1.0 };
 
 pub(super) fn gpu_time(seconds: f64) -> Axis {
     match seconds {
-        ..180.0 => Axis { title: "device seconds", unit: 1.0 },
-        ..10_800.0 => Axis { title: "device minutes", unit: 60.0 },
-        _ => Axis { title: "device hours", unit: 3600.0 },
+        ..180.0 => Axis { title: "device seconds", unit: 1.0, min_step: 0.0 },
+        ..10_800.0 => Axis { title: "device minutes", unit: 60.0, min_step: 0.0 },
+        _ => Axis { title: "device hours", unit: 3600.0, min_step: 0.0 },
     }
 }
 
@@ -62,20 +64,33 @@ impl Frame {
         line.iter().enumerate().map(step).collect::<String>() + &format!("H{}", self.right)
     }
 
-    /// Round times, spread about evenly over the axis.
+    /// Round times at regular steps: equal ones on a short axis, and the same ones in each decade on a long one.
     fn time_ticks(&self) -> Vec<f64> {
-        const WANTED: i32 = 5;
-        let ratio = self.high_ms / self.low_ms;
-        let near = |index: i32| {
-            let time_ms = self.low_ms * ratio.powf((f64::from(index) + 0.5) / f64::from(WANTED));
-            let step = round_step(time_ms * (ratio.powf(1.0 / f64::from(WANTED)) - 1.0).min(1.0) / 3.0);
-            (time_ms / step).round() * step
+        const MAX_LINEAR_RATIO: f64 = 6.0;
+        const MAX_TICKS: usize = 7;
+        let is_on_axis = |tick: &f64| (self.low_ms..=self.high_ms).contains(tick);
+        if self.high_ms / self.low_ms <= MAX_LINEAR_RATIO {
+            return round_ticks(self.low_ms, self.high_ms, MAX_TICKS);
+        }
+        let decades = || self.low_ms.log10().floor() as i32..=self.high_ms.min(f64::MAX).log10().floor() as i32;
+        let ticks = |digits: &[f64]| -> Vec<f64> {
+            let in_decade = |decade| digits.iter().map(move |digit| digit * 10_f64.powi(decade));
+            decades().flat_map(in_decade).filter(is_on_axis).collect()
         };
-        let mut ticks: Vec<f64> =
-            (0..WANTED).map(near).filter(|tick| (self.low_ms..=self.high_ms).contains(tick)).collect();
-        ticks.dedup();
-        ticks
+        let fine = ticks(&[1.0, 2.0, 5.0]);
+        if fine.len() <= MAX_TICKS {
+            return fine;
+        }
+        let powers = ticks(&[1.0]);
+        let stride = powers.len().div_ceil(MAX_TICKS).max(1);
+        powers.into_iter().step_by(stride).collect()
     }
+}
+
+/// At most `most` multiples of one round step, between the two ends.
+pub(super) fn round_ticks(low: f64, high: f64, most: usize) -> Vec<f64> {
+    let step = round_step((high - low) / (most - 1) as f64);
+    (0..most).map(|index| ((low / step).ceil() + index as f64) * step).filter(|tick| *tick <= high).collect()
 }
 
 pub(super) fn tenths(pixels: f64) -> f64 {
@@ -83,7 +98,7 @@ pub(super) fn tenths(pixels: f64) -> f64 {
 }
 
 /// The least of 1, 2 or 5 times a power of ten that is at least `least`.
-pub(super) fn round_step(least: f64) -> f64 {
+fn round_step(least: f64) -> f64 {
     let power = 10_f64.powf(least.log10().floor());
     [1.0, 2.0, 5.0].into_iter().map(|digit| digit * power).find(|step| *step >= least).unwrap_or(10.0 * power)
 }
@@ -98,7 +113,7 @@ pub(super) fn time_range(times_ms: &[f64]) -> ([f64; 2], Vec<f64>) {
 pub(super) fn full(lines: &[Line], end: f64, axis: &Axis) -> Markup {
     const MAX_TICKS: u32 = 6;
     let frame = Frame::around(lines, end, [64.0, 520.0, 10.0, 200.0]);
-    let step = round_step(frame.end / axis.unit / f64::from(MAX_TICKS));
+    let step = round_step(frame.end / axis.unit / f64::from(MAX_TICKS)).max(axis.min_step);
     let ticks = (0..=MAX_TICKS).map(|index| f64::from(index) * step).filter(|tick| tick * axis.unit <= frame.end);
     let decimals = (-step.log10().floor()).max(0.0) as usize;
     html! {
@@ -128,5 +143,31 @@ pub(super) fn sparkline(curve: &[(usize, f64)], length: u64, is_retired: bool) -
             path .curve.line0 d=(frame.steps(&lines[0])) {}
             @if is_retired { circle .retirement cx=(frame.right) cy=(frame.y(last_ms)) r="3.5" {} }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn labels(low_ms: f64, high_ms: f64) -> String {
+        time_range(&[low_ms, high_ms]).1.into_iter().map(time).collect::<Vec<_>>().join(", ")
+    }
+
+    #[test]
+    fn time_ticks_are_regular() {
+        assert_eq!(labels(41.0, 68.0), "45.0 ms, 50.0 ms, 55.0 ms, 60.0 ms, 65.0 ms");
+        assert_eq!(labels(0.4, 12.0), "500 µs, 1.00 ms, 2.00 ms, 5.00 ms, 10.0 ms");
+        assert_eq!(labels(0.05, 2000.0), "100 µs, 1.00 ms, 10.0 ms, 100 ms, 1.00 s");
+    }
+
+    #[test]
+    fn every_axis_has_a_few_ticks() {
+        for (low, span) in (-40..40).flat_map(|low| (0..200).map(move |span| (low, span))) {
+            let low_ms = 1.3_f64.powi(low);
+            let ([low, high], ticks) = time_range(&[low_ms, low_ms * 1.15_f64.powi(span)]);
+            assert!((2..=7).contains(&ticks.len()), "{low} to {high}: {ticks:?}");
+        }
+        assert!(time_range(&[0.0, f64::INFINITY]).1.len() <= 7);
     }
 }

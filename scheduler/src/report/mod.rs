@@ -4,6 +4,7 @@ mod campaign;
 mod chart;
 mod family;
 pub(crate) mod folding;
+mod outage;
 mod overview;
 mod plot;
 mod tasks;
@@ -12,6 +13,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub(crate) use campaign::campaign;
 pub(crate) use family::families;
+pub(crate) use outage::Outage;
 pub(crate) use overview::overview;
 
 /// Nothing may load from elsewhere, even if some text were to slip through as markup.
@@ -38,7 +40,7 @@ fn page(title: &str, mode: PageMode, content: &Markup) -> String {
                 style { (PreEscaped(include_str!("page.css"))) }
             }
             body data-live[mode == PageMode::Live] {
-                p #offline hidden { "The scheduler does not answer, so this page may be out of date." }
+                p #offline hidden role="alert" {}
                 main { (content) }
                 script { (PreEscaped(include_str!("page.js"))) }
             }

@@ -5,10 +5,11 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tunefleet_core::view::format::time;
 use tunefleet_core::view::{MeasurerView, Status};
 
-use super::{PageMode, headings, page};
+use super::{Outage, PageMode, headings, page};
 
-pub(crate) fn overview(campaigns: &[Status], measurers: &[MeasurerView]) -> String {
+pub(crate) fn overview(campaigns: &[Status], measurers: &[MeasurerView], outage: &Outage) -> String {
     let content = html! {
+        (outage.banner())
         h1 { "tunefleet" }
         h2 { "Campaigns" }
         @if campaigns.is_empty() { p .note { "There are none yet. " code { "tunefleet submit" } " sends one." } } @else {
@@ -18,7 +19,7 @@ pub(crate) fn overview(campaigns: &[Status], measurers: &[MeasurerView]) -> Stri
                     tr {
                         td .name { a href={ "campaigns/" (utf8_percent_encode(&status.campaign, NON_ALPHANUMERIC)) } { (status.campaign) } }
                         td {
-                            span .badge.(status.state.as_str()) { (status.state.as_str()) }
+                            (outage.campaign_badge(status))
                             @if let Some(reason) = status.stop_reason { " " (reason.as_str()) }
                             @for obstacle in &status.obstacles { br; small { (obstacle) } }
                         }
@@ -31,17 +32,19 @@ pub(crate) fn overview(campaigns: &[Status], measurers: &[MeasurerView]) -> Stri
             }
         }
         h2 { "Measurers" }
-        @if measurers.is_empty() { p .note { "None is alive. " code { "tunefleet measurer" } " starts one." } } @else {
+        @if measurers.is_empty() && outage.is_broker_down { p .note { "None can be heard without the broker." } }
+        @else if measurers.is_empty() { p .note { "None is alive. " code { "tunefleet measurer" } " starts one." } } @else {
             div .scroll #measurers { table {
                 (headings(&["host", ">slot", "device class", "backends", ">busy", "state"]))
                 @for measurer in measurers {
+                    @let state = if outage.is_broker_down { "unknown" } else { &measurer.state };
                     tr {
                         td .name { (measurer.host) }
                         td .number { (measurer.slot) }
                         td { (measurer.device_class()) }
                         td { @for offer in &measurer.offers { (offer.lane.backend) " " } }
                         td .number { (time(1e3 * measurer.busy_seconds)) }
-                        td { span .badge.(measurer.state) { (measurer.state) } @if let Some(error) = &measurer.error { br; small { (error) } } }
+                        td { span .badge.(state) { (state) } @if let Some(error) = &measurer.error { br; small { (error) } } }
                     }
                 }
             } }

@@ -1,5 +1,7 @@
 "use strict";
 const REFRESH_MS = 3000;
+const TIMEOUT_MS = 20000;
+let answeredAt = new Date();
 
 function filter() {
   const wanted = document.getElementById("filter")?.value.trim().toLowerCase() ?? "";
@@ -17,21 +19,34 @@ function filter() {
 function replace(fresh) {
   const kept = [...document.querySelectorAll("main [id]")].map(({ id, value, open, scrollTop }) => ({ id, value, open, scrollTop }));
   const focused = document.activeElement?.id;
-  fresh.dataset.refreshed = new Date().toISOString();
+  answeredAt = new Date();
+  fresh.dataset.refreshed = answeredAt.toISOString();
   document.querySelector("main").replaceWith(fresh);
   for (const { id, ...state } of kept) Object.assign(document.getElementById(id) ?? {}, state);
   filter();
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
+// Whatever was at work when the scheduler last answered may have stopped since.
+function showOutage(response) {
+  const problem = response && !response.ok ? `answers with error ${response.status}` : "does not answer";
+  document.getElementById("offline").textContent = `The scheduler ${problem}. This page is from ${answeredAt.toLocaleString()}.`;
+  for (const badge of document.querySelectorAll(".badge:is(.running, .active, .draining, .busy, .idle)")) {
+    Object.assign(badge, { className: "badge unknown", textContent: "unknown" });
+  }
+}
+
 async function refresh() {
-  // Text that is being selected, such as a configuration, must not vanish.
-  if (!document.hidden && getSelection().isCollapsed) {
-    const response = await fetch(location.origin + location.pathname).catch(() => null);
+  if (!document.hidden) {
+    // A frozen scheduler accepts the connection and never answers.
+    const signal = AbortSignal.timeout(TIMEOUT_MS);
+    const response = await fetch(location.origin + location.pathname, { signal }).catch(() => null);
     const text = response?.ok ? await response.text().catch(() => "") : "";
     const fresh = new DOMParser().parseFromString(text, "text/html").querySelector("main");
     document.getElementById("offline").hidden = fresh !== null;
-    if (fresh) replace(fresh);
+    if (!fresh) showOutage(response);
+    // Text that is being selected, such as a configuration, must not vanish.
+    else if (getSelection().isCollapsed) replace(fresh);
   }
   setTimeout(refresh, REFRESH_MS);
 }

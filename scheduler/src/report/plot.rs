@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use tunefleet_common::value::Value;
 use tunefleet_core::view::format::{percent, time};
 
-use super::chart::{self, round_step, tenths};
+use super::chart::{self, round_ticks, tenths};
 
 /// The colour that follows those of the lines.
 pub(super) const GREY: usize = 6;
@@ -41,7 +41,7 @@ impl Scale {
     pub(super) fn of_fractions(title: &str, fractions: &[f64]) -> Self {
         const MIN_SPAN: f64 = 0.01;
         let high = fractions.iter().copied().fold(MIN_SPAN, f64::max);
-        Self::new(title, fractions, &round_ticks(0.0, high), |fraction| fraction / high, percent)
+        Self::new(title, fractions, &round_ticks(0.0, high, MAX_TICKS), |fraction| fraction / high, percent)
     }
 
     /// Numbers keep their distances, unless they are few. Few numbers, and other values, are spread evenly.
@@ -73,7 +73,13 @@ impl Scale {
         let label =
             |number: f64| if number.abs() < 1e8 { (number as f32).to_string() } else { format!("{number:.1e}") };
         if low <= 0.0 || high / low < LOGARITHMIC_RATIO {
-            return Self::new(title, numbers, &round_ticks(low, high), |number| (number - low) / (high - low), label);
+            return Self::new(
+                title,
+                numbers,
+                &round_ticks(low, high, MAX_TICKS),
+                |number| (number - low) / (high - low),
+                label,
+            );
         }
         let (first, last) = (low.log2().ceil() as i32, high.log2().floor() as i32);
         let powers = (first..=last).step_by(((last - first) as usize + 1).div_ceil(MAX_TICKS));
@@ -104,11 +110,6 @@ impl Scale {
             ticks: ticks.iter().map(|&tick| (place(tick), label(tick))).collect(),
         }
     }
-}
-
-fn round_ticks(low: f64, high: f64) -> Vec<f64> {
-    let step = round_step((high - low) / (MAX_TICKS - 1) as f64);
-    (0..MAX_TICKS).map(|index| ((low / step).ceil() + index as f64) * step).filter(|tick| *tick <= high).collect()
 }
 
 fn shortened(label: &str) -> String {

@@ -9,7 +9,7 @@ use tunefleet_core::view::format::{count, number, percent, settings, speedup, ti
 use tunefleet_core::view::{CampaignReport, FamilyStatus, TaskPhase, TaskStatus};
 
 use super::folding::{self, Folded};
-use super::{chart, headings};
+use super::{Outage, chart, headings};
 
 /// The page gets a filter box from this many tasks on.
 const TASKS_FOR_A_FILTER: usize = 10;
@@ -32,8 +32,9 @@ fn by_attention(left_ms: Option<f64>, right_ms: Option<f64>) -> std::cmp::Orderi
     right_ms.unwrap_or(f64::INFINITY).total_cmp(&left_ms.unwrap_or(f64::INFINITY))
 }
 
-pub(super) fn sections(report: &CampaignReport) -> Markup {
+pub(super) fn sections(report: &CampaignReport, outage: &Outage) -> Markup {
     let status = &report.status;
+    let state_of = |task: &TaskStatus| outage.task_state(status, task);
     let parts = status.tasks.iter().zip(&report.explanation.tasks).zip(&report.curves);
     let details: HashMap<TaskId, Details<'_>> = parts
         .map(|((task, explained), curve)| {
@@ -60,12 +61,12 @@ pub(super) fn sections(report: &CampaignReport) -> Markup {
             @if status.tasks.len() >= TASKS_FOR_A_FILTER { input #filter type="search" placeholder="Filter by name or state" aria-label="Filter tasks"; }
         }
         div .scroll #tasks { table {
-            (headings(&["task", "shares", "best time by trial", ">best", ">speed-up", ">trials", ">since gain", "state"]))
+            (headings(&["task", "shares", "best time by trial", ">best", ">speed-up", ">trials", ">since gain", ">patience", "state"]))
             tbody {
                 @for row in &rows {
                     @match row {
-                        Folded::Task(task) => @if let Some(details) = details.get(&task.id) { (task_row(task, details, &bars(shares(row), widest))) },
-                        Folded::Family(family, shapes) => (family_rows(family, shapes, &bars(shares(row), widest))),
+                        Folded::Task(task) => @if let Some(details) = details.get(&task.id) { (task_row(task, details, &bars(shares(row), widest), state_of(task))) },
+                        Folded::Family(family, shapes) => (family_rows(family, shapes, &bars(shares(row), widest), state_of)),
                     }
                 }
             }
@@ -76,7 +77,7 @@ pub(super) fn sections(report: &CampaignReport) -> Markup {
             tbody {
                 @for row in &rows {
                     @match row {
-                        Folded::Task(task) => (winner_row(task)),
+                        Folded::Task(task) => (winner_row(task, state_of(task))),
                         Folded::Family(family, shapes) => (family_winners(family, shapes)),
                     }
                 }
@@ -93,9 +94,9 @@ fn bars(shares: Shares, widest: f64) -> Markup {
     }
 }
 
-fn task_row(task: &TaskStatus, row: &Details<'_>, bars: &Markup) -> Markup {
+fn task_row(task: &TaskStatus, row: &Details<'_>, bars: &Markup, state: &str) -> Markup {
     html! {
-        tr data-task=(searchable(task)) {
+        tr data-task=(searchable(task, state)) {
             td .name { (task.name) @if task.weight != 1.0 { small { " ×" (folding::weight(task.weight)) } } }
             td .shares { (bars) }
             td { (chart::sparkline(row.curve, task.trials + task.reused + task.voided, task.state == TaskPhase::Retired)) }
@@ -103,16 +104,24 @@ fn task_row(task: &TaskStatus, row: &Details<'_>, bars: &Markup) -> Markup {
             td .number { @if let Some(ratio) = task.speedup() { (speedup(ratio, task.speedup_uncertainty)) } }
             td .number { (task.trials) @if task.reused > 0 { br; small { "+ " (count(task.reused, "reused result")) } } }
             td .number { (task.trials_since_gain) }
-            td title=(row.why) { span .badge.(task.state.as_str()) { (task.state.as_str()) } @if let Some(reason) = task.reason { " " (reason.as_str()) } }
+            td .number { (task.patience.map_or("off".to_owned(), |patience| patience.to_string())) }
+            td title=(row.why) { span .badge.(state) { (state) } @if let Some(reason) = task.reason { " " (reason.as_str()) } }
         }
     }
 }
 
 /// The family's own row, and below it the table of its shapes, which the style sheet shows while that row is open.
-fn family_rows(family: &FamilyStatus, shapes: &[&TaskStatus], bars: &Markup) -> Markup {
+fn family_rows(
+    family: &FamilyStatus,
+    shapes: &[&TaskStatus],
+    bars: &Markup,
+    state_of: impl Fn(&TaskStatus) -> &'static str,
+) -> Markup {
     let latency_ms = |shape: &TaskStatus| Some(shape.weight * shape.best_ms?);
     let mut shapes = shapes.to_vec();
     shapes.sort_by(|a, b| by_attention(latency_ms(a), latency_ms(b)));
+    let states: BTreeSet<&str> = shapes.iter().map(|shape| state_of(shape)).collect();
+    let standstill = ["blocked", "paused", "stopped"].into_iter().find(|state| states.contains(state));
     let state = if family.retired == family.shapes { TaskPhase::Retired } else { TaskPhase::Active };
     let unsolved = shapes.iter().filter(|shape| shape.best_ms.is_none()).count();
     html! {
@@ -124,9 +133,13 @@ fn family_rows(family: &FamilyStatus, shapes: &[&TaskStatus], bars: &Markup) -> 
             td .number { @if let Some(ratio) = family.speedup() { (speedup(ratio, family.speedup_uncertainty)) } }
             td .number { (family.trials) }
             td {}
-            td { span .badge.(state.as_str()) { (folding::family_state(family)) } }
+            td {}
+            td {
+                @if let Some(state) = standstill { span .badge.(state) { (state) } " " (family.retired) " retired" }
+                @else { span .badge.(state.as_str()) { (folding::family_state(family)) } }
+            }
         }
-        tr .shapes { td colspan="8" { div .scroll #{ "list-" (family.name) } {
+        tr .shapes { td colspan="9" { div .scroll #{ "list-" (family.name) } {
             table {
                 (headings(&["shape", ">weight", ">of family", ">best", ">speed-up", ">trials", "state", "winner"]))
                 @for shape in shapes.iter().take(MAX_SHAPES) {
@@ -137,7 +150,7 @@ fn family_rows(family: &FamilyStatus, shapes: &[&TaskStatus], bars: &Markup) -> 
                         td { (shape.best_ms.map_or("none".to_owned(), time)) }
                         td { @if let Some(ratio) = shape.speedup() { (speedup(ratio, shape.speedup_uncertainty)) } }
                         td { (shape.trials) }
-                        td { (shape.state.as_str()) @if let Some(reason) = shape.reason { " (" (reason.as_str()) ")" } }
+                        td { (state_of(shape)) @if let Some(reason) = shape.reason { " (" (reason.as_str()) ")" } }
                         td { @if let Some(config) = &shape.best_config { (settings(config)) } }
                     }
                 }
@@ -174,9 +187,9 @@ fn device(task: &TaskStatus) -> Option<String> {
     }
 }
 
-fn winner_row(task: &TaskStatus) -> Markup {
+fn winner_row(task: &TaskStatus, state: &str) -> Markup {
     html! {
-        tr data-task=(searchable(task)) {
+        tr data-task=(searchable(task, state)) {
             td .name { (task.name) }
             td { @if let Some(config) = &task.best_config { code { (settings(config)) } } @else { "no valid result" } }
             td .number { @if let Some(best_ms) = task.best_ms { (time(best_ms)) @if task.confirmed { small { " confirmed" } } } @if let Some(gflops) = task.gflops { br; small { (number(gflops)) " GFLOPS" } } }
@@ -185,7 +198,7 @@ fn winner_row(task: &TaskStatus) -> Markup {
     }
 }
 
-fn searchable(task: &TaskStatus) -> String {
+fn searchable(task: &TaskStatus, state: &str) -> String {
     let reason = task.reason.map_or("", |reason| reason.as_str());
-    format!("{} {} {} {reason}", task.name, task.aliases.join(" "), task.state.as_str()).to_lowercase()
+    format!("{} {} {state} {reason}", task.name, task.aliases.join(" ")).to_lowercase()
 }

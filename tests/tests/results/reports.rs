@@ -1,10 +1,11 @@
 //! `report`, and the pages that `serve` shows.
 
 use std::process::Command;
+use std::sync::Arc;
 
 use serde_json::json;
-use tunefleet_tests::servers::{SchedulerProcess, get, request};
-use tunefleet_tests::{Finished, Folder};
+use tunefleet_tests::servers::{RabbitMq, Redis, SchedulerProcess, TestFleet, get, request};
+use tunefleet_tests::{Finished, Folder, wait_for};
 
 use crate::tuned;
 
@@ -21,6 +22,80 @@ fn a_report_stands_alone_and_keeps_text_as_text() {
     assert_eq!(page.matches("class=\"chart\"").count(), 2);
     assert_eq!(page.matches("<circle class=\"retirement\"").count(), 3, "a task with no result has no curve");
     assert!(page.contains("× compile_error") && page.contains("latency, without 1 task"));
+}
+
+/// A scheduler with the campaign `c` of this one task.
+fn serving(folder: &Folder, task: &str) -> SchedulerProcess {
+    folder.write_recording("r.json", 100, |x, y| Some(f64::from(1000 + x + y)));
+    folder.write("k.c", "void k(float *y) { y[0] = 1; }");
+    folder.write(
+        "c.toml",
+        format!("name = 'c'\nstop = {{ task_patience = 777, campaign_patience = 888 }}\n[[task]]\n{task}"),
+    );
+    let server = SchedulerProcess::start(folder.command("serve"));
+    server.wait_to_lead();
+    folder.run(&format!("submit c.toml --server {}", server.url)).exits(0);
+    server
+}
+
+const SLOW_TASK: &str = "name = 'slow'\nbackend = 'replay'\nrecording = 'r.json'\npace = 1";
+const UNSERVED_TASK: &str = "name = 'k'\nbackend = 'c'\nsource = 'k.c'\nkernel = 'k'\ndevice = 'absent'\nparameters.A = [1]\n\
+                             default.A = 1\narguments = [{ name = 'y', type = 'f32', length = 1, access = 'write' }]";
+
+/// The kinds of a page's badges, in order.
+fn badges(page: &str) -> Vec<&str> {
+    page.split("class=\"badge ").skip(1).filter_map(|rest| rest.split('"').next()).collect()
+}
+
+#[test]
+fn a_page_shows_patience_and_is_green_only_while_trials_can_run() {
+    let folder = Folder::default();
+    let server = serving(&folder, SLOW_TASK);
+    let page = || get(&format!("{}/campaigns/c", server.url)).body;
+    let running = wait_for("it runs", || Some(page()).filter(|page| badges(page) == ["running", "active"]));
+    assert!(running.contains(">777</td>") && running.contains(" of 888</b>"), "{running}");
+    folder.run(&format!("pause c --server {}", server.url)).exits(0);
+    assert_eq!(badges(&page()), ["paused", "paused"]);
+    folder.run(&format!("cancel c --server {}", server.url)).exits(0);
+    let cancelled = page();
+    assert_eq!(badges(&cancelled), ["cancelled", "stopped"]);
+    assert!(!cancelled.contains(" of 888</b>"));
+}
+
+#[test]
+fn a_campaign_that_no_measurer_serves_is_shown_as_blocked() {
+    let folder = Folder::default();
+    let server = serving(&folder, UNSERVED_TASK);
+    let page = get(&format!("{}/campaigns/c", server.url)).body;
+    assert_eq!(badges(&page), ["blocked", "blocked"]);
+    assert!(page.contains("no live measurer offers"), "{page}");
+    assert_eq!(badges(&get(&server.url).body)[0], "blocked");
+
+    folder.write("c.toml", format!("name = 'c'\n[[task]]\n{UNSERVED_TASK}\n[[task]]\n{SLOW_TASK}"));
+    folder.run(&format!("submit c.toml --server {}", server.url)).exits(0);
+    let is_partly_blocked =
+        || badges(&get(&format!("{}/campaigns/c", server.url)).body) == ["running", "blocked", "active"];
+    wait_for("only that task to be blocked", || is_partly_blocked().then_some(()));
+}
+
+#[test]
+fn the_pages_show_that_rabbitmq_is_down() {
+    let fleet = TestFleet::on(Arc::new(RabbitMq::stopped()), Redis::running());
+    fleet.broker.start();
+    let (scheduler, _measurer) = (fleet.scheduler(), fleet.measurer(""));
+    fleet.folder.write_recording("r.json", 100, |x, y| Some(f64::from(1000 + x + y)));
+    fleet.folder.write("c.toml", format!("name = 'c'\n[[task]]\n{SLOW_TASK}"));
+    fleet.run(&scheduler, "submit c.toml").exits(0);
+    let shows = |path: &str, wanted: [&str; 2]| {
+        wait_for(wanted[0], || {
+            Some(get(&format!("{}{path}", scheduler.url)).body).filter(|page| badges(page) == wanted)
+        })
+    };
+    assert!(!shows("/", ["running", "busy"]).contains("class=\"outage\""));
+    fleet.broker.kill();
+    for page in [shows("/", ["blocked", "unknown"]), shows("/campaigns/c", ["blocked", "blocked"])] {
+        assert!(page.contains("class=\"outage\""), "{page}");
+    }
 }
 
 #[test]
@@ -194,6 +269,19 @@ fn the_live_page_refreshes_itself_in_chromium() {
     server.wait_to_lead();
     let document = in_chromium(&folder, &format!("{}/campaigns/model", server.url));
     assert!(document.contains("<main data-refreshed") && document.contains("id=\"offline\" hidden"), "{document}");
+}
+
+#[test]
+#[ignore = "slow: runs Chromium"]
+fn a_live_page_that_cannot_refresh_has_no_green_badge_in_chromium() {
+    let folder = Folder::default();
+    let server = serving(&folder, SLOW_TASK);
+    let live = || get(&format!("{}/campaigns/c", server.url)).body;
+    let page = wait_for("it runs", || Some(live()).filter(|page| badges(page) == ["running", "active"]));
+    // From a file, each refresh fails as it does when the scheduler is gone.
+    let document = in_chromium(&folder, &format!("file://{}", folder.write("live.html", page).display()));
+    assert_eq!(badges(&document), ["unknown", "unknown"]);
+    assert!(document.contains("role=\"alert\">The scheduler does not answer. This page is from"), "{document}");
 }
 
 #[test]
