@@ -3,12 +3,20 @@
 //! Campaign and fleet figures are worked out from the state at each scrape. So they are right after a restart,
 //! agree with `status`, and go when their campaign does.
 
+mod retention;
+
+use std::time::Instant;
+
 use metrics::{Label, counter, describe_counter, describe_gauge, describe_histogram, gauge};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 use tunefleet_common::outcome::Outcome;
 use tunefleet_core::Scheduler;
 use tunefleet_core::fact::{RetireReason, StopReason};
+use tunefleet_core::state::Campaign;
 use tunefleet_core::view::{CampaignState, Demand, MeasurerView, Status, TaskPhase, TaskStatus};
+
+use retention::Detail;
+pub(crate) use retention::SeriesRetention;
 
 const COMMIT_BUCKETS: [f64; 11] = [0.001, 0.002_5, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0];
 
@@ -46,16 +54,25 @@ impl ProcessMetrics {
 /// The state behind one scrape. It is copied on the scheduler's thread and rendered on another, to keep that thread
 /// free.
 pub(crate) struct MetricsSnapshot {
-    campaigns: Vec<Status>,
+    /// Those that have series.
+    campaigns: Vec<(Status, Detail)>,
+    ended_campaigns: usize,
     measurers: Vec<MeasurerView>,
     demand: Vec<Demand>,
     damaged: usize,
 }
 
 impl MetricsSnapshot {
-    pub(crate) fn of(scheduler: &Scheduler) -> Self {
+    pub(crate) fn of(scheduler: &Scheduler, retention: &mut SeriesRetention) -> Self {
+        let (ended, live): (Vec<&Campaign>, Vec<_>) =
+            scheduler.campaigns().partition(|campaign| CampaignState::from(campaign.phase).has_ended());
+        let names = ended.iter().map(|campaign| (campaign.spec.name.as_str(), campaign.gpu_seconds));
+        let mut shown = retention.retained(names, Instant::now());
+        shown.extend(live.iter().map(|campaign| (campaign.spec.name.as_str(), Detail::Tasks)));
+        let with_status = |(name, detail)| Some((scheduler.status(name).ok()?, detail));
         Self {
-            campaigns: scheduler.statuses(),
+            campaigns: shown.into_iter().filter_map(with_status).collect(),
+            ended_campaigns: ended.len(),
             measurers: scheduler.measurers(),
             demand: scheduler.demand(),
             damaged: scheduler.damaged().count(),
@@ -64,7 +81,12 @@ impl MetricsSnapshot {
 
     pub(crate) fn record(&self) {
         Labels::default().set("tunefleet_campaigns_damaged", "Campaigns that are set aside.", self.damaged as f64);
-        self.campaigns.iter().for_each(record_campaign);
+        self.campaigns.iter().for_each(|(status, detail)| record_campaign(status, *detail));
+        Labels::default().set(
+            "tunefleet_campaigns_ended",
+            "Finished and cancelled campaigns that are stored, with or without series.",
+            self.ended_campaigns as f64,
+        );
         for Demand { backend, device, rounds, measurers } in &self.demand {
             let lane = Labels::default()
                 .with("backend", backend.as_str())
@@ -117,9 +139,14 @@ pub(crate) fn record_broker(is_connected: bool) {
     );
 }
 
-fn record_campaign(status: &Status) {
+fn record_campaign(status: &Status, detail: Detail) {
     let labels = Labels::default().with("campaign", &status.campaign);
     let is_stalled = status.stop_reason == Some(StopReason::Stalled);
+    labels
+        .with("state", status.state.as_str())
+        .with("stop_reason", status.stop_reason.map_or("", StopReason::as_str))
+        .flag("tunefleet_campaign_state", "Always 1; the labels say where it stands.", true);
+    labels.set("tunefleet_campaign_trials", "Trials that count against its budget.", status.trials as f64);
     labels.flag(
         "tunefleet_campaign_running",
         "1 unless it is paused or has ended.",
@@ -153,14 +180,18 @@ fn record_campaign(status: &Status) {
         "Rounds whose work had to be issued again.",
         status.reissued_rounds,
     );
-    for model in status.models.iter().filter(|model| model.latency_ms > 0.0) {
-        labels.with("model", &model.name).set(
+    for model in &status.models {
+        let labels = labels.with("model", &model.name);
+        labels.flag("tunefleet_campaign_model", "Always 1; the campaign tunes for this model.", true);
+        labels.set_known(
             "tunefleet_campaign_latency_seconds",
             "The sum of weight times best time.",
-            model.latency_ms / 1e3,
+            (model.latency_ms > 0.0).then_some(model.latency_ms / 1e3),
         );
     }
-    status.tasks.iter().for_each(|task| record_task(&labels.with("task", &task.name), task));
+    if detail == Detail::Tasks {
+        status.tasks.iter().for_each(|task| record_task(&labels.with("task", &task.name), task));
+    }
 }
 
 fn record_task(labels: &Labels, task: &TaskStatus) {

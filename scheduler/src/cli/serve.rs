@@ -2,7 +2,10 @@
 
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tunefleet_common::lock;
 
 use super::location::{DEFAULT_STATE, TokenOption, is_inherited};
 use super::service::{self, Service, ServiceOptions};
@@ -13,7 +16,7 @@ use crate::http::{self, ApiState, Probes, Relay};
 use crate::journal::{FileStore, RedisJournal, RedisServer, StateFolder};
 use crate::link::AmqpConnector;
 use crate::measurer_host::MeasurerHost;
-use crate::metrics::{self, MetricsSnapshot, ProcessMetrics};
+use crate::metrics::{self, MetricsSnapshot, ProcessMetrics, SeriesRetention};
 
 #[derive(clap::Args)]
 #[command(
@@ -39,6 +42,9 @@ pub(super) struct Serve {
     /// The IP address at which other schedulers reach this one. With it, a standby passes API calls on to the leader
     #[arg(long, env = "TUNEFLEET_ADVERTISE", value_name = "IP", requires = "redis")]
     advertise: Option<IpAddr>,
+    /// How long /metrics keeps the series of a campaign's tasks after it has ended
+    #[arg(long, env = "TUNEFLEET_KEEP_TASK_METRICS", value_name = "SECONDS", default_value_t = 3600)]
+    keep_task_metrics: u64,
     /// Stop when standard input closes, so as to end with the program that started it
     #[arg(long, env = "TUNEFLEET_UNTIL_STDIN_CLOSES", value_parser = super::switch())]
     until_stdin_closes: bool,
@@ -62,7 +68,8 @@ impl Serve {
         if self.until_stdin_closes {
             service.stop_when_stdin_closes();
         }
-        let front = HttpFrontend { listener: http::bind(self.listen)?, token, metrics };
+        let retention = Arc::new(Mutex::new(SeriesRetention::new(Duration::from_secs(self.keep_task_metrics))));
+        let front = HttpFrontend { listener: http::bind(self.listen)?, token, metrics, retention };
         match servers {
             Some((amqp, redis)) => self.run_fleet(amqp, redis, front, &service)?,
             None => self.run_embedded(front, &service)?,
@@ -132,13 +139,15 @@ struct HttpFrontend {
     listener: TcpListener,
     token: Option<String>,
     metrics: ProcessMetrics,
+    retention: Arc<Mutex<SeriesRetention>>,
 }
 
 impl HttpFrontend {
     fn open(self, service: &Service, scheduler: &SchedulerHandle, files: Arc<dyn FileStore>, relay: Option<Relay>) {
         let api = http::routes(ApiState { scheduler: scheduler.clone(), files }, self.token.as_deref(), relay.clone());
+        let Self { metrics, retention, .. } = self;
         let probes =
-            http::probes(Arc::new(SchedulerProbes { scheduler: scheduler.clone(), relay, metrics: self.metrics }));
+            http::probes(Arc::new(SchedulerProbes { scheduler: scheduler.clone(), relay, metrics, retention }));
         http::serve(service.runtime.handle(), self.listener, api.merge(probes), service.http_timeout);
     }
 }
@@ -147,6 +156,7 @@ struct SchedulerProbes {
     scheduler: SchedulerHandle,
     relay: Option<Relay>,
     metrics: ProcessMetrics,
+    retention: Arc<Mutex<SeriesRetention>>,
 }
 
 impl Probes for SchedulerProbes {
@@ -157,7 +167,9 @@ impl Probes for SchedulerProbes {
 
     /// A standby has no campaign series, so sums over all schedulers count nothing twice.
     fn metrics(&self) -> String {
-        let seen = self.scheduler.inspect(|scheduler| Ok((MetricsSnapshot::of(scheduler), scheduler.is_linked()))).ok();
+        let retention = Arc::clone(&self.retention);
+        let snapshot = move |scheduler: &_| MetricsSnapshot::of(scheduler, &mut lock(&retention));
+        let seen = self.scheduler.inspect(move |scheduler| Ok((snapshot(scheduler), scheduler.is_linked()))).ok();
         self.metrics.render_with(|| {
             metrics::record_leadership(seen.is_some());
             if let Some((snapshot, is_linked)) = &seen {
