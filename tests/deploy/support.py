@@ -17,6 +17,7 @@ CHART = ROOT / "charts/tunefleet"
 BINARY = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug/tunefleet"
 KUBERNETES_BIN = ROOT / ".tools/kubernetes/bin"
 HELM = KUBERNETES_BIN / "helm"
+HELM_3 = ROOT / ".tools/helm-3/bin/helm"
 
 
 def run(*command, check=True, env=None, timeout=600, **options):
@@ -83,6 +84,27 @@ def render(values, release="tunefleet"):
     """The chart's objects, by kind and name."""
     objects = filter(None, yaml.safe_load_all(template(values, release)))
     return {(item["kind"], item["metadata"]["name"]): item for item in objects}
+
+
+def promtool_test(folder, series, interval, rule_files=(), **checks):
+    """Runs promtool's checks on made-up series, given without their prefix. Those with no job get `tunefleet`."""
+
+    def in_full(name):
+        return "tunefleet_" + (name if "job=" in name else name.replace("{", '{job="tunefleet", '))
+
+    inputs = [{"series": in_full(name), "values": values.strip()} for name, values in series.items()]
+    tests = [{"interval": interval, "input_series": inputs} | checks]
+    (folder / "test.yaml").write_text(json.dumps({"rule_files": list(map(str, rule_files)), "tests": tests}))
+    run("promtool", "test", "rules", folder / "test.yaml")
+
+
+def led_in_turn(name, values, turns):
+    """The series that schedulers `a` and `b` report of one value. `turns` names the leader at each sample."""
+
+    def samples(pod):
+        return " ".join(str(value) if leader == pod else "stale" for value, leader in zip(values, turns, strict=True))
+
+    return {name.replace("{", f'{{pod="{pod}", '): samples(pod) for pod in "ab"}
 
 
 def replay_task(folder, name, entries, extra="", compile_ms=50):

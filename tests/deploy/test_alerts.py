@@ -1,11 +1,10 @@
 """promtool runs each alert on made-up series: once where it must fire, and once where it must not."""
 
-import json
 import re
 
 import pytest
 import yaml
-from support import CHART, ROOT, run
+from support import CHART, ROOT, led_in_turn, promtool_test, run
 
 RULE_FILE = CHART / "monitoring/alerts.yaml"
 RULES = {rule["alert"]: rule for rule in yaml.safe_load(RULE_FILE.read_text())["groups"][0]["rules"]}
@@ -18,6 +17,12 @@ def trials(ok, failed=0):
         f'task_trials_total{{{TASK}, outcome="ok"}}': f"0+{ok}x60",
         f'task_trials_total{{{TASK}, outcome="crash"}}': f"0+{failed}x60",
     }
+
+
+def failures_under_two_leaders(each_minute):
+    """`b` leads for eight minutes between two terms of `a`."""
+    name = f'task_trials_total{{{TASK}, outcome="crash"}}'
+    return led_in_turn(name, [each_minute * minute for minute in range(61)], "a" * 46 + "b" * 8 + "a" * 7)
 
 
 def commits(quick):
@@ -56,10 +61,19 @@ CASES = [
         "Campaign bert is running, but settles no trials.",
     ),
     ("NoProgress", trials(0) | {'campaign_running{campaign="bert"}': "0x60"}, None),
+    (
+        "NoProgress",
+        # Each leader sees a flat count: the only trials came between the last scrape of one and the first of the other.
+        led_in_turn(f'task_trials_total{{{TASK}, outcome="ok"}}', [5] * 50 + [9] * 11, "a" * 50 + "b" * 11)
+        | {'campaign_running{campaign="bert"}': "1x60"},
+        None,
+    ),
     ("NoProgress", trials(1) | {'campaign_running{campaign="bert"}': "1x60"}, None),
     ("ManyFailures", trials(1, failed=9), "90% of the recent trials of gemm in bert failed."),
     ("ManyFailures", trials(5, failed=5), None),
     ("ManyFailures", trials(0, failed=1), None),
+    ("ManyFailures", failures_under_two_leaders(1), None),
+    ("ManyFailures", failures_under_two_leaders(2), "100% of the recent trials of gemm in bert failed."),
     (
         "SickDevice",
         {'measurer_set_aside{host="node-1", device_class="a100"}': "1x10 0 " * 6},
@@ -92,16 +106,8 @@ def test_an_alert_fires_when_it_should(tmp_path, alert, series, summary):
         "exp_labels": {"job": "tunefleet"} | rule["labels"] | LABELS.get(alert, {}),
         "exp_annotations": {"summary": summary, "runbook": rule["annotations"]["runbook"]},
     }
-    test = {
-        "interval": "1m",
-        "input_series": [
-            {"series": "tunefleet_" + name.replace("{", '{job="tunefleet", '), "values": values.strip()}
-            for name, values in series.items()
-        ],
-        "alert_rule_test": [{"eval_time": "1h", "alertname": rule["alert"], "exp_alerts": [firing] if summary else []}],
-    }
-    (tmp_path / "test.yaml").write_text(json.dumps({"rule_files": [str(RULE_FILE)], "tests": [test]}))
-    run("promtool", "test", "rules", tmp_path / "test.yaml")
+    check = {"eval_time": "1h", "alertname": rule["alert"], "exp_alerts": [firing] if summary else []}
+    promtool_test(tmp_path, series, "1m", [RULE_FILE], alert_rule_test=[check])
 
 
 def test_every_alert_is_tested_both_ways_and_documented():

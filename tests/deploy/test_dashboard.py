@@ -10,10 +10,9 @@ from urllib.parse import urlencode
 
 import pytest
 import yaml
+from dashboard import DASHBOARD, PANELS, interpolate
 from support import BINARY, CHART, ROOT, Client, c_task, fetch, free_ports, replay_task, run, running, until
 
-DASHBOARD = json.loads((CHART / "monitoring/dashboard.json").read_text())
-PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if panel["type"] != "row"}
 RULES = yaml.safe_load((CHART / "monitoring/alerts.yaml").read_text())["groups"][0]["rules"]
 RANDOM = '[policy]\nsearch = "random"\nallocator = "round-robin"\nround_size = 8\n'
 
@@ -30,21 +29,21 @@ class Prometheus:
 
     def panel(self, title, label, target=0, **filters):
         """The present values of one of a panel's queries, by a label."""
-        query = interpolate(PANELS[title]["targets"][target]["expr"], **filters)
+        query = live_query(PANELS[title]["targets"][target], **filters)
         return {labels[label]: value for labels, value in self.now(query)}
 
     def values(self, target):
         """What Grafana would draw."""
-        query = interpolate(target["expr"])
+        query = live_query(target)
         if target.get("instant"):
             return [value for _, value in self.now(query)]
         found = self.ask("query_range", query=query, start=self.started, end=time.time(), step=1)["result"]
         return [float(value) for series in found for _, value in series["values"]]
 
 
-def interpolate(query, **filters):
-    variables = {"fleet": "tunefleet", "campaign": ".*", "model": ".*", "__rate_interval": "1m"} | filters
-    return re.sub(r"\$(\w+)", lambda found: variables[found[1]], query)
+def live_query(target, **filters):
+    """A subquery steps as often as this Prometheus scrapes."""
+    return interpolate(target["expr"], **filters).replace(":15s]", ":1s]")
 
 
 @pytest.fixture(scope="module")
@@ -72,10 +71,13 @@ def watched(tmp_path_factory):
             + replay_task(folder, "norm", 10, "weight = { bert = 2, gpt = 4 }")
         )
         client.submit(folder / "models.toml", models)
-        endless = f'[stop]\ncampaign_patience = "off"\ntask_patience = "off"\n{RANDOM}'
+        endless = f"[stop]\ncampaign_patience = 50000\ntask_patience = 50000\n{RANDOM}"
         client.submit(folder / "endless.toml", endless + replay_task(folder, "slow", 10_000, "pace = 1"))
         client.submit(folder / "waiting.toml", c_task(folder, 'device = "absent"'))
         until("`models` ends", lambda: client.status("models")["state"] == "finished")
+        # Retired at once, so that it ends for a reason other than its patience.
+        client.submit(folder / "short.toml", RANDOM + replay_task(folder, "tiny", 10))
+        until("`short` ends", lambda: client.status("short")["state"] == "finished")
         until("`endless` is seen at work", lambda: prometheus.panel("Fair shares", "campaign").get("endless"))
         statuses = {"models": client.status("models"), "endless": client.pause("endless")}
         paused_at = time.time()
@@ -91,7 +93,7 @@ def test_every_query_of_a_panel_returns_data(watched, title):
 
 def test_the_filters_offer_the_campaigns_and_their_models(watched):
     offered = {}
-    for variable in DASHBOARD["templating"]["list"][1:]:
+    for variable in DASHBOARD["templating"]["list"][1:-1]:
         selector, label = re.fullmatch(r"label_values\((.+), (\w+)\)", variable["query"]).groups()
         chosen = {"campaign": "models"} if label == "model" else {}
         offered[variable["name"]] = watched.prometheus.ask(
@@ -99,7 +101,7 @@ def test_the_filters_offer_the_campaigns_and_their_models(watched):
         )
     assert {name: sorted(values) for name, values in offered.items()} == {
         "fleet": ["tunefleet"],
-        "campaign": ["endless", "models", "waiting"],
+        "campaign": ["endless", "models", "short", "waiting"],
         "model": ["bert", "gpt", "resnet"],
     }
 
@@ -126,10 +128,40 @@ def test_a_model_s_shares_and_latency_cover_only_its_tasks(watched):
 
 def test_stops_and_retirements_show(watched):
     assert watched.statuses["models"]["stop_reason"] == "stalled"
-    assert watched.prometheus.panel("Early stop", "campaign") == {"models": 1, "endless": 0, "waiting": 0}
+    assert watched.prometheus.panel("Early stop", "campaign") == {"models": 1, "endless": 0, "waiting": 0, "short": 2}
+    assert set(watched.prometheus.panel("Towards the early stop", "campaign")) == {"endless", "waiting"}
+    assert set(watched.prometheus.panel("Trials since a gain against patience", "task")) <= {"slow", "scale"}
     assert watched.prometheus.panel("Retired tasks and why", "reason", model="bert")["exhausted"] == 10
     measured = watched.prometheus.panel("Tasks with a valid result", "campaign")
-    assert measured == {"models": 1, "endless": 1, "waiting": 0}
+    assert measured == {"models": 1, "endless": 1, "waiting": 0, "short": 1}
+
+
+def test_each_campaign_s_state_shows(watched):
+    rows = watched.prometheus.now(live_query(PANELS["State"]["targets"][0]))
+    assert {row["campaign"]: (row["state"], row.get("stop_reason")) for row, _ in rows} == {
+        "models": ("finished", "stalled"),
+        "short": ("finished", "all_retired"),
+        "endless": ("paused", None),
+        "waiting": ("running", None),
+    }
+
+
+@pytest.mark.parametrize("title", [title for title, panel in PANELS.items() if "$tasks" in panel["targets"][0]["expr"]])
+def test_a_task_panel_keeps_its_greatest_values(watched, title):
+    target = PANELS[title]["targets"][0]
+    everything, limited = (watched.prometheus.now(live_query(target, tasks=count)) for count in ("100", "1"))
+    assert everything and len(limited) == 1
+    if target.get("instant"):
+        values = [value for _, value in everything]
+        assert values == sorted(values, reverse=True) and limited[0][1] == values[0]
+
+
+def test_both_shares_are_of_the_same_tasks(watched):
+    title = "Share of trials beside share of latency"
+    trials, latency = (
+        watched.prometheus.panel(title, "name", target, campaign="models", tasks="1") for target in (0, 1)
+    )
+    assert len(trials) == 1 and trials.keys() == latency.keys()
 
 
 def test_promtool_passes_the_metrics(watched):

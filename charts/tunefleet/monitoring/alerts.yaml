@@ -1,5 +1,8 @@
 # Alerts for the schedulers and measurers that Prometheus scrapes as the job "tunefleet".
 # The chart installs this file, with its own job in place of that one.
+#
+# Each leader reports a campaign's totals under its own `instance`. So `max by` joins them into one series before
+# `increase` reads it: taken for each leader, the increase of one that leads again includes what the others counted.
 groups:
   - name: tunefleet
     rules:
@@ -32,7 +35,7 @@ groups:
 
       - alert: TunefleetNoProgress
         expr: |
-          sum by (job, campaign) (increase(tunefleet_task_trials_total{job="tunefleet"}[15m])) == 0
+          sum by (job, campaign) (increase(max by (job, campaign, task, outcome) (tunefleet_task_trials_total{job="tunefleet"})[15m:30s])) == 0
           and max by (job, campaign) (tunefleet_campaign_running{job="tunefleet"}) == 1
         for: 15m
         labels: {severity: warning}
@@ -43,8 +46,8 @@ groups:
       # Many spaces hold configurations that cannot launch, so this fires only for a task that nearly always fails.
       - alert: TunefleetManyFailures
         expr: |
-          sum by (job, campaign, task) (increase(tunefleet_task_trials_total{job="tunefleet", outcome!="ok"}[15m]))
-          / (sum by (job, campaign, task) (increase(tunefleet_task_trials_total{job="tunefleet"}[15m])) >= 20)
+          sum by (job, campaign, task) (increase(max by (job, campaign, task, outcome) (tunefleet_task_trials_total{job="tunefleet", outcome!="ok"})[15m:30s]))
+          / (sum by (job, campaign, task) (increase(max by (job, campaign, task, outcome) (tunefleet_task_trials_total{job="tunefleet"})[15m:30s])) >= 20)
           > 0.8
         for: 5m
         labels: {severity: warning}
@@ -54,7 +57,7 @@ groups:
 
       # An average, since a measurer that failed its checks takes work again now and then, to retry.
       - alert: TunefleetSickDevice
-        expr: max by (job, host, device_class) (avg_over_time(tunefleet_measurer_set_aside{job="tunefleet"}[10m])) > 0.5
+        expr: max by (job, host, device_class) (avg_over_time(max by (job, host, device_class, measurer) (tunefleet_measurer_set_aside{job="tunefleet"})[10m:30s])) > 0.5
         for: 10m
         labels: {severity: warning}
         annotations:
