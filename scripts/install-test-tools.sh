@@ -42,5 +42,6 @@ if [ "${1:-}" = --slow ]; then
   conda_install triton python python=3.12 pip 'pytorch-cpu=2.13'
   "$tools/triton/bin/pip" install -q --root-user-action=ignore triton==3.9.0 pytest
   conda_install kubernetes kube-apiserver etcd kubernetes-helm kubernetes-server
+  conda_install helm-3 helm 'kubernetes-helm=3'
   apt_install debootstrap
 fi

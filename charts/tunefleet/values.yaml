@@ -65,7 +65,7 @@ poolDefaults:
   terminationGracePeriodSeconds: 60
   runtimeClassName: ""
   nodeSelector: {}
-  # GPU pools also tolerate the taint that is named after gpuResource.
+  # GPU pools also tolerate the taint that is named after gpuResource and, for any of NVIDIA's, nvidia.com/gpu.
   tolerations: []
   # Empty: pods that time CPU kernels never share a node, since they would disturb each other.
   affinity: {}
@@ -133,6 +133,8 @@ monitoring:
     enabled: false
     labels: {grafana_dashboard: "1"}
     annotations: {}
+  # How long /metrics keeps the series of a campaign's tasks after it has ended.
+  keepTaskMetricsSeconds: 3600
 
 keda:
   # Scales every pool on the rounds that could run. Needs KEDA, and monitoring.podMonitor.

@@ -37,8 +37,8 @@ class Cluster:
     def create(self, path, name, labels=None, **fields):
         self.call(path, "POST", {"metadata": {"name": name, "labels": labels}} | fields)
 
-    def helm(self, *arguments, **options):
-        return run(HELM, *arguments, env=self.env, **options)
+    def helm(self, *arguments, program=HELM, **options):
+        return run(program, *arguments, env=self.env, **options)
 
     def add_node(self, name, labels=None, offers=None, taints=()):
         room = {"cpu": "64", "memory": "256Gi", "pods": "110"} | (offers or {})

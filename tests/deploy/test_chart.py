@@ -1,10 +1,8 @@
 """What the chart renders, and what it refuses."""
 
-import json
-
 import pytest
 import yaml
-from support import CHART, HELM, render, run, template
+from support import CHART, HELM, promtool_test, render, run, template
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +27,7 @@ def test_helm_lint_passes():
         ({"pools": {"gpu": {"resources": {"limits": {"cpu": 1}}}}}, "requests"),
         ({"pools": {"cpu": {"backends": ["cuda"]}}}, "set pools.cpu.gpus"),
         ({"pools": {"gpu": {"minReplicas": 9}}}, "pools.gpu.minReplicas"),
+        ({"monitoring": {"keepTaskMetricsSeconds": "1h"}}, "keepTaskMetricsSeconds"),
         ({"keda": SCALED["keda"]}, "monitoring.podMonitor.enabled"),
         (SCALED | {"keda": {"enabled": True}}, "set keda.prometheus"),
     ],
@@ -48,6 +47,25 @@ def test_a_pool_s_keys_replace_the_defaults_even_with_zero():
     assert big["containers"][0]["args"][2:] == ["--allow=command,replay", "--device-class=h100", "--slots=2"]
     assert big["containers"][0]["resources"]["limits"] == {"memory": "8Gi", "nvidia.com/gpu": 2}
     assert cpu["containers"][0]["resources"]["limits"] == {"memory": "8Gi"} and "tolerations" not in cpu
+
+
+@pytest.mark.parametrize(
+    ("resource", "taints"),
+    [
+        ("nvidia.com/gpu", ["nvidia.com/gpu"]),
+        ("nvidia.com/mig-1g.10gb", ["nvidia.com/mig-1g.10gb", "nvidia.com/gpu"]),
+        ("amd.com/gpu", ["amd.com/gpu"]),
+    ],
+)
+def test_a_gpu_pool_tolerates_its_nodes_taints(resource, taints):
+    objects = render({"pools": {"gpu": {"gpuResource": resource, "tolerations": [{"key": "own"}]}}})
+    assert [toleration["key"] for toleration in pod(objects, "pool-gpu")["tolerations"]] == ["own", *taints]
+
+
+@pytest.mark.parametrize(("seconds", "given"), [(0, ["0"]), (31_536_000, ["31536000"]), (None, [])])
+def test_schedulers_learn_how_long_to_keep_task_metrics(seconds, given):
+    scheduler = pod(render({"monitoring": {"keepTaskMetricsSeconds": seconds}}), "scheduler")["containers"][0]
+    assert [item["value"] for item in scheduler["env"] if item["name"] == "TUNEFLEET_KEEP_TASK_METRICS"] == given
 
 
 def test_your_own_servers_replace_the_chart_s_and_measurers_learn_only_of_the_broker():
@@ -94,6 +112,16 @@ def test_the_monitoring_objects_hold_the_plain_files_and_agree_on_the_job():
     assert dashboard == (CHART / "monitoring/dashboard.json").read_text()
 
 
+def trigger(objects, pool):
+    return objects["ScaledObject", f"tunefleet-pool-{pool}"]["spec"]["triggers"][0]["metadata"]
+
+
+def keda_reads(objects, pool, answer):
+    """promtool's check that the pool's query gives these values after two minutes."""
+    samples = [{"labels": "{}", "value": value} for value in answer]
+    return {"expr": trigger(objects, pool)["query"], "eval_time": "2m", "exp_samples": samples}
+
+
 def test_keda_wakes_a_pool_for_its_own_class_and_for_unbound_tasks(tmp_path):
     pools = {"a100": {"gpus": 1, "deviceClass": "a100"}, "h100": {"gpus": 1, "deviceClass": "h100"}, "cpu": {}}
     objects = render(SCALED | {"pools": pools})
@@ -104,14 +132,20 @@ def test_keda_wakes_a_pool_for_its_own_class_and_for_unbound_tasks(tmp_path):
         ("tuning/tunefleet", "new-leader", "replay", "any", 40),
         ("other/tunefleet", "leader", "cuda", "h100", 300),
     ]
-    series = 'tunefleet_demand_rounds{{job="{}", pod="{}", backend="{}", device_class="{}"}}'
-    test = {"interval": "15s", "promql_expr_test": []}
-    test["input_series"] = [{"series": series.format(*labels), "values": f"{rounds}x8"} for *labels, rounds in demand]
+    name = 'demand_rounds{{job="{}", pod="{}", backend="{}", device_class="{}"}}'
+    series = {name.format(*labels): f"{rounds}x8" for *labels, rounds in demand}
+    checks = []
     for pool, rounds in {"a100": 7, "h100": 2, "gpu": 7, "cpu": 0}.items():
-        name = f"tunefleet-pool-{pool}"
-        assert "replicas" not in objects["Deployment", name]["spec"]
-        query = objects["ScaledObject", name]["spec"]["triggers"][0]["metadata"]["query"]
-        expected = [{"labels": "{}", "value": rounds}]
-        test["promql_expr_test"].append({"expr": query, "eval_time": "2m", "exp_samples": expected})
-    (tmp_path / "test.yaml").write_text(json.dumps({"tests": [test]}))
-    run("promtool", "test", "rules", tmp_path / "test.yaml")
+        assert "replicas" not in objects["Deployment", f"tunefleet-pool-{pool}"]["spec"]
+        checks.append(keda_reads(objects, pool, [rounds]))
+    promtool_test(tmp_path, series | {'leader{job="tuning/tunefleet"}': "1x8"}, "15s", promql_expr_test=checks)
+
+
+@pytest.mark.parametrize(
+    ("leads", "answer"), [("1x8", [0]), ("1x6 stale", [0]), ("1x2 stale", []), ("0x8", []), ("_x8", [])]
+)
+def test_keda_reads_no_demand_only_from_a_scraped_leader(tmp_path, leads, answer):
+    objects = render(SCALED)
+    assert trigger(objects, "gpu")["ignoreNullValues"] == "false"
+    series = {'leader{job="tuning/tunefleet"}': leads, 'leader{job="other/tunefleet"}': "1x8"}
+    promtool_test(tmp_path, series, "15s", promql_expr_test=[keda_reads(objects, "gpu", answer)])

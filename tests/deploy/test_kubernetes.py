@@ -2,12 +2,15 @@
 
 import base64
 import json
+import shutil
+from pathlib import Path
 from urllib.error import HTTPError
+from uuid import uuid4
 
 import pytest
 import yaml
 from control_plane import control_plane
-from support import CHART, until
+from support import CHART, HELM, HELM_3, until
 
 pytestmark = pytest.mark.slow
 
@@ -79,8 +82,8 @@ def tags(cluster, prefix):
     return [pod["spec"]["containers"][0]["image"].split(":")[1] for pod in running]
 
 
-def credentials(cluster):
-    return {key: base64.b64decode(value) for key, value in cluster.get(f"{CORE}/secrets/tunefleet")["data"].items()}
+def credentials(cluster, secret=f"{CORE}/secrets/tunefleet"):
+    return {key: base64.b64decode(value) for key, value in cluster.get(secret)["data"].items()}
 
 
 def test_the_namespace_refuses_an_unrestricted_pod(cluster):
@@ -135,3 +138,60 @@ def test_install_upgrade_roll_back_and_reinstall(cluster):
     assert len(cluster.get(f"{CORE}/persistentvolumeclaims")["items"]) == 2
     deploy(cluster, "install", {}, "--wait", "--timeout=3m")
     assert credentials(cluster) == first_credentials
+
+
+def test_a_mig_pool_binds_to_a_node_with_the_usual_taint(cluster):
+    cluster.create("/api/v1/namespaces", "mig")
+    cluster.add_node("mig", offers={"nvidia.com/mig-1g.10gb": "7"}, taints=[GPU_TAINT])
+    cluster.helm("install", "tunefleet", CHART, "-n", "mig", "--set", "pools.gpu.gpuResource=nvidia.com/mig-1g.10gb")
+    measurers = "/api/v1/namespaces/mig/pods?labelSelector=app.kubernetes.io/component=measurer"
+    until("it is bound", lambda: [pod["spec"].get("nodeName") for pod in cluster.get(measurers)["items"]] == ["mig"])
+    cluster.helm("uninstall", "tunefleet", "-n", "mig")
+
+
+class Release:
+    """A release with no pods of its own, in a new namespace."""
+
+    def __init__(self, cluster, program):
+        self.cluster, self.program, self.namespace = cluster, program, f"release-{uuid4().hex}"
+        self.secret = f"/api/v1/namespaces/{self.namespace}/secrets/tunefleet"
+        cluster.create("/api/v1/namespaces", self.namespace)
+
+    def helm(self, verb, target):
+        values = "scheduler.replicas=0,pools.gpu.replicas=0,rabbitmq.existingSecret=own,redis.existingSecret=own"
+        flags = [] if verb == "rollback" else ["--set", values]
+        self.cluster.helm(verb, "tunefleet", target, "-n", self.namespace, *flags, program=self.program)
+        return credentials(self.cluster, self.secret)
+
+    def edit_secret(self, patch):
+        self.cluster.call(self.secret, "PATCH", patch)
+        return credentials(self.cluster, self.secret)
+
+
+@pytest.fixture(params=[HELM_3, HELM], ids=["Helm 3", "Helm 4"])
+def release(cluster, request):
+    return Release(cluster, request.param)
+
+
+def test_rotated_credentials_survive_rollbacks(release):
+    first = release.helm("install", CHART)
+    assert release.helm("upgrade", CHART) == first
+    rotated = release.edit_secret({"stringData": {key: f"new{index}" for index, key in enumerate(first)}})
+    assert release.helm("rollback", 1) == release.helm("upgrade", CHART) == release.helm("rollback", 2) == rotated
+
+    release.edit_secret({"data": {"token": None}})
+    regenerated = release.helm("upgrade", CHART)
+    assert len(regenerated["token"]) == 40 and regenerated | {"token": rotated["token"]} == rotated
+    assert release.helm("rollback", 1) == regenerated
+
+
+@pytest.mark.parametrize("patch", [{}, {"metadata": {"annotations": {"helm.sh/resource-policy": None}}}])
+def test_an_upgrade_keeps_a_secret_that_was_in_the_manifest(release, tmp_path, patch):
+    earlier = shutil.copytree(CHART, tmp_path / "tunefleet")
+    shutil.copy(Path(__file__).with_name("secret_in_manifest.yaml"), earlier / "templates/secret.yaml")
+    first = release.helm("install", earlier)
+    release.edit_secret({"stringData": {}} | patch)
+    assert release.helm("upgrade", CHART) == first
+    rotated = release.edit_secret({"stringData": {"token": "new"}})
+    assert release.helm("upgrade", CHART) == release.helm("rollback", 2) == rotated
+    assert release.helm("upgrade", earlier) == rotated

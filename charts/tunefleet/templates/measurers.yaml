@@ -4,7 +4,10 @@
 {{- $resources := $pool.resources }}
 {{- if $pool.gpus }}
 {{- $_ := set $resources "limits" (merge (dict $pool.gpuResource (int $pool.gpus)) ($resources.limits | default dict)) }}
-{{- $_ := set $pool "tolerations" (append $pool.tolerations (dict "key" $pool.gpuResource "operator" "Exists" "effect" "NoSchedule")) }}
+{{- /* NVIDIA's nodes are tainted nvidia.com/gpu, even where they offer a resource such as nvidia.com/mig-1g.10gb. */}}
+{{- range list $pool.gpuResource (regexReplaceAll "^nvidia\\.com/.*" $pool.gpuResource "nvidia.com/gpu") | uniq }}
+{{- $_ := set $pool "tolerations" (append $pool.tolerations (dict "key" . "operator" "Exists" "effect" "NoSchedule")) }}
+{{- end }}
 {{- end }}
 ---
 apiVersion: apps/v1

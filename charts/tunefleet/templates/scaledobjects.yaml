@@ -26,7 +26,10 @@ spec:
         # Looking back a minute bridges a change of leader. `max by` keeps the old and new leaders from adding up.
         query: >-
           sum(max by (backend, device_class) (max_over_time(tunefleet_demand_rounds{job="{{ include "tunefleet.job" $ }}",
-          backend=~"{{ join "|" $pool.backends }}", device_class=~"{{ $classes }}"}[1m]))) or vector(0)
+          backend=~"{{ join "|" $pool.backends }}", device_class=~"{{ $classes }}"}[1m])))
+          or 0 * max(max_over_time(tunefleet_leader{job="{{ include "tunefleet.job" $ }}"}[1m]) == 1)
+        # Only a scraped leader can say that there is no demand. An empty answer is an error, on which the pool keeps its size.
+        ignoreNullValues: "false"
         threshold: "{{ int $pool.roundsPerPod }}"
         {{- with $keda.authentication.modes }}
         authModes: {{ quote . }}

@@ -77,6 +77,10 @@ spec:
             - name: TUNEFLEET_ADVERTISE
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
+            {{- /* It is missing after `helm upgrade --reuse-values` from an earlier chart. */}}
+            {{- if hasKey .Values.monitoring "keepTaskMetricsSeconds" }}
+            - {name: TUNEFLEET_KEEP_TASK_METRICS, value: "{{ int .Values.monitoring.keepTaskMetricsSeconds }}"}
+            {{- end }}
             # For `kubectl exec ... tunefleet status`.
             - {name: TUNEFLEET_SERVER, value: "http://localhost:7460"}
             {{- with $scheduler.env }}{{ toYaml . | nindent 12 }}{{ end }}
