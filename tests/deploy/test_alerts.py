@@ -49,6 +49,12 @@ CASES = [
         None,
     ),
     (
+        "DamagedCampaign",
+        {'campaigns_damaged{pod="a"}': "0x50 2x9"},
+        "tunefleet has set aside campaigns whose journals cannot be read: 2.",
+    ),
+    ("DamagedCampaign", {'campaigns_damaged{pod="a"}': "1x50 0x9"}, None),
+    (
         "DemandWithoutMeasurer",
         {f"demand_rounds{{{LANE}}}": "3x60", f"lane_measurers{{{LANE}}}": "0x60"},
         "cuda work waits for a measurer of any class.",

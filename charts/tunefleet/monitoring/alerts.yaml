@@ -22,6 +22,14 @@ groups:
           summary: The leader of {{ $labels.job }} cannot publish to RabbitMQ.
           runbook: Check the broker's pod and password, then `rabbitmq-diagnostics alarms` for memory or disk. Wiping the broker loses no stored result.
 
+      - alert: TunefleetDamagedCampaign
+        expr: max by (job) (tunefleet_campaigns_damaged{job="tunefleet"}) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.job }} has set aside campaigns whose journals cannot be read: {{ $value }}.'
+          runbook: "`tunefleet list` names them; the others run as usual. `tunefleet repair NAME` keeps what was stored before the damage and saves the rest, and `tunefleet delete NAME` removes one. Check Redis's volume too."
+
       - alert: TunefleetDemandWithoutMeasurer
         expr: |
           max by (job, backend, device_class) (tunefleet_demand_rounds{job="tunefleet"}) > 0

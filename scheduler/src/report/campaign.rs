@@ -32,7 +32,7 @@ pub(crate) fn campaign(report: &CampaignReport, family_plots: &Markup, mode: Pag
 }
 
 /// Text whose parts between backticks are code.
-fn with_code(text: &str) -> Markup {
+pub(super) fn with_code(text: &str) -> Markup {
     html! { @for (index, part) in text.split('`').enumerate() { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
 }
 

@@ -14,6 +14,8 @@ pub(crate) struct Outage {
     pub(super) is_broker_down: bool,
     /// The running campaigns of which no task can run.
     blocked: BTreeSet<String>,
+    /// For each campaign that is set aside, what is wrong and what to do.
+    pub(super) damage: Vec<String>,
     /// The lanes that a measurer serves. `None` where nothing is known of measurers.
     served: Option<BTreeSet<Lane>>,
 }
@@ -25,6 +27,7 @@ impl Outage {
         Self {
             is_broker_down: !scheduler.is_linked(),
             blocked: names.filter(|name| scheduler.is_blocked(name)).cloned().collect(),
+            damage: scheduler.damaged().map(|campaign| campaign.advice()).collect(),
             served: Some(working.flat_map(|measurer| measurer.offers).map(|offer| offer.lane).collect()),
         }
     }

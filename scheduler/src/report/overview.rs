@@ -5,6 +5,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tunefleet_core::view::format::time;
 use tunefleet_core::view::{MeasurerView, Status};
 
+use super::campaign::with_code;
 use super::{Outage, PageMode, headings, page};
 
 pub(crate) fn overview(campaigns: &[Status], measurers: &[MeasurerView], outage: &Outage) -> String {
@@ -12,7 +13,9 @@ pub(crate) fn overview(campaigns: &[Status], measurers: &[MeasurerView], outage:
         (outage.banner())
         h1 { "tunefleet" }
         h2 { "Campaigns" }
-        @if campaigns.is_empty() { p .note { "There are none yet. " code { "tunefleet submit" } " sends one." } } @else {
+        @for advice in &outage.damage { p .warning { b { "Warning: " } (with_code(advice)) } }
+        @if campaigns.is_empty() && outage.damage.is_empty() { p .note { "There are none yet. " code { "tunefleet submit" } " sends one." } }
+        @if !campaigns.is_empty() {
             table {
                 (headings(&["campaign", "state", ">tasks", ">trials", ">device time", ">latency"]))
                 @for status in campaigns {

@@ -79,6 +79,17 @@ fn a_campaign_that_no_measurer_serves_is_shown_as_blocked() {
 }
 
 #[test]
+fn the_front_page_names_a_damaged_campaign() {
+    let folder = tuned(2);
+    let path = std::fs::read_dir(folder.path().join(".tunefleet/campaigns")).unwrap().next().unwrap().unwrap().path();
+    std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replacen("settled", "settles", 1)).unwrap();
+    let server = SchedulerProcess::start(folder.command("serve"));
+    server.wait_to_lead();
+    let page = get(&server.url).body;
+    assert!(page.contains("<code>model</code> is damaged") && !page.contains("none yet"), "{page}");
+}
+
+#[test]
 fn the_pages_show_that_rabbitmq_is_down() {
     let fleet = TestFleet::on(Arc::new(RabbitMq::stopped()), Redis::running());
     fleet.broker.start();
