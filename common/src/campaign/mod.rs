@@ -23,6 +23,7 @@ mod sources;
 mod space;
 mod store;
 mod task;
+mod total_size;
 mod vllm;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -61,6 +62,7 @@ pub fn load(path: &Path) -> Result<Loaded, CampaignError> {
         let items = task_items(top)?;
         let entries = parallel::try_map(&items, |item| Entry::read(*item, &store))?;
         let instances = instances(&entries)?;
+        total_size::check(&instances, &store)?;
         let tasks = parallel::try_map(&instances, |task| task::read(*task, &spec.name, &store))?;
         let mut warnings = warnings_of(&instances, &tasks, &store);
         let unused = instances.iter().zip(&tasks).find_map(|(at, task)| history::unused(*at, &task.spec, &spec.policy));

@@ -122,8 +122,7 @@ impl Store {
             contents.total_bytes += bytes.len() as u64;
         }
         if contents.total_bytes > limits::TOTAL_FILE_BYTES {
-            let limit_gib = limits::TOTAL_FILE_BYTES >> 30;
-            return Err(io::Error::other(format!("it takes the campaign's files past the limit of {limit_gib} GiB")));
+            return Err(too_large_together());
         }
         let bytes = contents.by_hash.entry(hash).or_insert_with(|| bytes.into()).clone();
         let stored = Stored { hash, bytes, has_replacements };
@@ -155,6 +154,10 @@ impl Store {
         }
         Ok(files)
     }
+}
+
+pub(super) fn too_large_together() -> io::Error {
+    io::Error::other(format!("it takes the campaign's files past the limit of {} GiB", limits::TOTAL_FILE_BYTES >> 30))
 }
 
 pub(super) fn too_many_files(cause: Item<'_>) -> Problem {

@@ -1,6 +1,9 @@
 //! Input that would take long or grow large is refused at a stated limit.
 
-use tunefleet_tests::Folder;
+use std::fs::File;
+use std::process::Command;
+
+use tunefleet_tests::{Finished, Folder, binary};
 
 use crate::{BAT, edited, gzip};
 
@@ -37,6 +40,32 @@ fn deep_nesting() {
 fn too_much_of_anything() {
     assert_refused(vec![b' '; (4 << 20) + 1], "import input", "limit of 4 MiB");
     assert_refused(format!("task,time_ms\n{}", "a,1\n".repeat(65_537)), "what-if input", "limit of 65536");
+}
+
+/// With 1 GiB of address space, the program could not read these files and then refuse them.
+#[test]
+fn files_that_are_too_large_together_are_refused_unread() {
+    let folder = Folder::default();
+    folder.write("k.c", "void k(char *x) {}");
+    for number in 1..=9 {
+        let file = File::options().write(true).open(folder.write(&format!("data/{number}"), [number])).unwrap();
+        file.set_len(500 << 20).unwrap();
+    }
+    let shapes = format!("shapes = [{}]", (1..=9).map(|size| format!("{{ N = {size} }},")).collect::<String>());
+    let command = "backend = 'command'\ncommand = ['true']\nparameters.X = [1]";
+    let kernel = "backend = 'c'\nsource = 'k.c'\nkernel = 'k'\nparameters.X = [1]";
+    for task in [
+        format!("{command}\nfiles = ['data']"),
+        format!("{command}\ninputs = ['data/{{N}}']\n{shapes}"),
+        format!("backend = 'replay'\nrecording = 'data/{{N}}'\n{shapes}"),
+        format!("{kernel}\narguments = [{{ name = 'x', type = 'u8', file = 'data/{{N}}' }}]\n{shapes}"),
+    ] {
+        folder.write("c.toml", format!("[[task]]\nname = 't'\n{task}"));
+        let mut check = Command::new("sh");
+        check.args(["-c", "ulimit -v 1048576 && exec \"$0\" check c.toml"]).arg(binary()).current_dir(folder.path());
+        let message = Finished::from(check.output().unwrap()).exits(2).stderr;
+        assert!(message.contains("past the limit of 4 GiB") && message.contains("c.toml:"), "{message}");
+    }
 }
 
 #[test]
