@@ -131,6 +131,10 @@ pub(crate) fn record_leadership(is_leading: bool) {
     Labels::default().flag("tunefleet_leader", "1 for the scheduler that leads.", is_leading);
 }
 
+pub(crate) fn record_redis_memory(ratio: Option<f64>) {
+    Labels::default().set_known("tunefleet_redis_memory_ratio", "The part of its maxmemory that Redis uses.", ratio);
+}
+
 pub(crate) fn record_broker(is_connected: bool) {
     Labels::default().flag(
         "tunefleet_broker_connected",

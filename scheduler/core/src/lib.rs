@@ -25,7 +25,7 @@ pub mod view;
 pub use command::{Command, CommandError, CommandOutcome};
 pub use fleet::MEASURER_TIMEOUT;
 pub use outbox::{Change, Commit, Effect, Receipt};
-pub use scheduler::{DamagedCampaign, Scheduler};
+pub use scheduler::{DamagedCampaign, JOURNAL_FULL, Scheduler};
 pub use search_job::{SearchJob, SearchResult};
 
 #[doc(hidden)]

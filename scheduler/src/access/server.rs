@@ -22,6 +22,8 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(600);
 /// A body gets further time, as if it were sent at this rate, so that a large file can cross a slow network.
 const SLOW_BYTES_PER_SECOND: u64 = 16 << 10;
+/// The server is asked before a larger body is sent, so that it can refuse at once.
+const LARGE_BODY_BYTES: usize = 16 << 20;
 const MAX_ANSWER_BYTES: u64 = 1 << 30;
 
 pub(crate) struct ServerAccess {
@@ -47,6 +49,7 @@ impl ServerAccess {
             .max_redirects(0)
             .timeout_connect(Some(CONNECT_TIMEOUT))
             .timeout_recv_response(Some(ANSWER_TIMEOUT))
+            .timeout_await_100(Some(ANSWER_TIMEOUT))
             .timeout_global(Some(TRANSFER_TIMEOUT))
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
         let servers = urls.split(',').map(base_url).collect::<Result<_, _>>()?;
@@ -97,6 +100,9 @@ impl ServerAccess {
         let mut request = Request::builder().method(method).uri(url);
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));
+        }
+        if body.len() > LARGE_BODY_BYTES {
+            request = request.header("expect", "100-continue");
         }
         let mut response = if method == Method::GET {
             self.agent.run(request.body(())?)

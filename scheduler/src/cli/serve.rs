@@ -115,7 +115,7 @@ impl Serve {
             let redis = redis.clone();
             Relay::start(driver.handle().clone(), move || RedisJournal::leader(&redis).filter(|leader| *leader != own))
         });
-        front.open(service, driver.handle(), Arc::new(redis), relay);
+        front.open(service, driver.handle(), Arc::new(redis.clone()), relay, Some(redis));
         service.wait(|| driver.has_failed());
         Ok(driver.stop()?)
     }
@@ -128,7 +128,7 @@ impl Serve {
         let mut embedded = Embedded::open(&folder, None)?;
         let slots = measurer_host.slots(self.measurers);
         embedded.start_measurers(measurer_host, slots);
-        front.open(service, embedded.handle(), Arc::new(folder), None);
+        front.open(service, embedded.handle(), Arc::new(folder), None, None);
         service.wait(|| embedded.has_failed());
         embedded.close()
     }
@@ -143,11 +143,18 @@ struct HttpFrontend {
 }
 
 impl HttpFrontend {
-    fn open(self, service: &Service, scheduler: &SchedulerHandle, files: Arc<dyn FileStore>, relay: Option<Relay>) {
+    fn open(
+        self,
+        service: &Service,
+        scheduler: &SchedulerHandle,
+        files: Arc<dyn FileStore>,
+        relay: Option<Relay>,
+        redis: Option<RedisServer>,
+    ) {
         let api = http::routes(ApiState { scheduler: scheduler.clone(), files }, self.token.as_deref(), relay.clone());
         let Self { metrics, retention, .. } = self;
         let probes =
-            http::probes(Arc::new(SchedulerProbes { scheduler: scheduler.clone(), relay, metrics, retention }));
+            http::probes(Arc::new(SchedulerProbes { scheduler: scheduler.clone(), relay, redis, metrics, retention }));
         http::serve(service.runtime.handle(), self.listener, api.merge(probes), service.http_timeout);
     }
 }
@@ -155,6 +162,7 @@ impl HttpFrontend {
 struct SchedulerProbes {
     scheduler: SchedulerHandle,
     relay: Option<Relay>,
+    redis: Option<RedisServer>,
     metrics: ProcessMetrics,
     retention: Arc<Mutex<SeriesRetention>>,
 }
@@ -170,7 +178,10 @@ impl Probes for SchedulerProbes {
         let retention = Arc::clone(&self.retention);
         let snapshot = move |scheduler: &_| MetricsSnapshot::of(scheduler, &mut lock(&retention));
         let seen = self.scheduler.inspect(move |scheduler| Ok((snapshot(scheduler), scheduler.is_linked()))).ok();
+        // Only the leader asks, since a Redis that is down would hold up every standby's scrape.
+        let memory = self.redis.as_ref().filter(|_| seen.is_some()).and_then(RedisServer::memory);
         self.metrics.render_with(|| {
+            metrics::record_redis_memory(memory.map(|(used, limit)| used / limit));
             metrics::record_leadership(seen.is_some());
             if let Some((snapshot, is_linked)) = &seen {
                 metrics::record_broker(*is_linked);

@@ -24,6 +24,8 @@ use term::LeadershipTerm;
 
 /// How often a standby asks whether it may lead.
 const ELECTION_INTERVAL: Duration = Duration::from_millis(500);
+/// How often an error that keeps it from leading is logged again.
+const ERROR_INTERVAL: Duration = Duration::from_secs(60);
 
 type ReplySender = Sender<Result<CommandOutcome, ServiceError>>;
 type Inspection = Box<dyn FnOnce(&Scheduler) + Send>;
@@ -126,7 +128,8 @@ impl EventLoop {
                 Err(ref error @ JournalError::Unreadable { ref campaign, .. }) => {
                     self.unreadable.insert(campaign.clone(), error.to_string());
                 }
-                Err(error) => tracing::warn!(%error, "no longer leading"),
+                Err(error @ JournalError::Deposed) => tracing::warn!(%error, "no longer leading"),
+                Err(error) => tracing::error!(%error, "no longer leading"),
             }
         }
         self.parts.journal.resign()
@@ -134,17 +137,23 @@ impl EventLoop {
 
     /// Waits to lead. `None` when it is told to stop first.
     fn stand_by(&mut self) -> Result<Option<Campaigns>, JournalError> {
-        let mut last_reason = String::new();
+        // The error that was last logged, or `None` for another's lead, and when.
+        let mut logged: Option<(Option<String>, Instant)> = None;
         loop {
-            let why = match self.parts.journal.lead() {
+            let error = match self.parts.journal.lead() {
                 Ok(Some(campaigns)) => return Ok(Some(campaigns)),
-                Ok(None) => "another scheduler leads".to_owned(),
+                Ok(None) | Err(JournalError::Deposed) => None,
                 Err(error @ JournalError::Broken(_)) => return Err(error),
-                Err(error) => error.to_string(),
+                Err(error) => Some(error.to_string()),
             };
-            if why != last_reason {
-                tracing::info!(why, "standing by");
-                last_reason = why;
+            let is_due =
+                |(last, at): &(_, Instant)| *last != error || (error.is_some() && at.elapsed() > ERROR_INTERVAL);
+            if logged.as_ref().is_none_or(is_due) {
+                match &error {
+                    Some(error) => tracing::error!(error, "cannot use the journal; trying again"),
+                    None => tracing::info!(why = "another scheduler leads", "standing by"),
+                }
+                logged = Some((error, Instant::now()));
             }
             let until = Instant::now() + ELECTION_INTERVAL;
             loop {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use tunefleet_common::ids::FileHash;
 use tunefleet_core::state::Campaigns;
-use tunefleet_core::{Change, Command, CommandError, CommandOutcome, Effect, Receipt, Scheduler};
+use tunefleet_core::{Change, Command, CommandError, CommandOutcome, Effect, JOURNAL_FULL, Receipt, Scheduler};
 use uuid::Uuid;
 
 use super::{EventLoop, Inspection, LoopEvent, ReplySender, ServiceError};
@@ -78,6 +78,7 @@ impl<'a> LeadershipTerm<'a> {
 
     pub(super) fn run(mut self) -> Result<(), JournalError> {
         while !self.is_stopping {
+            self.note_fullness();
             let mut wait = self.scheduler.deadline().saturating_sub(self.now());
             for _ in 0..MAX_EVENTS_PER_COMMIT {
                 let Ok(event) = self.event_loop.events.recv_timeout(wait) else { break };
@@ -92,6 +93,16 @@ impl<'a> LeadershipTerm<'a> {
             self.event_loop.parts.journal.maintain()?;
         }
         Ok(())
+    }
+
+    fn note_fullness(&mut self) {
+        let is_full = self.event_loop.parts.journal.is_full();
+        match (self.scheduler.is_journal_full(), is_full) {
+            (false, true) => tracing::error!("{JOURNAL_FULL}"),
+            (true, false) => tracing::info!("Redis has room again"),
+            _ => {}
+        }
+        self.scheduler.handle_journal_full(is_full);
     }
 
     fn now(&self) -> Duration {

@@ -5,10 +5,8 @@ use std::time::Instant;
 
 use axum::extract::{Path, Query as Parameters, Request, State};
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
-use tunefleet_common::ids::FileHash;
 use tunefleet_common::limits;
 use tunefleet_common::spec::CampaignSpec;
 use tunefleet_common::value::Values;
@@ -141,16 +139,4 @@ pub(super) async fn submit(
         spec.validate_while(|| started.elapsed() < VALIDATION_TIMEOUT).map(|()| spec).map_err(ApiError::bad_request)
     });
     api.command(Command::submit(Arc::new(spec.await?), options.replace)).await
-}
-
-pub(super) async fn upload(State(api): State<ApiState>, Path(hash): Path<FileHash>, request: Request) -> ApiResult {
-    let content = read_body(request, limits::FILE_BYTES as usize).await?;
-    blocking(move || {
-        if FileHash::of(&content) != hash {
-            return Err(ApiError::bad_request("the path must end in the BLAKE3 hash of the body"));
-        }
-        api.files.put(hash, &content).map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error))?;
-        Ok(StatusCode::NO_CONTENT.into_response())
-    })
-    .await
 }

@@ -5,7 +5,6 @@ use axum::http::StatusCode;
 use axum::http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::response::IntoResponse;
 use tunefleet_common::ids::FileHash;
-use tunefleet_common::limits;
 use tunefleet_core::Command;
 
 use super::state::ApiState;
@@ -33,17 +32,6 @@ pub(super) async fn answer(
         })
     });
     api.command(Command::Answer { campaign, task, answer: answer.await? }).await
-}
-
-/// Stores a file and answers with its hash, for clients that cannot compute BLAKE3 themselves.
-pub(super) async fn upload(State(api): State<ApiState>, request: Request) -> ApiResult {
-    let content = read_body(request, limits::FILE_BYTES as usize).await?;
-    blocking(move || {
-        let hash = FileHash::of(&content);
-        api.files.put(hash, &content).map_err(unavailable)?;
-        Ok(json(StatusCode::OK, serde_json::json!({ "hash": hash }).to_string()))
-    })
-    .await
 }
 
 pub(super) async fn download(State(api): State<ApiState>, Path(hash): Path<FileHash>) -> ApiResult {

@@ -9,6 +9,7 @@ mod relay;
 mod router;
 mod state;
 mod support;
+mod uploads;
 
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;

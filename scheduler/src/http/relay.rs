@@ -11,11 +11,10 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use tunefleet_common::limits;
 use ureq::Agent;
 
 use super::support::read_body;
-use crate::api::ApiError;
+use crate::api::{ApiError, MAX_SPEC_BYTES};
 use crate::driver::SchedulerHandle;
 use crate::lock;
 
@@ -25,7 +24,7 @@ const LOOKUP_INTERVAL: Duration = Duration::from_millis(250);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a call waits for a leader: longer than the 10 s lease, and shorter than a client's 20 s timeout.
 const LEADER_WAIT: Duration = Duration::from_secs(15);
-/// An upload, or checking a submitted campaign, may keep a healthy leader busy for longer.
+/// Checking a submitted campaign may keep a healthy leader busy for longer.
 const PUT_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
@@ -55,10 +54,12 @@ impl Relay {
     }
 
     pub(super) async fn forward(State(relay): State<Option<Self>>, request: Request, next: Next) -> Response {
-        let is_for_another = |relay: &Self| !relay.scheduler.is_leading() && !request.headers().contains_key(RELAYED);
+        // Every scheduler reaches the stored files itself.
+        let is_for_any = request.uri().path().starts_with("/v1/files") || request.headers().contains_key(RELAYED);
+        let is_for_another = |relay: &Self| !relay.scheduler.is_leading() && !is_for_any;
         let Some(relay) = relay.filter(is_for_another) else { return next.run(request).await };
         let (head, body) = request.into_parts();
-        let body = match read_body(Request::from_parts(head.clone(), body), limits::FILE_BYTES as usize).await {
+        let body = match read_body(Request::from_parts(head.clone(), body), MAX_SPEC_BYTES).await {
             Ok(body) => body,
             Err(problem) => return problem.into_response(),
         };

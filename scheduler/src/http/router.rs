@@ -10,7 +10,7 @@ use super::auth::Authenticator;
 use super::relay::Relay;
 use super::state::ApiState;
 use super::support::no_route;
-use super::{campaigns, clients, pages};
+use super::{campaigns, clients, pages, uploads};
 use crate::api::{ApiError, Query};
 
 /// A request is first authenticated, then relayed if this is a standby, and only then handled here.
@@ -26,8 +26,8 @@ pub(crate) fn routes(state: ApiState, token: Option<&str>, relay: Option<Relay>)
         .route("/v1/hosts/{host}/void", post(campaigns::void))
         .route("/v1/campaigns/{campaign}/grants", get(clients::grants))
         .route("/v1/campaigns/{campaign}/tasks/{task}/candidates", post(clients::answer))
-        .route("/v1/files", post(clients::upload))
-        .route("/v1/files/{hash}", put(campaigns::upload).get(clients::download))
+        .route("/v1/files", post(uploads::post))
+        .route("/v1/files/{hash}", put(uploads::put).get(clients::download))
         .merge(pages::routes())
         .fallback(|| async { no_route() })
         .layer(middleware::map_response(as_api_error))

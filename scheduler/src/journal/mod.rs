@@ -79,6 +79,11 @@ pub trait Journal: Send {
     /// Stores the changes, if this is still the writer and nothing else has changed the journal.
     fn commit(&mut self, commit: &Commit) -> Result<(), JournalError>;
 
+    /// Whether the store is past its limit. It still takes commits, and the writer must then start no new work.
+    fn is_full(&self) -> bool {
+        false
+    }
+
     /// Upkeep, which the writer calls at least once a second.
     fn maintain(&mut self) -> Result<(), JournalError>;
 
@@ -88,6 +93,11 @@ pub trait Journal: Send {
 
 /// Sources, headers and recordings, each stored once under its hash.
 pub trait FileStore: Send + Sync {
+    /// Fails if it is known that a file of this length would not fit.
+    fn check_room(&self, _bytes: usize) -> Result<(), JournalError> {
+        Ok(())
+    }
+
     /// The caller has checked that `hash` is that of `content`.
     fn put(&self, hash: FileHash, content: &[u8]) -> Result<(), JournalError>;
 

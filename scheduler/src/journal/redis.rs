@@ -58,6 +58,8 @@ pub struct RedisJournal {
     checksums: HashMap<String, Checksum>,
     damaged: BTreeMap<String, DamagedCampaign>,
     renewed_at: Instant,
+    /// Whether Redis was over its `maxmemory` at the last commit or renewal.
+    is_full: bool,
     /// The warnings about the server's set-up that were last logged.
     risks: Vec<String>,
     /// Where this scheduler answers the API. It is appended to the token after a space, so standbys can read it from
@@ -79,6 +81,7 @@ impl RedisJournal {
             checksums: HashMap::new(),
             damaged: BTreeMap::new(),
             renewed_at: Instant::now(),
+            is_full: false,
             risks: Vec::new(),
             address: None,
         }
@@ -113,8 +116,9 @@ impl RedisJournal {
             };
             script.key(self.journal_key(campaign)).arg(campaign).arg(text);
         }
-        if !self.server.call(|connection| script.invoke::<bool>(connection))? {
-            return Err(JournalError::Deposed);
+        match self.server.call(|connection| script.invoke::<u8>(connection))? {
+            0 => return Err(JournalError::Deposed),
+            stored => self.is_full = stored == 2,
         }
         self.sequence += u64::from(!changes.is_empty());
         self.renewed_at = Instant::now();
@@ -197,7 +201,13 @@ impl Journal for RedisJournal {
         let risks = self.server.risks();
         risks.iter().filter(|risk| !self.risks.contains(risk)).for_each(|risk| tracing::warn!("{risk}"));
         self.risks = risks;
+        // This shows whether Redis is full, and whether it lets this login commit.
+        self.fenced(&[], self.lease)?;
         self.load().map(Some)
+    }
+
+    fn is_full(&self) -> bool {
+        self.is_full
     }
 
     fn damaged(&self) -> Vec<DamagedCampaign> {

@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use redis::io::tcp::TcpSettings;
-use redis::{Client, Connection, InfoDict, IntoConnectionInfo, RedisResult};
+use redis::{Client, Connection, ErrorKind, InfoDict, IntoConnectionInfo, RedisError, RedisResult};
 
 use super::JournalError;
 use crate::{Namespace, lock, tls};
@@ -51,7 +51,8 @@ impl RedisServer {
             Ok(answer)
         });
         answer.map_err(|error| {
-            JournalError::Unreachable(format!("Redis at {}: {error}", self.client.get_connection_info().addr()))
+            let address = self.client.get_connection_info().addr();
+            JournalError::Unreachable(format!("Redis at {address}: {error}{}", advice(&error)))
         })
     }
 
@@ -71,8 +72,14 @@ impl RedisServer {
     }
 
     /// A section of the server's `INFO`, which hosted servers allow even where they forbid `CONFIG`.
-    pub(super) fn info(&self, section: &str) -> Option<InfoDict> {
+    fn info(&self, section: &str) -> Option<InfoDict> {
         self.call_with_retry(|connection| redis::cmd("INFO").arg(section).query(connection)).ok()
+    }
+
+    /// The bytes in use and the limit on them. `None` where there is no limit, or the server does not say.
+    pub(crate) fn memory(&self) -> Option<(f64, f64)> {
+        let info = self.info("memory")?;
+        info.get("used_memory").zip(info.get("maxmemory").filter(|&limit: &f64| limit > 0.0))
     }
 
     /// The ways in which the server is set up to lose data.
@@ -92,5 +99,17 @@ impl RedisServer {
             risks.push(format!("Redis may lose results to eviction ({policy}); set `maxmemory-policy noeviction`"));
         }
         risks
+    }
+}
+
+fn advice(error: &RedisError) -> &'static str {
+    // With no password, a long command is refused as a protocol error.
+    let is_login = error.kind() == ErrorKind::AuthenticationFailed
+        || error.detail().is_some_and(|detail| detail.contains("unauthenticated"));
+    match error.code() {
+        code if is_login || code == Some("NOAUTH") => "; check the user and the password in its URL",
+        Some("NOPERM") => "; give this user the rights that it lacks",
+        Some("READONLY") => "; give the URL of the primary, not of a replica",
+        _ => "",
     }
 }

@@ -68,14 +68,15 @@ fn journal_contract(first: &mut dyn Journal, second: &mut dyn Journal) {
 }
 
 fn file_store_contract(store: &dyn FileStore) {
-    for content in [&b""[..], b"\0\xff\r\nbytes"] {
+    let large: Vec<u8> = (0..5_000_000_u32).map(|place| (place % 251) as u8).collect();
+    for content in [&b""[..], b"\0\xff\r\nbytes", &large, &large[..4 << 20]] {
         let hash = FileHash::of(content);
         assert_eq!(store.keep(&[hash]).unwrap(), [hash]);
         for written in [b"damaged", content, content] {
             store.put(hash, written).unwrap();
         }
         assert_eq!(store.length(hash).unwrap(), Some(content.len() as u64));
-        assert_eq!(store.read(hash, 0, u64::MAX).unwrap(), content);
+        assert!(store.read(hash, 0, u64::MAX).unwrap() == content);
         assert_eq!(store.read(hash, 1, 2).unwrap(), content.get(1..3).unwrap_or_default());
         assert_eq!(store.read(hash, content.len() as u64, 5).unwrap(), b"");
         let absent = FileHash::of(b"absent");
@@ -113,14 +114,17 @@ fn redis_keeps_the_contracts() {
 #[test]
 fn redis_drops_only_uploads_that_were_never_kept() {
     let redis = Redis::running();
-    let (store, hash) = (server(&redis), FileHash::of(b"a"));
-    let expires = || redis.call::<i64>(&["TTL", &format!("{{test}}:file:{hash}")]) > 0;
-    (0..2).for_each(|_| store.put(hash, b"a").unwrap());
-    store.keep(&[hash, FileHash::of(b"never sent")]).unwrap();
-    assert!(expires(), "its campaign was refused");
-    store.keep(&[hash]).unwrap();
-    store.put(hash, b"a").unwrap();
-    assert!(!expires());
+    for content in [vec![7], vec![7; 5 << 20]] {
+        let (store, hash) = (server(&redis), FileHash::of(&content));
+        let expires = || redis.call::<i64>(&["TTL", &format!("{{test}}:file:{hash}")]) > 3600;
+        (0..2).for_each(|_| store.put(hash, &content).unwrap());
+        store.keep(&[hash, FileHash::of(b"never sent")]).unwrap();
+        assert!(expires(), "its campaign was refused");
+        store.keep(&[hash]).unwrap();
+        store.put(hash, &content).unwrap();
+        assert_eq!(redis.call::<i64>(&["TTL", &format!("{{test}}:file:{hash}")]), -1);
+    }
+    assert_eq!(redis.call::<u64>(&["DBSIZE"]), 2);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod damage;
 mod faults;
 mod metrics;
 mod namesakes;
+mod redis_limits;
 mod routing;
 mod security;
 mod service;

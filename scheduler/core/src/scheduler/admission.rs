@@ -2,7 +2,7 @@
 
 use tunefleet_common::spec::CampaignSpec;
 
-use super::Scheduler;
+use super::{JOURNAL_FULL, Scheduler};
 use crate::command::{Command, CommandError};
 use crate::view::CampaignState;
 
@@ -10,9 +10,22 @@ impl Scheduler {
     /// [`Self::handle_command`] asks this too. A driver asks first, so that it stores no files for a refused command.
     pub fn admit(&self, command: &Command) -> Result<(), CommandError> {
         match command {
+            _ if self.is_journal_full && self.takes_room(command) => {
+                Err(CommandError::Refused(JOURNAL_FULL.to_owned()))
+            }
             Command::Delete { .. } | Command::Void { .. } => Ok(()),
             Command::SubmitUnlessTaken(spec) => self.require_sound(&spec.name).and(self.require_related(spec)),
             _ => self.require_sound(command.campaign()),
+        }
+    }
+
+    /// Whether the command may add much to the journal. The same campaign again adds nothing.
+    fn takes_room(&self, command: &Command) -> bool {
+        match command {
+            Command::Submit(spec) | Command::SubmitUnlessTaken(spec) => {
+                self.runs.get(&spec.name).is_none_or(|run| run.campaign.spec != *spec)
+            }
+            _ => matches!(command, Command::Answer { .. } | Command::Measure { .. }),
         }
     }
 

@@ -18,6 +18,10 @@ use crate::outbox::{Change, Commit, Effect, Outbox};
 use crate::run::Run;
 use crate::state::{Campaign, Campaigns};
 
+/// Why nothing runs while the journal is full, and what to do.
+pub const JOURNAL_FULL: &str =
+    "Redis is full, so no new work starts; delete finished campaigns, or raise its `maxmemory`";
+
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
 /// If the driver reports no time for this long, the process was frozen or blocked. That time is charged to no campaign,
 /// and expires no lease.
@@ -38,6 +42,7 @@ pub struct Scheduler {
     /// The only campaign to run, if [`Self::focus_on`] has named one.
     focus: Option<String>,
     pub(crate) link_is_up: bool,
+    is_journal_full: bool,
     /// False where a journal is only being read, so that nothing is known about measurers.
     pub(crate) has_been_linked: bool,
     now: Duration,
@@ -58,6 +63,7 @@ impl Scheduler {
             outbox: Outbox::default(),
             focus: None,
             link_is_up: false,
+            is_journal_full: false,
             has_been_linked: false,
             now,
             next_sweep: now,
@@ -114,7 +120,19 @@ impl Scheduler {
             }
         }
         self.fleet.refresh();
-        self.dispatch();
+        if !self.is_journal_full {
+            self.dispatch();
+        }
+    }
+
+    /// While the journal is full, no round is issued, no time is charged, and no new campaign or candidate is taken. Open
+    /// rounds are still settled, and other commands work.
+    pub fn handle_journal_full(&mut self, is_full: bool) {
+        self.is_journal_full = is_full;
+    }
+
+    pub fn is_journal_full(&self) -> bool {
+        self.is_journal_full
     }
 
     pub fn is_linked(&self) -> bool {
@@ -151,7 +169,7 @@ impl Scheduler {
         self.now += elapsed;
         if elapsed > MAX_CLOCK_GAP {
             self.restart_timeouts();
-        } else if self.link_is_up && !elapsed.is_zero() {
+        } else if self.link_is_up && !self.is_journal_full && !elapsed.is_zero() {
             let is_served = |run: &Run| run.lanes.keys().any(|lane| self.fleet.capacity.contains_key(lane));
             for run in self.runs.values_mut().filter(|run| is_live(&self.focus, run) && is_served(run)) {
                 if !run.waits_only_for_silent_clients(self.now) {

@@ -14,7 +14,7 @@ use crate::command::CommandError;
 use crate::fact::{Phase, RetireReason, StopReason, TaskState};
 use crate::policy::{budget, noise};
 use crate::run::Run;
-use crate::scheduler::Scheduler;
+use crate::scheduler::{JOURNAL_FULL, Scheduler};
 use crate::state::{Task, TaskIndex};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -309,7 +309,11 @@ impl Scheduler {
             open_rounds: campaign.rounds.len() as u64,
             reissued_rounds: campaign.reissued_rounds,
             superseded_trials: (campaign.log.len() - void_trials) as u64 - campaign.trials,
-            obstacles: self.obstacles(run),
+            obstacles: if self.is_journal_full() && run.is_running() {
+                vec![JOURNAL_FULL.to_owned()]
+            } else {
+                self.obstacles(run)
+            },
             models,
             warnings,
             families: families(&tasks),
