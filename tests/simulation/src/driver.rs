@@ -140,6 +140,8 @@ impl World {
                 Input::Search(result) => self.term(node).scheduler.handle_search(result),
             }
         }
+        let is_full = now < self.journal.full_until;
+        self.term(node).scheduler.handle_journal_full(is_full);
         self.term(node).scheduler.advance(now);
         self.carry_out_effects(node);
         self.begin_commit(node);

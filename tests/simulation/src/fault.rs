@@ -52,6 +52,10 @@ pub enum Fault {
         campaign: String,
         steps: u32,
     },
+    /// The journal is past its limit for this long, and still takes commits.
+    FillJournal {
+        seconds: f64,
+    },
     RestartJournal {
         seconds: f64,
     },
@@ -86,6 +90,7 @@ impl World {
             }
             Fault::RestartBroker { seconds, wipe } => self.restart_broker(seconds, wipe),
             Fault::PanicSearches { campaign, steps } => drop(self.search_panics.insert(campaign, steps)),
+            Fault::FillJournal { seconds } => self.journal.full_until = self.events.later(seconds),
             Fault::RestartJournal { seconds } => self.journal.down_until = self.events.later(seconds),
         }
     }

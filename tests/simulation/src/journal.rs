@@ -21,6 +21,7 @@ pub(crate) struct SimJournal {
     holder: usize,
     lease_until: Duration,
     pub(crate) down_until: Duration,
+    pub(crate) full_until: Duration,
 }
 
 /// A commit on its way to the journal.

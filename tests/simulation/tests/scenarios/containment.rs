@@ -60,3 +60,20 @@ fn times_out_of_range_are_failures_and_the_journal_reloads() {
     }
     assert!(status.latency_ms > 1e113 && status.latency_ms < 1e115, "{}", status.latency_ms);
 }
+
+#[test]
+fn a_full_journal_settles_its_open_rounds_and_then_does_not_grow() {
+    let mut world = World::with_measurers(2);
+    world.submit(&CampaignPlan::new("c", [flat("a").cost(0.5, 0.0)]).trials(200).round_size(4));
+    world.run_until(|world| world.status("c").trials > 10);
+    world.inject(Fault::FillJournal { seconds: 600.0 });
+    world.run_until(|world| world.status("c").open_rounds == 0);
+    world.run_for(1.0);
+    let stored = world.facts("c").len();
+    world.inject(Fault::KillLeader { seconds: 1.0 });
+    world.run_for(300.0);
+    assert_eq!(world.facts("c").len(), stored);
+    assert!(world.status("c").obstacles[0].contains("is full"));
+    let status = world.finish("c");
+    assert_eq!((status.trials, status.reissued_rounds), (200, 0));
+}
