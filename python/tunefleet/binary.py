@@ -17,6 +17,7 @@ def find() -> str:
 
 def environment(token: str | None) -> dict[str, str]:
     """Ours, less the variables that would send the program to another server, or change what it does."""
-    steering = {f"TUNEFLEET_{name}" for name in ("AMQP", "REDIS", "SERVER", "STATE", "TOKEN", "WAIT", "JSON", "REPLACE")}
+    names = ("AMQP", "REDIS", "SERVER", "STATE", "TOKEN", "WAIT", "JSON", "REPLACE")
+    steering = {f"TUNEFLEET_{name}" for name in names}
     kept = {name: value for name, value in os.environ.items() if name not in steering}
     return {**kept, "TUNEFLEET_TOKEN": token} if token else kept
