@@ -48,6 +48,14 @@ CASES = [
         {'leader{pod="a"}': "1x60", 'broker_connected{pod="a"}': "1x60", 'broker_connected{pod="measurer"}': "0x60"},
         None,
     ),
+    ("RedisFilling", {'redis_memory_ratio{pod="a"}': "0.75x60"}, "The Redis of tunefleet uses 75% of its memory."),
+    ("RedisFilling", {'redis_memory_ratio{pod="a"}': "0.65x55 0.75x4"}, None),
+    (
+        "RedisNearlyFull",
+        {'redis_memory_ratio{pod="a"}': "0.5x57 0.92x2"},
+        "The Redis of tunefleet is so full that uploads are refused.",
+    ),
+    ("RedisNearlyFull", {'redis_memory_ratio{pod="a"}': "0.85x60"}, None),
     (
         "DamagedCampaign",
         {'campaigns_damaged{pod="a"}': "0x50 2x9"},

@@ -1,11 +1,12 @@
 """A standby that knows its address answers for the leader, which is what lets one Service stand before both."""
 
+import re
 import socket
 from contextlib import ExitStack
 from urllib.error import HTTPError
 
 import pytest
-from support import BINARY, Client, fetch, free_ports, replay_task, running, send, until
+from support import BINARY, CHART, Client, fetch, free_ports, replay_task, run, running, send, until
 
 
 class Schedulers:
@@ -74,6 +75,14 @@ def test_a_standby_with_another_token_says_so(schedulers):
     _, standby = schedulers.start("new")
     status, text = refusal(standby.get, "campaigns")
     assert status == 502 and "another token" in text
+
+
+def test_only_the_leader_has_the_series_that_the_alerts_on_redis_read(schedulers):
+    (_, leader), (_, standby) = schedulers.start("same"), schedulers.start("same")
+    run("redis-cli", "-p", schedulers.redis_port, "config", "set", "maxmemory", "100mb")
+    (name,) = set(re.findall(r"tunefleet_redis_\w+", (CHART / "monitoring/alerts.yaml").read_text()))
+    (ratio,) = re.findall(rf"^{name} (.+)$", fetch(f"{leader.url}/metrics"), re.MULTILINE)
+    assert 0 < float(ratio) < 0.1 and name not in fetch(f"{standby.url}/metrics")
 
 
 def test_nobody_is_ready_without_redis(schedulers):

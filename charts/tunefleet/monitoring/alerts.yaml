@@ -12,7 +12,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No scheduler of {{ $labels.job }} leads, so no round is issued.
-          runbook: Read the schedulers' logs, which say why they stand by, and check Redis's pod, memory and disk. If one says that it leads, Prometheus cannot reach it.
+          runbook: Read the schedulers' logs, which say why they stand by, and check Redis's pod and disk. If one says that it leads, Prometheus cannot reach it.
 
       - alert: TunefleetBrokerUnreachable
         expr: tunefleet_broker_connected{job="tunefleet"} == 0 and tunefleet_leader{job="tunefleet"} == 1
@@ -21,6 +21,22 @@ groups:
         annotations:
           summary: The leader of {{ $labels.job }} cannot publish to RabbitMQ.
           runbook: Check the broker's pod and password, then `rabbitmq-diagnostics alarms` for memory or disk. Wiping the broker loses no stored result.
+
+      - alert: TunefleetRedisFilling
+        expr: max by (job) (tunefleet_redis_memory_ratio{job="tunefleet"}) > 0.7
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The Redis of {{ $labels.job }} uses {{ $value | humanizePercentage }} of its memory.
+          runbook: Uploads are refused from 90%. Export and delete finished campaigns, or raise `redis.maxMemory` with the pod's memory limit and its volume.
+
+      - alert: TunefleetRedisNearlyFull
+        expr: max by (job) (tunefleet_redis_memory_ratio{job="tunefleet"}) >= 0.9
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: The Redis of {{ $labels.job }} is so full that uploads are refused.
+          runbook: No new work starts once it is full, but `tunefleet export` and `tunefleet delete` still work. Delete finished campaigns, or raise `redis.maxMemory` with the pod's memory limit and its volume.
 
       - alert: TunefleetDamagedCampaign
         expr: max by (job) (tunefleet_campaigns_damaged{job="tunefleet"}) > 0
