@@ -15,7 +15,7 @@ pub(crate) enum Halt {
     Stopped,
     /// This machine lacks something that this task needs.
     Unfit(String),
-    /// This machine can measure nothing.
+    /// This machine seems unable to measure anything. It is believed only if the self-test fails too.
     Sick(String),
 }
 

@@ -1,52 +1,34 @@
 //! Tells a bad configuration from a broken task or a broken machine, by running something that is known to work.
+//!
+//! Only a backend's self-test may find the machine sick. A user's program can break for reasons of its own, such as a
+//! moved file, and must not take the measurer away from other campaigns.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use tunefleet_common::ids::TaskId;
 use tunefleet_common::round::Round;
-use tunefleet_common::spec::Job;
 use tunefleet_common::value::Values;
 
 use crate::backend::{Backend, Build, Compiled, Subject};
-use crate::cache::Cache;
+use crate::files::Scratch;
 use crate::halt::Halt;
 use crate::stop::Stop;
 
-/// A known-good program may be flaky, so it must fail this many times in a row before the machine is suspected.
+/// A known-good program may be flaky, so it must fail this many times in a row before anything is suspected.
 const TRIES: usize = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-const MAX_KNOWN_GOOD: usize = 3;
 
-/// A configuration that has run well.
-struct KnownGood {
-    task: TaskId,
-    job: Arc<Job>,
-    sizes: Values,
-    baseline: Option<Values>,
-    values: Values,
-}
-
-/// A backend, and what has been seen to work on it.
+/// A backend, and the ways to test it.
 pub(crate) struct HealthChecks {
-    pub(crate) backend: Box<dyn Backend>,
-    known_good: Cache<TaskId, Arc<KnownGood>>,
+    pub(crate) backend: Arc<dyn Backend>,
+    scratch: Arc<Scratch>,
+    /// The `command` backend of the same device, whose idle processes and caches may be in a self-test's way.
+    commands: Arc<dyn Backend>,
 }
 
 impl HealthChecks {
-    pub(crate) fn new(backend: impl Backend + 'static) -> Self {
-        Self { backend: Box::new(backend), known_good: Cache::new(MAX_KNOWN_GOOD, 0) }
-    }
-
-    pub(crate) fn remember(&self, round: &Round, values: &Values) {
-        let known_good = KnownGood {
-            task: round.task,
-            job: Arc::clone(&round.job),
-            sizes: round.sizes.clone(),
-            baseline: round.baseline.clone(),
-            values: values.clone(),
-        };
-        self.known_good.insert(round.task, Arc::new(known_good), 0);
+    pub(crate) fn new(backend: Arc<dyn Backend>, scratch: Arc<Scratch>, commands: Arc<dyn Backend>) -> Self {
+        Self { backend, scratch, commands }
     }
 
     /// `Ok` if the failures in `round` can be believed. `good` is one of its task's configurations that ran well.
@@ -57,53 +39,42 @@ impl HealthChecks {
         build: Build,
         stop: &Stop,
     ) -> Result<(), Halt> {
-        let Some(good) = good else {
-            // With nothing to compare against, the task's own failures are all that we know.
-            return self.run_known_good(Some(round.task), stop).unwrap_or(Ok(()));
-        };
-        let error = match self.passes(|| self.backend.compile(Subject::of(round, good), build, stop), stop) {
-            Err(failure @ Halt::Failed(_)) => format!("a configuration that ran well now fails with {failure}"),
-            other => return other,
-        };
-        match self.run_known_good(Some(round.task), stop) {
-            Some(Ok(())) => {
-                self.known_good.remove(&round.task);
-                Err(Halt::Unfit(error))
+        let Some(good) = good else { return self.self_test(stop) };
+        match self.passes(|| self.backend.compile(Subject::of(round, good), build, stop), stop) {
+            Err(failure @ Halt::Failed(_)) => {
+                Err(Halt::Sick(format!("a configuration that ran well now fails with {failure}")))
             }
-            Some(Err(Halt::Stopped)) => Err(Halt::Stopped),
-            _ => {
-                // `recheck` calls the device well again once this configuration passes.
-                self.remember(round, good);
-                Err(Halt::Sick(error))
-            }
+            other => other,
         }
     }
 
-    /// Whether anything that worked before works now.
-    pub(crate) fn recheck(&self) -> Result<(), Halt> {
-        self.run_known_good(None, &Stop::default()).unwrap_or(Ok(()))
+    /// Decides whose fault a [`Halt::Sick`] is: the machine's if the self-test fails too, and otherwise the task's.
+    /// The round must have ended, so that what its children held is free again.
+    pub(crate) fn confirm(&self, halt: Halt, stop: &Stop) -> Halt {
+        let Halt::Sick(error) = halt else { return halt };
+        match self.self_test(stop) {
+            Ok(()) => Halt::Unfit(error),
+            Err(Halt::Sick(finding)) if finding != error => Halt::Sick(format!("{error}; {finding}")),
+            Err(other) => other,
+        }
     }
 
-    /// Runs the self-test, or else other tasks' good configurations until one passes. `None` if there are none.
-    fn run_known_good(&self, except: Option<TaskId>, stop: &Stop) -> Option<Result<(), Halt>> {
-        let sick = |who: &str, halt: Halt| match halt {
+    /// Runs the measurer's own program, which needs nothing of any user's. It fails with `Sick` or `Stopped`.
+    pub(crate) fn self_test(&self, stop: &Stop) -> Result<(), Halt> {
+        let run = || {
+            self.scratch.check_room()?;
+            let Compiled { program, .. } = self.backend.self_test(stop);
+            self.passes(|| Compiled { program: program.clone(), seconds: 0.0 }, stop)
+        };
+        let passed = run().or_else(|_| {
+            stop.check()?;
+            self.commands.release_idle();
+            run()
+        });
+        passed.map_err(|halt| match halt {
             Halt::Stopped => halt,
-            _ => Halt::Sick(format!("{who} fails with {halt}")),
-        };
-        if let Some(Compiled { program, .. }) = self.backend.self_test(stop) {
-            let passed = self.passes(|| Compiled { program: program.clone(), seconds: 0.0 }, stop);
-            return Some(passed.map_err(|halt| sick("the self-test", halt)));
-        }
-        let mut answer = None;
-        for known_good in self.known_good.values().iter().filter(|known_good| Some(known_good.task) != except) {
-            let KnownGood { job, sizes, baseline, values, .. } = &**known_good;
-            let subject = Subject { baseline: baseline.as_ref(), ..Subject::new(job, sizes, values) };
-            match self.passes(|| self.backend.compile(subject, Build::Cached, stop), stop) {
-                Ok(()) => return Some(Ok(())),
-                Err(halt) => answer = Some(Err(sick("a configuration that ran well", halt))),
-            }
-        }
-        answer
+            _ => Halt::Sick(format!("the self-test fails with {halt}")),
+        })
     }
 
     fn passes(&self, compile: impl Fn() -> Compiled, stop: &Stop) -> Result<(), Halt> {

@@ -15,7 +15,7 @@ use tunefleet_common::value::Values;
 use crate::backend::c::{CBackend, CompilerNames};
 use crate::backend::command::CommandBackend;
 use crate::backend::cuda::Installation;
-use crate::backend::{Build, Subject, replay};
+use crate::backend::{Backend, Build, Subject, replay};
 use crate::device::{Cpu, Device, DeviceLock, amd};
 use crate::files::{FileSource, Scratch};
 use crate::halt::Halt;
@@ -76,7 +76,7 @@ pub struct Machine {
 }
 
 /// The backends of one measurer.
-type DeviceBackends = BTreeMap<BackendKind, Arc<HealthChecks>>;
+type DeviceBackends = BTreeMap<BackendKind, HealthChecks>;
 
 /// Why [`Machine::compile`] failed.
 #[derive(Debug)]
@@ -133,29 +133,36 @@ impl Machine {
         if devices.is_empty() {
             devices.push(Arc::clone(&cpu.device));
         }
-        let mut by_device = vec![DeviceBackends::new(); devices.len()];
+        let mut c_backend = None;
         if allows(BackendKind::C) {
             match CBackend::open(&host.compilers, scratch(), Arc::clone(&cpu)) {
-                Ok(backend) => {
-                    by_device.fill(DeviceBackends::from([(BackendKind::C, HealthChecks::new(backend).into())]))
-                }
+                Ok(backend) => c_backend = Some(Arc::new(backend) as Arc<dyn Backend>),
                 Err(why) => self.unavailable.push((BackendKind::C, why)),
             }
         }
-        match self.cuda.as_ref().filter(|_| allows(BackendKind::Cuda)).map(Installation::backends) {
-            Some(Ok(cuda_backends)) => {
-                for (backends, backend) in by_device.iter_mut().zip(cuda_backends) {
-                    backends.insert(BackendKind::Cuda, HealthChecks::new(backend).into());
-                }
+        // Commands need these too, to test their GPUs.
+        let cuda_backends: Vec<_> = match self.cuda.as_ref().map(Installation::backends) {
+            Some(Ok(backends)) => backends.into_iter().map(Arc::new).collect(),
+            Some(Err(why)) if allows(BackendKind::Cuda) => {
+                self.unavailable.push((BackendKind::Cuda, why));
+                Vec::new()
             }
-            Some(Err(why)) => self.unavailable.push((BackendKind::Cuda, why)),
-            None => {}
-        }
-        let command_backends = CommandBackend::for_each(devices, scratch(), cpu);
-        for (backends, backend) in by_device.iter_mut().zip(command_backends).filter(|_| allows(BackendKind::Command)) {
-            backends.insert(BackendKind::Command, HealthChecks::new(backend).into());
-        }
-        self.by_device = by_device;
+            _ => Vec::new(),
+        };
+        let gpu_tests = self.cuda.iter().flat_map(|cuda| cuda.gpu_tests(&cuda_backends)).collect();
+        let command_backends = CommandBackend::for_each(devices, gpu_tests, scratch(), cpu);
+        let of_device = |(position, commands): (usize, CommandBackend)| {
+            let commands: Arc<dyn Backend> = Arc::new(commands);
+            let backends = [
+                (BackendKind::C, c_backend.clone()),
+                (BackendKind::Cuda, cuda_backends.get(position).map(|backend| Arc::clone(backend) as _)),
+                (BackendKind::Command, Some(Arc::clone(&commands))),
+            ];
+            let allowed = backends.into_iter().filter(|&(kind, _)| allows(kind));
+            let checked = |backend| HealthChecks::new(backend, scratch(), Arc::clone(&commands));
+            allowed.filter_map(|(kind, backend)| Some((kind, checked(backend?)))).collect()
+        };
+        self.by_device = command_backends.into_iter().enumerate().map(of_device).collect();
         Ok(())
     }
 
@@ -204,7 +211,7 @@ impl Machine {
     }
 
     fn live(&self, slot: usize, backend: BackendKind) -> Result<&HealthChecks, Halt> {
-        self.backends(slot).get(&backend).map(|health| &**health).ok_or_else(|| {
+        self.backends(slot).get(&backend).ok_or_else(|| {
             let why = self.unavailable.iter().find(|(kind, _)| *kind == backend).map(|(_, why)| why.clone());
             Halt::Unfit(why.unwrap_or_else(|| format!("this measurer is not allowed to run the {backend} backend")))
         })
@@ -254,8 +261,7 @@ impl Measurer {
 
     /// After [`RoundEnd::Sick`]: whether the machine is well again, or what is still wrong.
     pub fn recheck(&self) -> Result<(), String> {
-        let machine = &self.machine;
-        let recheck = |health: &HealthChecks| machine.scratch.check_room().and_then(|()| health.recheck());
-        machine.backends(self.slot).values().try_for_each(|health| recheck(health)).map_err(|halt| halt.to_string())
+        let mut backends = self.machine.backends(self.slot).values();
+        backends.try_for_each(|health| health.self_test(&Stop::default())).map_err(|halt| halt.to_string())
     }
 }

@@ -51,8 +51,10 @@ pub(crate) fn run(
         Purpose::Trials | Purpose::SpotCheck | Purpose::CrossCheck => run.trials(pipeline),
         Purpose::Finals | Purpose::DispatchCheck => run.finals(pipeline),
     });
-    match measured.and_then(|()| run.clear_held()) {
-        Err(halt) => halt.into_round_end(),
+    let measured = measured.and_then(|()| run.clear_held());
+    run.device = None;
+    match measured {
+        Err(halt) => health.confirm(halt, stop).into_round_end(),
         Ok(()) if run.reported == round.candidates.len() => RoundEnd::Done,
         Ok(()) => RoundEnd::HandedBack,
     }
@@ -204,7 +206,6 @@ impl<'a> RoundRun<'a> {
                 (self.best_ms, self.best_clock_mhz) = (Some(time_ms), clock_mhz);
             }
             self.last_good = Some(&candidate.values);
-            self.health.remember(self.round, &candidate.values);
             self.release_held();
         }
     }

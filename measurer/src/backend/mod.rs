@@ -34,8 +34,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Does all that needs no device. Called from several threads, never by one that holds the device.
     fn compile(&self, subject: Subject<'_>, build: Build, stop: &Stop) -> Compiled;
 
-    /// A program that passes on any healthy machine, if the backend has one.
-    fn self_test(&self, stop: &Stop) -> Option<Compiled>;
+    /// A program that passes on any healthy machine.
+    fn self_test(&self, stop: &Stop) -> Compiled;
+
+    /// Gives up the processes and files that it keeps only for later rounds. The caller does not hold the device.
+    fn release_idle(&self) {}
 }
 
 pub(crate) struct Compiled {

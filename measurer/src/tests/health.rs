@@ -14,35 +14,31 @@ fn after_success(job: Job, values: impl IntoIterator<Item = u32>) -> Round {
 }
 
 #[test]
-fn a_wedged_device_is_sick_and_its_failures_are_not_charged() {
+fn a_command_that_stops_working_is_unfit_and_its_failures_are_not_charged() {
     let harness = Harness::new();
-    let ran = harness.run(&after_success(wedgeable(&harness, "wedged"), [1, 2].into_iter().chain(9..100)));
-    assert!(matches!(ran.end, RoundEnd::Sick { .. }), "{ran:?}");
+    let ran = harness.run(&after_success(wedgeable(&harness, "moved"), [1, 2].into_iter().chain(9..100)));
+    assert!(matches!(&ran.end, RoundEnd::Unfit { error } if error.contains("ran well now fails")), "{ran:?}");
     let outcomes: Vec<_> = ran.measurements.iter().map(|measurement| measurement.verdict.outcome()).collect();
     assert_eq!(outcomes, [Outcome::Crash, Outcome::Ok]);
-    assert!(harness.lines("runs").len() < 20, "it kept feeding a wedged device");
-
-    assert!(harness.machine.measurer(0).recheck().is_err());
-    std::fs::remove_file(harness.path("wedged")).unwrap();
+    assert!(harness.lines("runs").len() < 20, "it kept running a broken task");
     assert_eq!(harness.machine.measurer(0).recheck(), Ok(()));
 }
 
 #[test]
-fn a_broken_task_is_unfit_while_another_task_still_passes() {
+fn one_task_is_never_run_to_judge_another() {
     let harness = Harness::new();
-    harness.run(&round(wedgeable(&harness, "other"), [0])).expect(&[OK]);
-    harness.run(&after_success(wedgeable(&harness, "broken"), [9, 2])).expect_unfit("ran well now fails");
+    harness.run(&Round { best_ms: Some(0.1), ..round(wedgeable(&harness, "moved"), [0]) }).expect(&[OK]);
+    std::fs::write(harness.path("moved"), "").unwrap();
+    harness.run(&round(Job::Command(harness.script("exit 1")), [0, 1])).expect(&[(Outcome::Crash, "status 1"); 2]);
+    assert_eq!(harness.machine.measurer(0).recheck(), Ok(()));
+    assert_eq!(harness.lines("runs"), ["0"]);
 }
 
 #[test]
-fn a_new_task_that_only_fails_is_blamed_unless_the_others_fail_too() {
+fn a_compile_error_that_reads_like_a_full_disk_condemns_no_machine() {
     let harness = Harness::new();
-    let hopeless = round(Job::Command(harness.script("exit 1")), [0, 1]);
-    harness.run(&hopeless).expect(&[(Outcome::Crash, "status 1"); 2]);
-    harness.run(&round(wedgeable(&harness, "wedged"), [0])).expect(&[OK]);
-    harness.run(&hopeless).expect(&[(Outcome::Crash, "status 1"); 2]);
-    std::fs::write(harness.path("wedged"), "").unwrap();
-    harness.run(&hopeless).expect_sick("ran well");
+    let job = Job::C(harness.kernel("k.c", "#error No space left on device"));
+    harness.run(&round(job, [0])).expect_unfit("No space left");
 }
 
 #[test]

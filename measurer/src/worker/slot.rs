@@ -1,6 +1,5 @@
 //! One measurer's loop: take a round, run it, report, and step aside when the machine is at fault.
 
-use std::collections::BTreeSet;
 use std::mem;
 use std::panic::resume_unwind;
 use std::sync::Mutex;
@@ -8,7 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use tunefleet_common::ids::TaskId;
 use tunefleet_common::round::{Lane, Measured, MeasurerName, Offer, Purpose, Round, RoundEnd};
 use tunefleet_common::spec::BackendKind;
 use tunefleet_common::wire::{Assignment, Health, News, Presence, Report};
@@ -26,13 +24,10 @@ const CLAIM_WAIT: Duration = Duration::from_secs(5);
 const REPLAY_BATCH: Duration = Duration::from_secs(1);
 /// Keeps a batch of the longest errors within a broker's limit on a message.
 const MAX_UNSENT: usize = 512;
-/// Being unfit for this many unrelated tasks in a row is the machine's fault.
-const UNFIT_TASKS: usize = 3;
-const UNFIT_REST: Duration = Duration::from_secs(60);
 const FIRST_RECHECK: Duration = Duration::from_secs(1);
 const MAX_RECHECK_INTERVAL: Duration = Duration::from_secs(30);
-/// A sick measurer takes work again after this long, even if its recheck still fails. The recheck runs a user's task,
-/// which may itself have broken, as when a licence expires.
+/// A sick measurer takes work again after this long, even if its recheck still fails. That tests every backend, and the
+/// one that fails may be one that no campaign uses.
 const MAX_TIME_ASIDE: Duration = Duration::from_secs(600);
 /// After handing back several rounds in a row that are meant for others, a measurer pauses so that they can take them.
 const FIRST_YIELD: Duration = Duration::from_millis(10);
@@ -44,9 +39,6 @@ pub(super) struct Slot<'a> {
     offers: Vec<Offer>,
     uplink: &'a dyn Uplink,
     outgoing: Mutex<PresenceReporter<'a>>,
-    /// The tasks that could not run here since the last good round, each with its campaign. A campaign's tasks that
-    /// have never run anywhere count as one (`None`), since one typo can break them all.
-    unfit_for: Mutex<BTreeSet<(String, Option<TaskId>)>>,
     /// Whether its latest `command` round had a compile stage. Only then does it take a second one at the same time.
     commands_have_stage: AtomicBool,
 }
@@ -81,7 +73,6 @@ impl<'a> Slot<'a> {
             offers,
             uplink,
             outgoing: Mutex::new(outgoing),
-            unfit_for: Mutex::default(),
             commands_have_stage: AtomicBool::new(false),
         }
     }
@@ -109,14 +100,14 @@ impl<'a> Slot<'a> {
                 let join = |other: ScopedJoinHandle<'_, _>| other.join().unwrap_or_else(|panic| resume_unwind(panic));
                 others.into_iter().map(join).fold(own, Option::or)
             });
-            let Some((error, rest)) = setback else { return };
-            self.step_aside(error, rest, stop);
+            let Some(error) = setback else { return };
+            self.step_aside(error, stop);
         }
     }
 
-    /// Runs rounds until `working` is told to stop, or the measurer must step aside. Gives why, and for how long.
+    /// Runs rounds until `working` is told to stop, or the measurer must step aside. Gives why.
     /// An extra thread serves one lane, beside the thread that serves them all.
-    fn take_rounds(&self, mut lanes: Vec<Lane>, is_extra: bool, working: &Stop) -> Option<(String, Duration)> {
+    fn take_rounds(&self, mut lanes: Vec<Lane>, is_extra: bool, working: &Stop) -> Option<String> {
         let (mut setback, mut pause) = (None, Duration::ZERO);
         let needs_stage = is_extra && lanes.iter().all(|lane| lane.backend == BackendKind::Command);
         while setback.is_none() && !working.requested() {
@@ -159,8 +150,8 @@ impl<'a> Slot<'a> {
         });
     }
 
-    /// Runs and reports a round. Returns why, and for how long at least, the measurer must step aside.
-    fn run(&self, assignment: &Assignment, stop: &Stop) -> Option<(String, Duration)> {
+    /// Runs and reports a round. Returns why the measurer must step aside, if it must.
+    fn run(&self, assignment: &Assignment, stop: &Stop) -> Option<String> {
         let round = &assignment.round;
         let is_replay = round.lane.backend == BackendKind::Replay;
         if round.lane.backend == BackendKind::Command {
@@ -188,8 +179,11 @@ impl<'a> Slot<'a> {
             }
         };
         let end = self.measurer.run(round, &round_stop, &mut take);
-        let setback = self.reason_to_step_aside(round, is_replay, &end);
-        if let Some((error, _)) = &setback {
+        if let RoundEnd::Unfit { error } = &end {
+            tracing::warn!(campaign = round.campaign, task = %round.task, error, "a task cannot run here");
+        }
+        let setback = if let RoundEnd::Sick { error } = &end { Some(error.clone()) } else { None };
+        if let Some(error) = &setback {
             // Before the report, so that the work handed back is not planned for this measurer.
             lock(&self.outgoing).set_health(Health::SetAside { error: error.clone() });
         }
@@ -197,30 +191,9 @@ impl<'a> Slot<'a> {
         setback
     }
 
-    fn reason_to_step_aside(&self, round: &Round, is_replay: bool, end: &RoundEnd) -> Option<(String, Duration)> {
-        let mut unfit_for = lock(&self.unfit_for);
-        match end {
-            RoundEnd::Sick { error } => return Some((error.clone(), FIRST_RECHECK)),
-            RoundEnd::Unfit { error } => {
-                tracing::warn!(task = %round.task, error, "a task cannot run here");
-                unfit_for.insert((round.campaign.clone(), round.best_ms.map(|_| round.task)));
-                if unfit_for.len() >= UNFIT_TASKS {
-                    unfit_for.clear();
-                    return Some((
-                        format!("{UNFIT_TASKS} tasks in a row could not run; the last: {error}"),
-                        UNFIT_REST,
-                    ));
-                }
-            }
-            RoundEnd::Done if !is_replay => unfit_for.clear(),
-            RoundEnd::Done | RoundEnd::HandedBack => {}
-        }
-        None
-    }
-
-    fn step_aside(&self, error: String, mut rest: Duration, stop: &Stop) {
+    fn step_aside(&self, error: String, stop: &Stop) {
         tracing::warn!(error, "this measurer takes no work until its device passes a check");
-        let since = Instant::now();
+        let (since, mut rest) = (Instant::now(), FIRST_RECHECK);
         while stop.sleep(rest).is_ok() {
             if self.measurer.recheck().is_ok() || since.elapsed() >= MAX_TIME_ASIDE {
                 tracing::info!("this measurer takes work again");

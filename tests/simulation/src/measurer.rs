@@ -35,11 +35,20 @@ pub struct SimMachine {
     pub reads: f64,
     /// It alone fails the configurations whose numbers are multiples of this.
     pub fails_every: Option<u32>,
+    /// It lacks what the task with this name needs, and gives its rounds back as unfit.
+    pub lacks: Option<&'static str>,
 }
 
 impl SimMachine {
     pub fn of_class(class: &str) -> Self {
-        Self { class: DeviceClass::new(class), parallelism: 1, is_broken: false, reads: 1.0, fails_every: None }
+        Self {
+            class: DeviceClass::new(class),
+            parallelism: 1,
+            is_broken: false,
+            reads: 1.0,
+            fails_every: None,
+            lacks: None,
+        }
     }
 
     fn lanes(&self) -> Vec<Lane> {
@@ -250,6 +259,10 @@ impl World {
             measurer.sick_until = measurer.sick_until.max(now + Duration::from_secs(30));
             self.announce(index);
             return self.report(index, Some(RoundEnd::Sick { error }));
+        }
+        if measurer.machine.lacks == Some(&self.kernels[&round.task].spec.name) {
+            self.report(index, Some(RoundEnd::Unfit { error: "no such program".to_owned() }));
+            return self.fetch(index);
         }
         let config = &round.candidates[work.done].config;
         let Some(mut measured) = result_of(&self.kernels[&round.task], config, round.purpose, &mut self.rng) else {

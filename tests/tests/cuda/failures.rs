@@ -109,6 +109,34 @@ fn a_wedged_gpu_blames_no_configuration_and_works_again_once_mended() {
     expect(&host.tune(), &[OK; 3]);
 }
 
+/// A command that works until its second configuration has made the file `flag`.
+fn command_that_breaks(host: &Host, flag: &str) {
+    let flag = host.folder.path().join(flag).display().to_string();
+    let script = format!("[ $0 = 1 ] && touch {flag}; [ ! -e {flag} ] && echo 1");
+    let task = format!("name = 't'\nbackend = 'command'\ncommand = ['sh', '-c', '{script}', '{{V}}']");
+    host.folder.write("c.toml", format!("policy.search = 'exhaustive'\n[[task]]\n{task}\nparameters.V = [0, 1, 2]"));
+}
+
+#[test]
+fn a_gpu_that_wedges_under_commands_is_found_by_the_self_test() {
+    let host = Host::new();
+    command_that_breaks(&host, "wedged-0");
+    let stderr = host.run("tune c.toml").exits(1).stderr;
+    expect_words(&stderr, "is set aside");
+    expect_words(&stderr, "the self-test fails");
+    expect(&host.trials(), &[OK]);
+}
+
+#[test]
+fn a_command_that_breaks_on_a_sound_gpu_is_its_tasks_fault() {
+    for host in [Host::new(), Host::new().with("TUNEFLEET_NVRTC", "/nowhere")] {
+        command_that_breaks(&host, "moved");
+        let stderr = host.run("tune c.toml").stderr;
+        assert!(!stderr.contains("set aside"), "{stderr}");
+        assert_eq!(host.trials().iter().filter(|trial| trial["outcome"] == "crash").count(), 2, "{stderr}");
+    }
+}
+
 #[test]
 fn a_kernels_own_errors_never_make_the_gpu_sick() {
     let host = Host::new();

@@ -4,6 +4,7 @@
 mod agreement;
 mod damage;
 mod faults;
+mod isolation;
 mod metrics;
 mod namesakes;
 mod redis_limits;

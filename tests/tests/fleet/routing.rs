@@ -55,37 +55,3 @@ fn one_hot_task_fills_many_measurers() {
     fleet.run(&scheduler, "submit c.toml").exits(0);
     measurers(&scheduler, |all| all.len() == 16 && all.iter().all(|one| one["state"] == "busy"));
 }
-
-#[test]
-fn a_measurer_that_fails_unrelated_tasks_is_set_aside() {
-    let fleet = TestFleet::default();
-    let scheduler = fleet.scheduler();
-    let _broken = Process::start(fleet.command("measurer --allow command --host broken").env("PATH", "/nowhere"));
-    for name in ["a", "b", "c"] {
-        write_script(&fleet.folder, name, 4, &format!("echo $0 # {name}"), "");
-        fleet.run(&scheduler, &format!("submit {name}.toml")).exits(0);
-    }
-    measurers(&scheduler, |all| all.iter().any(|one| one["state"] == "set_aside"));
-    let _sound = fleet.measurer("--allow command --host sound");
-    for name in ["a", "b", "c"] {
-        ends_exactly(&fleet, &scheduler, name, 4);
-    }
-}
-
-#[test]
-fn one_campaigns_typo_sets_no_measurer_aside() {
-    let fleet = TestFleet::default();
-    let (scheduler, measurer) = (fleet.scheduler(), fleet.measurer("--allow command"));
-    let task = |number| {
-        format!(
-            "[[task]]\nname = 't{number}'\nbackend = 'command'\ncommand = ['pyhton3', '{number}']\nparameters.X = [1]\n"
-        )
-    };
-    fleet.folder.write("typo.toml", (0..12).map(task).collect::<String>());
-    fleet.run(&scheduler, "submit typo.toml").exits(0);
-    status(&scheduler, "typo", |status| status["obstacles"].as_array().unwrap().len() == 12);
-    write_script(&fleet.folder, "sound", 4, "echo $0", "");
-    fleet.run(&scheduler, "submit sound.toml").exits(0);
-    ends_exactly(&fleet, &scheduler, "sound", 4);
-    assert!(!measurer.log().contains("takes no work"), "{}", measurer.log());
-}

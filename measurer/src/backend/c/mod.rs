@@ -75,10 +75,10 @@ impl Backend for CBackend {
         self.compile_in(self.tasks.get(subject), subject, build, stop)
     }
 
-    fn self_test(&self, stop: &Stop) -> Option<Compiled> {
+    fn self_test(&self, stop: &Stop) -> Compiled {
         let (job, none) = (Job::C(self_test_kernel("self-test.c")), Values::new());
         let subject = Subject::new(&job, &none, &none);
         let task = self.tasks.with_source(subject, "void self_test(float *out) { *out = 1; }\n");
-        Some(self.compile_in(task, subject, Build::Fresh, stop))
+        self.compile_in(task, subject, Build::Fresh, stop)
     }
 }

@@ -82,6 +82,10 @@ impl CompilePool {
         compiled
     }
 
+    pub(super) fn end_idle(&self) {
+        self.idle.retain(|_| false);
+    }
+
     /// A waiting process, or else a new one.
     fn take(&self, requests: &Requests, stop: &Stop) -> Result<Compiler, Halt> {
         let command_key = requests.command_key;

@@ -72,6 +72,11 @@ impl Folders {
         self.caches.get(command, Path::exists, || self.scratch.folder(), stop)
     }
 
+    pub(super) fn remove_unused(&self) {
+        self.inputs.kept.clear();
+        self.caches.kept.clear();
+    }
+
     /// Keeps the caches within their limit. Only a program knows which of its files belong together, so a cache that
     /// has outgrown the limit is given up whole, and later requests get new processes with an empty one.
     pub(super) fn count_compilation(&self, cache: &Arc<SharedFolder>) {

@@ -84,6 +84,10 @@ impl MeasuringPool {
         self.idle.put(entry);
     }
 
+    pub(super) fn end_idle(&self) {
+        self.idle.retain(|_| false);
+    }
+
     /// Makes room for a process, and starts it.
     pub(super) fn start(&self, requests: &Requests, stop: &Stop) -> Result<PoolEntry, Halt> {
         self.make_room();

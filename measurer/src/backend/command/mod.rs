@@ -8,6 +8,7 @@ mod output;
 mod persistent;
 mod persistent_process;
 mod requests;
+mod self_test;
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
@@ -24,6 +25,8 @@ use self::folders::Folders;
 use self::measuring_pool::MeasuringPool;
 use self::persistent::PersistentProgram;
 use self::requests::Requests;
+use self::self_test::SelfTest;
+use super::cuda::GpuTest;
 use super::{Backend, Build, Compiled, Program, Sampler, Subject};
 use crate::device::{Cpu, Device};
 use crate::files::Scratch;
@@ -37,6 +40,7 @@ pub(crate) struct CommandBackend {
     /// The GPU that its programs get, or the CPU on a machine that has none.
     device: Arc<Device>,
     pool: Arc<MeasuringPool>,
+    gpu_test: Option<Arc<GpuTest>>,
 }
 
 /// What the devices of one machine share.
@@ -48,11 +52,22 @@ struct Shared {
 }
 
 impl CommandBackend {
-    /// One for each device.
-    pub(crate) fn for_each(devices: Vec<Arc<Device>>, scratch: Arc<Scratch>, cpu: Arc<Cpu>) -> Vec<Self> {
+    /// One for each device. `gpu_tests` are those of the first devices.
+    pub(crate) fn for_each(
+        devices: Vec<Arc<Device>>,
+        gpu_tests: Vec<GpuTest>,
+        scratch: Arc<Scratch>,
+        cpu: Arc<Cpu>,
+    ) -> Vec<Self> {
         let (folders, compilers) = (Folders::new(Arc::clone(&scratch)), CompilePool::new(Arc::clone(&cpu)));
         let (shared, count) = (Arc::new(Shared { scratch, cpu, folders, compilers }), devices.len());
-        let backend = |device| Self { shared: Arc::clone(&shared), device, pool: Arc::new(MeasuringPool::new(count)) };
+        let mut gpu_tests = gpu_tests.into_iter().map(Arc::new);
+        let backend = |device| Self {
+            shared: Arc::clone(&shared),
+            device,
+            pool: Arc::new(MeasuringPool::new(count)),
+            gpu_test: gpu_tests.next(),
+        };
         devices.into_iter().map(backend).collect()
     }
 
@@ -95,8 +110,14 @@ impl Backend for CommandBackend {
         self.program(subject, stop).unwrap_or_else(|halt| Compiled { program: Err(halt), seconds: 0.0 })
     }
 
-    fn self_test(&self, _: &Stop) -> Option<Compiled> {
-        None
+    fn self_test(&self, stop: &Stop) -> Compiled {
+        Compiled { program: Ok(Arc::new(SelfTest::compile(self.gpu_test.clone(), stop))), seconds: 0.0 }
+    }
+
+    fn release_idle(&self) {
+        self.pool.end_idle();
+        self.shared.compilers.end_idle();
+        self.shared.folders.remove_unused();
     }
 }
 

@@ -12,7 +12,7 @@ use super::child_process::{ChildProcess, Wait};
 use super::protocol::{ChildRequest, CudaDriver, Gpu};
 use super::session::GpuSession;
 use super::toolkit::Requirements;
-use super::{CudaBackend, Nvcc, Nvrtc};
+use super::{CudaBackend, GpuTest, Nvcc, Nvrtc};
 use crate::backend::{Build, Subject};
 use crate::device::{Cpu, Device, OpenLock};
 use crate::files::Scratch;
@@ -127,6 +127,15 @@ impl Installation {
             }
         };
         Ok(self.gpus.iter().map(backend).collect())
+    }
+
+    /// One for each GPU. `backends` is what [`Self::backends`] gave, or is empty.
+    pub(crate) fn gpu_tests(&self, backends: &[Arc<CudaBackend>]) -> Vec<GpuTest> {
+        let test = |(position, gpu): (usize, &Arc<NvidiaGpu>)| GpuTest {
+            uuid: gpu.properties.uuid.clone(),
+            backend: backends.get(position).cloned(),
+        };
+        self.gpus.iter().enumerate().map(test).collect()
     }
 
     /// Compiles a configuration and its reference for `architecture`, or else for the first GPU.

@@ -8,6 +8,7 @@ mod child_process;
 mod clock;
 mod fit;
 mod flags;
+mod gpu_test;
 mod headers;
 mod installation;
 mod launcher;
@@ -28,6 +29,7 @@ use tunefleet_common::value::Values;
 
 use self::build::{Builder, CudaTask, Work};
 pub use self::child_process::child_main;
+pub(crate) use self::gpu_test::GpuTest;
 pub(crate) use self::installation::Installation;
 use self::installation::NvidiaGpu;
 pub use self::nvcc::Nvcc;
@@ -91,7 +93,7 @@ impl Backend for CudaBackend {
         self.compile_in(self.builder.tasks.get(subject), subject, build, stop)
     }
 
-    fn self_test(&self, stop: &Stop) -> Option<Compiled> {
+    fn self_test(&self, stop: &Stop) -> Compiled {
         let job = Job::Cuda(Box::new(CudaJob {
             kernel: self_test_kernel("self-test.cu"),
             launch: Default::default(),
@@ -107,6 +109,6 @@ impl Backend for CudaBackend {
         let none = Values::new();
         let subject = Subject::new(&job, &none, &none);
         let task = self.builder.tasks.with_source(subject, "__global__ void self_test(float *out) { *out = 1; }\n");
-        Some(self.compile_in(task, subject, Build::Fresh, stop))
+        self.compile_in(task, subject, Build::Fresh, stop)
     }
 }

@@ -14,7 +14,6 @@ use super::child_process::{ChildProcess, Wait};
 use super::clock::ClockTracker;
 use super::protocol::{ChildRequest, EntryPoint, Gpu, GpuRequest, Image, Sample};
 use super::sampling::SamplePlan;
-use crate::cache::Cache;
 use crate::halt::Halt;
 use crate::kernel::{Binary, CheckSpec, Layout, Step};
 use crate::lock;
@@ -35,13 +34,9 @@ const MAX_PAUSE: Duration = Duration::from_secs(3);
 const MPS_TRIES: usize = 10;
 /// A launcher's library is never unloaded, and may keep memory, so a child is replaced once it holds this many.
 const MAX_LAUNCHERS: usize = 128;
-/// A task whose start finds the GPU sick this many times in a row is called unfit instead. Otherwise one such task
-/// would keep a healthy GPU out of work for ever.
-const MAX_SICK_STARTS: u32 = 3;
 /// A kernel can be this many times slower under compute-sanitizer.
 const WRAPPED_SLOWDOWN: u32 = 30;
 const MIN_HOST_BYTES_A_SECOND: f64 = 2e6;
-const WATCHED_TASKS: usize = 8;
 
 /// A running child, and the ids of the images in it.
 struct RunningChild {
@@ -62,20 +57,11 @@ pub(super) struct GpuSession {
     wrapper: Vec<OsString>,
     /// The size of the current task's arguments.
     staged_bytes: usize,
-    /// How often in a row each task, by its id, has found the GPU sick.
-    sick_starts: Cache<u64, u32>,
 }
 
 impl GpuSession {
     pub(super) fn new(gpu: Gpu) -> Self {
-        Self {
-            clock: ClockTracker::new(gpu.rated_khz),
-            gpu,
-            context: None,
-            wrapper: Vec::new(),
-            staged_bytes: 0,
-            sick_starts: Cache::new(WATCHED_TASKS, 0),
-        }
+        Self { clock: ClockTracker::new(gpu.rated_khz), gpu, context: None, wrapper: Vec::new(), staged_bytes: 0 }
     }
 
     /// Loads a configuration, launches it once and checks its output. `support` is the cubin of our own kernels.
@@ -89,7 +75,7 @@ impl GpuSession {
         let own_ids = [configuration.binary.id, configuration.reference_id()];
         let ran_other_launchers =
             self.context.as_ref().is_some_and(|context| context.launchers.iter().any(|id| !own_ids.contains(id)));
-        let started = match self.check(configuration, support, stop) {
+        match self.check(configuration, support, stop) {
             // Another launcher may have leaked the GPU's memory or corrupted the child's, so this one gets a new child.
             Err(Halt::Failed(Failure { outcome, error }))
                 if ran_other_launchers && (outcome == Outcome::Crash || error.contains("out of memory")) =>
@@ -98,8 +84,7 @@ impl GpuSession {
                 self.check(configuration, support, stop)
             }
             started => started,
-        };
-        self.limit_sick_starts(configuration.task.id, started)
+        }
     }
 
     pub(super) fn holds(&self, binary: &Binary<Artifact>) -> bool {
@@ -159,6 +144,11 @@ impl GpuSession {
             Some(context) => checked.and_then(|_| context.child.finish(stop)),
             None => checked.and(Err(Halt::Sick("the GPU has no context".to_owned()))),
         }
+    }
+
+    /// Ends the child. The next configuration starts another.
+    pub(super) fn close(&mut self) {
+        self.context = None;
     }
 
     pub(super) fn is_under_mps(&self) -> bool {
@@ -309,17 +299,5 @@ impl GpuSession {
         };
         self.context.take_if(|_| !is_usable);
         answer
-    }
-
-    /// A GPU that passes its self-test but keeps failing one task, as when only that task reaches a bad patch of memory,
-    /// is unfit for that task.
-    fn limit_sick_starts<T>(&self, task: u64, started: Result<T, Halt>) -> Result<T, Halt> {
-        let Err(Halt::Sick(error)) = started else {
-            self.sick_starts.remove(&task);
-            return started;
-        };
-        let count = self.sick_starts.get(&task).unwrap_or(0) + 1;
-        self.sick_starts.insert(task, count, 0);
-        Err(if count < MAX_SICK_STARTS { Halt::Sick(error) } else { Halt::Unfit(error) })
     }
 }

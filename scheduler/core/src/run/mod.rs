@@ -10,6 +10,7 @@ mod issue;
 mod listed;
 mod operator;
 mod record;
+mod refusals;
 mod remeasure;
 mod review;
 mod revise;

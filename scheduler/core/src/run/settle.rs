@@ -167,12 +167,14 @@ impl Run {
                 is_useless
             }
             RoundEnd::Unfit { error } => {
-                runtime.back_off(now, runtime.refusals);
-                runtime.refusals += 1;
-                runtime.last_error = Some(error.clone());
+                runtime.note_refusal(error, report.measurer.as_ref(), capacity, now);
                 true
             }
-            RoundEnd::HandedBack | RoundEnd::Sick { .. } => false,
+            RoundEnd::HandedBack => {
+                runtime.note_handed_back(report.measurer.as_ref(), capacity, now);
+                false
+            }
+            RoundEnd::Sick { .. } => false,
         };
         self.close_round(report.round, has_failed && !matches!(purpose, Purpose::Trials | Purpose::SpotCheck));
     }

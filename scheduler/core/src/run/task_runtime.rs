@@ -8,6 +8,7 @@ use tunefleet_common::value::Config;
 use tunefleet_search::{Compilation, Observation, Proposal, Relative, Search};
 
 use super::family::Membership;
+use super::refusals::Refusal;
 use crate::state::{Task, TrialIndex};
 
 /// After measurers have refused this many of a task's rounds in a row, the fault is taken to be the task's. Its rounds
@@ -52,6 +53,8 @@ pub(crate) struct TaskRuntime {
     pub(super) grants: VecDeque<u64>,
     /// Rounds in a row that measurers gave back as impossible to run.
     pub(crate) refusals: u32,
+    /// The latest refusal of each measurer that has lately given one.
+    pub(super) refused_by: Vec<Refusal>,
     /// Why the task last failed to run at all.
     pub(crate) last_error: Option<String>,
     /// The task gets no round before this time, while it backs off after a refusal or an unconfirmed failure.

@@ -208,7 +208,13 @@ impl Scheduler {
     fn publish(&mut self, name: &str, index: TaskIndex, purpose: Purpose, configs: Vec<Config>) {
         let run = &self.runs[name];
         let capacity = run.campaign.tasks[index].lane.as_ref().and_then(|lane| self.fleet.capacity.get(lane));
-        let not_for = capacity.map(|capacity| run.unfit_for(index, purpose.is_side_by_side(), capacity));
+        let not_for = capacity.map(|capacity| {
+            let distrusted = run.unfit_for(index, purpose.is_side_by_side(), capacity);
+            let mut both = run.runtimes[index].measurers_to_avoid(capacity, self.now);
+            both.retain(|measurer| !distrusted.contains(measurer));
+            both.extend(&distrusted);
+            if both.len() < capacity.measurers { both } else { distrusted }
+        });
         self.publish_except(name, index, purpose, configs, not_for.unwrap_or_default());
     }
 

@@ -10,6 +10,7 @@ mod families;
 mod faults;
 mod finals;
 mod first_configs;
+mod isolation;
 mod listed;
 mod measurers;
 mod old_paths;
