@@ -142,7 +142,7 @@ impl Measured {
 pub enum RoundEnd {
     /// Every candidate was reported.
     Done,
-    /// The measurer was told to stop, or the round ran out of time.
+    /// The measurer was told to stop, or the round was recalled or ran out of time.
     HandedBack,
     /// This task cannot run here at present, although others can.
     Unfit { error: String },

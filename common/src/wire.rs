@@ -24,6 +24,14 @@ pub struct Assignment {
     pub wall_seconds_left: Option<f64>,
 }
 
+/// Tells a measurer to hand a round back at once. It may be lost, so it is sent again for each heartbeat that still
+/// lists the round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recall {
+    pub measurer: MeasurerId,
+    pub round: RoundId,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FromMeasurer {
     pub measurer: MeasurerId,

@@ -5,11 +5,12 @@ mod slot;
 
 use std::sync::Arc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tunefleet_common::round::Lane;
-use tunefleet_common::wire::{Assignment, FromMeasurer, PRESENCE_INTERVAL};
+use tunefleet_common::wire::{Assignment, FromMeasurer, PRESENCE_INTERVAL, Recall};
 
+use crate::stop::STOP_POLL;
 use crate::{Machine, Stop};
 pub use slot::GPU_ROUNDS_AT_ONCE;
 use slot::Slot;
@@ -29,6 +30,11 @@ pub trait Uplink: Send + Sync {
     fn flush(&self, limit: Duration) -> bool;
 
     fn is_connected(&self) -> bool;
+
+    /// The recalls that have come since the last call, for any measurer that has sent a message through this link.
+    fn take_recalls(&self) -> Vec<Recall> {
+        Vec::new()
+    }
 }
 
 /// Runs `slots` measurers until `stop` is requested. They then report what they finished and hand back the rest.
@@ -42,8 +48,15 @@ pub fn serve(machine: &Arc<Machine>, slots: usize, host: &str, uplink: &dyn Upli
             // Otherwise heartbeats would renew the lease of a slot that has panicked for ever.
             scope.spawn(|| stop.request_after(|| slot.work(stop)));
         }
-        while stop.sleep(PRESENCE_INTERVAL).is_ok() {
-            heartbeat();
+        let mut announced_at = Instant::now();
+        while stop.sleep(STOP_POLL).is_ok() {
+            for recall in uplink.take_recalls() {
+                slots.iter().for_each(|slot| slot.recall(recall));
+            }
+            if announced_at.elapsed() >= PRESENCE_INTERVAL {
+                announced_at = Instant::now();
+                heartbeat();
+            }
         }
     });
     slots.iter().for_each(Slot::leave);

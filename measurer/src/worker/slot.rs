@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
+use tunefleet_common::ids::RoundId;
 use tunefleet_common::round::{Lane, Measured, MeasurerName, Offer, Purpose, Round, RoundEnd};
 use tunefleet_common::spec::BackendKind;
-use tunefleet_common::wire::{Assignment, Health, News, Presence, Report};
+use tunefleet_common::wire::{Assignment, Health, News, Presence, Recall, Report};
 use uuid::Uuid;
 
 use super::Uplink;
@@ -39,6 +40,8 @@ pub(super) struct Slot<'a> {
     offers: Vec<Offer>,
     uplink: &'a dyn Uplink,
     outgoing: Mutex<PresenceReporter<'a>>,
+    /// The rounds in progress, each with the means to stop it.
+    running: Mutex<Vec<(RoundId, Stop)>>,
     /// Whether its latest `command` round had a compile stage. Only then does it take a second one at the same time.
     commands_have_stage: AtomicBool,
 }
@@ -73,12 +76,24 @@ impl<'a> Slot<'a> {
             offers,
             uplink,
             outgoing: Mutex::new(outgoing),
+            running: Mutex::default(),
             commands_have_stage: AtomicBool::new(false),
         }
     }
 
     pub(super) fn announce(&self) {
         lock(&self.outgoing).announce();
+    }
+
+    /// Stops the round, if the recall is for this measurer and the round has not ended meanwhile.
+    pub(super) fn recall(&self, Recall { measurer, round }: Recall) {
+        if measurer != self.name.id {
+            return;
+        }
+        for (_, stop) in lock(&self.running).iter().filter(|(id, stop)| *id == round && !stop.requested()) {
+            tracing::info!(%round, "the scheduler has recalled a round");
+            stop.request();
+        }
     }
 
     pub(super) fn leave(&self) {
@@ -157,12 +172,15 @@ impl<'a> Slot<'a> {
         if round.lane.backend == BackendKind::Command {
             self.commands_have_stage.store(!round.job.compiles_on_device(), Ordering::Relaxed);
         }
+        // Before the claim, which the scheduler may answer with a recall.
+        let round_stop = stop.inner();
+        lock(&self.running).push((round.id, round_stop.clone()));
         lock(&self.outgoing).claim(round.id);
         if !is_replay {
             // Should a configuration kill this machine, the scheduler must know who held it.
             self.uplink.flush(CLAIM_WAIT);
         }
-        let (round_stop, started) = (stop.inner(), Instant::now());
+        let started = Instant::now();
         let (mut unsent, mut sent_at, mut device_seconds) = (Vec::new(), started, 0.0);
         let mut take = |measured: Measured| {
             device_seconds += measured.measurement.device_seconds;
@@ -179,6 +197,7 @@ impl<'a> Slot<'a> {
             }
         };
         let end = self.measurer.run(round, &round_stop, &mut take);
+        lock(&self.running).retain(|(id, _)| *id != round.id);
         if let RoundEnd::Unfit { error } = &end {
             tracing::warn!(campaign = round.campaign, task = %round.task, error, "a task cannot run here");
         }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use tunefleet_common::wire::Assignment;
+use tunefleet_common::wire::{Assignment, Recall};
 
 use crate::command::{CommandError, CommandOutcome};
 use crate::fact::Fact;
@@ -32,6 +32,7 @@ pub enum Effect {
     Reply(Receipt, Result<CommandOutcome, CommandError>),
     /// Run this off the scheduler's loop, and hand back the result.
     Search(SearchJob),
+    Recall(Recall),
 }
 
 #[derive(Default)]

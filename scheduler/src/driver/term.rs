@@ -225,6 +225,7 @@ impl<'a> LeadershipTerm<'a> {
         while let Some(effect) = self.scheduler.poll_effect() {
             match effect {
                 Effect::Publish(assignment) => self.link.publish(assignment),
+                Effect::Recall(recall) => self.link.recall(recall),
                 Effect::Search(job) => self.event_loop.searches.run(self.number, job),
                 Effect::Acknowledge(receipt) => {
                     if let Some(Requester::Measurer(delivery)) = self.unanswered.remove(&receipt) {

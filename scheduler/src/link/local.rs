@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use tunefleet_common::round::Lane;
-use tunefleet_common::wire::{Assignment, FromMeasurer};
+use tunefleet_common::wire::{Assignment, FromMeasurer, Recall};
 use tunefleet_measurer::Stop;
 use tunefleet_measurer::worker::Uplink;
 
@@ -23,6 +23,7 @@ struct LocalQueues {
     rounds: Mutex<HashMap<Lane, VecDeque<Assignment>>>,
     arrived: Condvar,
     reports: Mutex<ReportQueue>,
+    recalls: Mutex<Vec<Recall>>,
 }
 
 #[derive(Default)]
@@ -54,6 +55,10 @@ impl Link for LocalLink {
 
     fn acknowledge(&mut self, delivery: DeliveryTag) {
         lock(&self.0.reports).unacknowledged.remove(&delivery.0);
+    }
+
+    fn recall(&mut self, recall: Recall) {
+        lock(&self.0.recalls).push(recall);
     }
 }
 
@@ -88,6 +93,10 @@ impl Uplink for LocalBroker {
     /// The scheduler is in this process and has the messages already, so there is nothing to wait for.
     fn flush(&self, _limit: Duration) -> bool {
         true
+    }
+
+    fn take_recalls(&self) -> Vec<Recall> {
+        std::mem::take(&mut lock(&self.0.recalls))
     }
 
     fn is_connected(&self) -> bool {

@@ -5,7 +5,7 @@ mod local;
 
 use std::sync::Arc;
 
-use tunefleet_common::wire::{Assignment, FromMeasurer};
+use tunefleet_common::wire::{Assignment, FromMeasurer, Recall};
 
 pub use amqp::{AmqpBroker, AmqpConnector, AmqpFiles, AmqpUplink};
 pub use local::LocalBroker;
@@ -19,6 +19,9 @@ pub trait Link: Send {
     fn publish(&mut self, assignment: Assignment);
 
     fn acknowledge(&mut self, delivery: DeliveryTag);
+
+    /// Sends it to its measurer without waiting. It may be lost; the core sends it again.
+    fn recall(&mut self, _: Recall) {}
 }
 
 /// Opens a link each time that a scheduler starts to lead.

@@ -42,7 +42,7 @@ fn step_scheduler(scheduler: &mut Scheduler, queue: &mut VecDeque<Round>) {
                     scheduler.handle_search(job.run());
                     has_searched = true;
                 }
-                Effect::Acknowledge(_) | Effect::Reply(..) => {}
+                Effect::Recall(_) | Effect::Acknowledge(_) | Effect::Reply(..) => {}
             }
         }
         if !has_searched {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rand::Rng;
 use tunefleet_common::round::Lane;
-use tunefleet_common::wire::{Assignment, FromMeasurer};
+use tunefleet_common::wire::{Assignment, FromMeasurer, Recall};
 
 use crate::driver::{DriverEvent, Input};
 use crate::world::SimEvent;
@@ -20,6 +20,7 @@ const MAX_NOTICE_SECONDS: f64 = 3.0;
 #[derive(Clone)]
 pub(crate) enum BrokerEvent {
     Round(Assignment),
+    Recall(Recall),
     News {
         sender: usize,
         message: FromMeasurer,
@@ -65,7 +66,8 @@ impl World {
 
     pub(crate) fn handle_broker_event(&mut self, event: BrokerEvent) {
         match event {
-            BrokerEvent::Round(_) if !self.broker_is_up() => {}
+            BrokerEvent::Round(_) | BrokerEvent::Recall(_) if !self.broker_is_up() => {}
+            BrokerEvent::Recall(recall) => self.deliver_recall(recall),
             BrokerEvent::Round(assignment) => {
                 let lane = assignment.round.lane.clone();
                 self.broker.queues.entry(lane.clone()).or_default().push_back(assignment);

@@ -212,6 +212,11 @@ impl World {
                         self.transmit(BrokerEvent::Round(assignment));
                     }
                 }
+                Effect::Recall(recall) => {
+                    if self.drivers[node].is_connected {
+                        self.transmit(BrokerEvent::Recall(recall));
+                    }
+                }
                 Effect::Acknowledge(_) if self.has_bug(Bug::PublishBeforeCommit) => {}
                 Effect::Acknowledge(Receipt(delivery)) => self.acknowledge(delivery, token),
                 Effect::Reply(_, reply) => self.reply = Some(reply),

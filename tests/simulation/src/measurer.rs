@@ -4,12 +4,12 @@ use std::mem;
 use std::time::Duration;
 
 use rand::Rng;
-use tunefleet_common::ids::{DeviceClass, MeasurerId};
+use tunefleet_common::ids::{DeviceClass, MeasurerId, RoundId};
 use tunefleet_common::outcome::{Failure, Measurement, Outcome, Timing, Verdict};
 use tunefleet_common::round::{Lane, Measured, MeasurerName, Offer, Purpose, RoundEnd};
 use tunefleet_common::spec::{BackendKind, Job};
 use tunefleet_common::value::Config;
-use tunefleet_common::wire::{Assignment, FromMeasurer, Health, News, PRESENCE_INTERVAL, Presence, Report};
+use tunefleet_common::wire::{Assignment, FromMeasurer, Health, News, PRESENCE_INTERVAL, Presence, Recall, Report};
 
 use crate::broker::BrokerEvent;
 use crate::world::SimEvent;
@@ -77,8 +77,11 @@ impl SimMachine {
 pub(crate) enum MeasurerEvent {
     Heartbeat,
     Start(Box<Assignment>),
-    /// The candidate at hand is measured.
-    Step,
+    /// The candidate at hand is measured, unless the round that began with this message has been recalled since.
+    Step {
+        claim: u64,
+    },
+    Recall(RoundId),
     /// Its pause after handing back a round is over.
     Fetch,
     Terminate,
@@ -103,6 +106,8 @@ pub(crate) struct SimMeasurer {
 
 struct RoundInProgress {
     assignment: Assignment,
+    /// The serial of the last message before its claim, which tells it from another delivery of the same round.
+    claim: u64,
     done: usize,
     device_seconds: f64,
     unsent: Vec<Measured>,
@@ -171,12 +176,24 @@ impl World {
             .after(2.0 * self.settings.hop_seconds, SimEvent::Measurer(index, MeasurerEvent::Start(assignment.into())));
     }
 
+    pub(crate) fn deliver_recall(&mut self, Recall { measurer, round }: Recall) {
+        if let Some(index) = self.measurers.iter().position(|known| known.id == measurer) {
+            self.events.after(self.settings.hop_seconds, SimEvent::Measurer(index, MeasurerEvent::Recall(round)));
+        }
+    }
+
     pub(crate) fn handle_measurer_event(&mut self, index: usize, event: MeasurerEvent) {
+        let work = self.measurers[index].work.as_ref();
         match event {
             _ if !self.measurers[index].is_alive => {}
             MeasurerEvent::Heartbeat => self.heartbeat(index),
             MeasurerEvent::Start(assignment) => self.start(index, *assignment),
-            MeasurerEvent::Step => self.step(index),
+            MeasurerEvent::Step { claim } if work.is_some_and(|work| work.claim == claim) => self.step(index),
+            MeasurerEvent::Recall(round) if work.is_some_and(|work| work.assignment.round.id == round) => {
+                self.report(index, Some(RoundEnd::HandedBack));
+                self.fetch(index);
+            }
+            MeasurerEvent::Step { .. } | MeasurerEvent::Recall(_) => {}
             MeasurerEvent::Fetch => self.fetch(index),
             MeasurerEvent::Terminate => {
                 self.report(index, Some(RoundEnd::HandedBack));
@@ -225,8 +242,14 @@ impl World {
         let pause_seconds = measurer.yield_seconds;
         measurer.yield_seconds =
             if is_for_others { (2.0 * pause_seconds).clamp(FIRST_YIELD_SECONDS, MAX_YIELD_SECONDS) } else { 0.0 };
-        measurer.work =
-            Some(RoundInProgress { assignment, done: 0, device_seconds: 0.0, unsent: Vec::new(), sent_at: now });
+        measurer.work = Some(RoundInProgress {
+            assignment,
+            claim: measurer.serial,
+            done: 0,
+            device_seconds: 0.0,
+            unsent: Vec::new(),
+            sent_at: now,
+        });
         self.send(index, News::Claim(id));
         if is_for_others {
             self.report(index, Some(RoundEnd::HandedBack));
@@ -239,13 +262,16 @@ impl World {
 
     fn plan_step(&mut self, index: usize) {
         let measurer = &self.measurers[index];
-        let Some(RoundInProgress { assignment: Assignment { round, .. }, done, .. }) = &measurer.work else { return };
+        let Some(RoundInProgress { assignment: Assignment { round, .. }, done, claim, .. }) = &measurer.work else {
+            return;
+        };
         let kernel = &self.kernels[&round.task];
         let pace = if let Job::Replay(replay) = &*round.job { replay.pace } else { 1.0 };
         let limit = round.compile_limit_seconds.unwrap_or(f64::INFINITY);
         let compile_seconds = kernel.compile_seconds_of(&round.candidates[*done].config).min(limit);
         let seconds = pace * (kernel.device_seconds + compile_seconds / f64::from(measurer.machine.parallelism));
-        self.events.after(seconds.max(INSTANT_SECONDS), SimEvent::Measurer(index, MeasurerEvent::Step));
+        self.events
+            .after(seconds.max(INSTANT_SECONDS), SimEvent::Measurer(index, MeasurerEvent::Step { claim: *claim }));
     }
 
     fn step(&mut self, index: usize) {

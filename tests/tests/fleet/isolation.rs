@@ -1,6 +1,7 @@
 //! One campaign's trouble leaves the measurers to the others.
 
 use tunefleet_tests::servers::{Process, SchedulerProcess, TestFleet};
+use tunefleet_tests::wait_for;
 
 use crate::support::{ends_exactly, measurers, status, trials, write_script};
 
@@ -53,4 +54,58 @@ fn tasks_that_one_host_cannot_run_go_to_another() {
     measurers(&scheduler, |all| all.len() == 5);
     neighbour_finishes(&fleet, &scheduler);
     assert!(lacking.log().contains("cannot run here") && !lacking.log().contains("takes no work"), "{}", lacking.log());
+}
+
+/// Submits `hangs`, whose trials outlast the test while the returned file exists, and waits until rounds queue behind one.
+fn start_hanging(fleet: &TestFleet, scheduler: &SchedulerProcess) -> std::path::PathBuf {
+    let (flag, started) = (fleet.folder.write("hang", ""), fleet.folder.path().join("started"));
+    let script = format!("if [ -e {} ]; then touch {}; sleep 590; fi; echo $0", flag.display(), started.display());
+    write_script(&fleet.folder, "hangs", 20, &script, "");
+    fleet.run(scheduler, "submit hangs.toml").exits(0);
+    wait_for("a trial to hang", || started.exists().then_some(()));
+    status(scheduler, "hangs", |status| status["open_rounds"].as_u64() > Some(1));
+    flag
+}
+
+#[test]
+fn cancel_pause_and_delete_stop_running_and_queued_rounds() {
+    for commands in [&["cancel"][..], &["pause"], &["cancel", "delete"]] {
+        let fleet = TestFleet::default();
+        let (scheduler, _measurer) = (fleet.scheduler(), fleet.measurer("--allow command"));
+        let flag = start_hanging(&fleet, &scheduler);
+        commands.iter().for_each(|command| drop(fleet.run(&scheduler, &format!("{command} hangs")).exits(0)));
+        neighbour_finishes(&fleet, &scheduler);
+        if commands.len() == 1 {
+            std::fs::remove_file(flag).unwrap();
+            fleet.run(&scheduler, "resume hangs").exits(0);
+            ends_exactly(&fleet, &scheduler, "hangs", 20);
+        }
+    }
+}
+
+#[test]
+fn a_new_scheduler_recalls_the_rounds_of_a_campaign_that_it_never_knew() {
+    let fleet = TestFleet::default();
+    let (mut scheduler, mut measurer) = (fleet.scheduler(), fleet.measurer("--allow command"));
+    start_hanging(&fleet, &scheduler);
+    // The broker drops the frozen measurer, and with it the queue that holds its recalls.
+    measurer.freeze();
+    let own_queue = format!("{}.recalls.", fleet.namespace);
+    wait_for("the queue to go", || (!fleet.broker.control("list_queues name").contains(&own_queue)).then_some(()));
+    fleet.run(&scheduler, "cancel hangs").exits(0);
+    fleet.run(&scheduler, "delete hangs").exits(0);
+    scheduler.process.terminate();
+    scheduler.restart();
+    scheduler.wait_to_lead();
+    measurer.thaw();
+    neighbour_finishes(&fleet, &scheduler);
+}
+
+#[test]
+fn cancel_stops_the_rounds_of_embedded_measurers() {
+    let fleet = TestFleet::default();
+    let scheduler = SchedulerProcess::start(fleet.folder.command("serve --state state --allow command"));
+    start_hanging(&fleet, &scheduler);
+    fleet.run(&scheduler, "cancel hangs").exits(0);
+    neighbour_finishes(&fleet, &scheduler);
 }

@@ -81,6 +81,15 @@ impl Leases {
         }
     }
 
+    pub(crate) fn campaign_of(&self, round: RoundId) -> Option<&str> {
+        self.leases.get(&round).map(|lease| lease.campaign.as_str())
+    }
+
+    /// Every round that a measurer holds, with that measurer.
+    pub(crate) fn all_held(&self) -> impl Iterator<Item = (MeasurerId, RoundId)> {
+        self.held.iter().flat_map(|(&measurer, rounds)| rounds.iter().map(move |&round| (measurer, round)))
+    }
+
     pub(crate) fn held_by(&self, measurer: MeasurerId) -> Vec<RoundId> {
         self.held.get(&measurer).into_iter().flatten().copied().collect()
     }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use tunefleet_common::ids::MeasurerId;
+use tunefleet_common::ids::{MeasurerId, RoundId};
 use tunefleet_common::round::RoundEnd;
-use tunefleet_common::wire::{FromMeasurer, News, Report};
+use tunefleet_common::wire::{FromMeasurer, News, Recall, Report};
 
 use super::Scheduler;
 use crate::bounds;
@@ -33,9 +33,13 @@ impl Scheduler {
             News::Presence(presence) => {
                 let ended = self.leases.renew(self.now, measurer, serial, &presence);
                 self.close(ended);
+                presence.holding.iter().for_each(|&round| self.recall_if_unwanted(measurer, round));
                 self.fleet.record_heartbeat(self.now, measurer, serial, presence);
             }
-            News::Claim(round) => self.leases.claim(self.now, round, measurer, serial),
+            News::Claim(round) => {
+                self.leases.claim(self.now, round, measurer, serial);
+                self.recall_if_unwanted(measurer, round);
+            }
             News::Report(report) => self.apply_report(measurer, serial, &bounds::within_limits(report)),
             News::Goodbye => {
                 let ended = self.leases.release_unlisted(measurer, serial, &[]);
@@ -48,7 +52,14 @@ impl Scheduler {
 
     pub fn handle_command(&mut self, now: Duration, command: Command, receipt: Receipt) {
         self.pass_time(now);
+        // Answers are frequent, and end no round.
+        let may_end_rounds = !matches!(command, Command::Answer { .. });
         let reply = self.apply_command(command);
+        if may_end_rounds {
+            for (measurer, round) in self.leases.all_held().collect::<Vec<_>>() {
+                self.recall_if_unwanted(measurer, round);
+            }
+        }
         self.outbox.push(Effect::Reply(receipt, reply));
     }
 
@@ -58,6 +69,15 @@ impl Scheduler {
             (Some(run), Answer::Family(answer)) => run.finish_family_search(answer),
             (Some(run), Answer::Panicked { serial }) => run.abandon_search(serial),
             (None, _) => {}
+        }
+    }
+
+    /// A round is wanted while it is open and its campaign runs. That follows from the journal alone, so a new scheduler
+    /// recalls what the last one did not.
+    fn recall_if_unwanted(&mut self, measurer: MeasurerId, round: RoundId) {
+        let run = self.leases.campaign_of(round).and_then(|name| self.runs.get(name));
+        if !run.is_some_and(|run| run.is_running() && run.campaign.rounds.contains_key(&round)) {
+            self.outbox.push(Effect::Recall(Recall { measurer, round }));
         }
     }
 

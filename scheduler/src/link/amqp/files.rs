@@ -4,17 +4,17 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures_util::StreamExt;
-use lapin::message::Delivery;
-use lapin::options::{BasicConsumeOptions, BasicPublishOptions, QueueDeclareOptions};
-use lapin::types::{FieldTable, ShortString};
+use lapin::options::BasicPublishOptions;
+use lapin::types::ShortString;
 use lapin::{BasicProperties, Channel, Consumer};
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::FileHash;
 use tunefleet_common::wire;
 use tunefleet_measurer::{FileSource, Stop};
 
-use super::{AmqpBroker, AmqpError, CALL_TIMEOUT, Reconnector, declare, decode, timed};
+use super::{
+    AmqpBroker, AmqpError, CALL_TIMEOUT, Reconnector, declare, decode, next, subscribe, subscribe_to_own, timed,
+};
 use crate::journal::{FileStore, JournalError};
 
 /// Far below the 16 MiB that a broker takes by default.
@@ -27,16 +27,6 @@ const MISSING: &str = "missing";
 struct PieceRequest {
     hash: FileHash,
     offset: u64,
-}
-
-/// Subscribes with no acknowledgements: if a request or an answer is lost, the measurer asks again.
-async fn subscribe(channel: &Channel, queue: ShortString) -> Result<Consumer, AmqpError> {
-    let options = BasicConsumeOptions { no_ack: true, ..BasicConsumeOptions::default() };
-    timed(channel.basic_consume(queue, "".into(), options, FieldTable::default())).await
-}
-
-async fn next(consumer: &mut Consumer) -> Result<Delivery, AmqpError> {
-    Ok(consumer.next().await.ok_or(AmqpError::Other("it ended the subscription"))??)
 }
 
 async fn send(
@@ -107,9 +97,7 @@ impl AmqpFiles {
     async fn open(&self) -> Result<RequestChannel, AmqpError> {
         let channel = self.broker.open("files").await?;
         declare(&channel, &self.broker.files_queue()).await?;
-        let own = QueueDeclareOptions { exclusive: true, ..QueueDeclareOptions::default() };
-        let queue = timed(channel.queue_declare("".into(), own, FieldTable::default())).await?;
-        Ok(RequestChannel { answers: subscribe(&channel, queue.name().clone()).await?, channel })
+        Ok(RequestChannel { answers: subscribe_to_own(&channel, "".into()).await?, channel })
     }
 
     /// `None` where the scheduler has no such file.

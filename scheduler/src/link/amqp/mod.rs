@@ -5,16 +5,20 @@
 
 mod files;
 mod publisher;
+mod recalls;
 mod scheduler;
 mod uplink;
 
 use std::time::Duration;
 
-use lapin::options::QueueDeclareOptions;
+use futures_util::StreamExt;
+use lapin::message::Delivery;
+use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::uri::AMQPUri;
-use lapin::{Channel, Connection, ConnectionProperties};
+use lapin::{Channel, Connection, ConnectionProperties, Consumer};
 use tokio::runtime::Handle;
+use tunefleet_common::ids::MeasurerId;
 use tunefleet_common::round::Lane;
 
 pub use files::AmqpFiles;
@@ -77,6 +81,10 @@ impl AmqpBroker {
         format!("{}.files", self.namespace).into()
     }
 
+    fn recalls_queue(&self, measurer: MeasurerId) -> ShortString {
+        format!("{}.recalls.{measurer}", self.namespace).into()
+    }
+
     async fn connect(&self, role: &str) -> Result<Connection, AmqpError> {
         let properties = ConnectionProperties::default().with_connection_name(format!("tunefleet {role}").into());
         timed(Connection::connect_uri(self.uri.clone(), properties)).await
@@ -129,8 +137,25 @@ async fn declare(channel: &Channel, queue: &ShortString) -> Result<(), AmqpError
     timed(channel.queue_declare(queue.clone(), options, arguments)).await.map(drop)
 }
 
+/// Subscribes with no acknowledgements, for messages that are sent again if they are lost.
+async fn subscribe(channel: &Channel, queue: ShortString) -> Result<Consumer, AmqpError> {
+    let options = BasicConsumeOptions { no_ack: true, ..BasicConsumeOptions::default() };
+    timed(channel.basic_consume(queue, "".into(), options, FieldTable::default())).await
+}
+
+/// The same, to a new queue that goes when the connection does.
+async fn subscribe_to_own(channel: &Channel, queue: ShortString) -> Result<Consumer, AmqpError> {
+    let own = QueueDeclareOptions { exclusive: true, ..QueueDeclareOptions::default() };
+    let queue = timed(channel.queue_declare(queue, own, FieldTable::default())).await?;
+    subscribe(channel, queue.name().clone()).await
+}
+
+async fn next(consumer: &mut Consumer) -> Result<Delivery, AmqpError> {
+    Ok(consumer.next().await.ok_or(AmqpError::Other("it ended the subscription"))??)
+}
+
 /// Decodes a message, or sets it aside with a log line.
-fn decode<T: serde::de::DeserializeOwned>(delivery: &lapin::message::Delivery) -> Option<T> {
+fn decode<T: serde::de::DeserializeOwned>(delivery: &Delivery) -> Option<T> {
     let set_aside = |error: &tunefleet_common::wire::WireError| {
         metrics::counter!("tunefleet_messages_set_aside_total").increment(1);
         let error: String = error.to_string().chars().take(300).collect();

@@ -29,6 +29,8 @@ pub(super) enum Durability {
     InMemory,
     /// Dropped if nobody has taken it by then.
     For(Duration),
+    /// For a queue that only its consumer declares. Dropped if that has gone.
+    WhileConsumed,
 }
 
 enum Outgoing {
@@ -141,14 +143,15 @@ async fn publish(
         return timed(channel.basic_publish("".into(), "".into(), BasicPublishOptions::default(), &[], properties))
             .await;
     };
-    if declared.insert(queue.clone()) {
+    let mandatory = !matches!(durability, Durability::WhileConsumed);
+    if mandatory && declared.insert(queue.clone()) {
         declare(channel, queue).await?;
     }
     let properties = match durability {
         Durability::OnDisk => properties.with_delivery_mode(PERSISTENT),
-        Durability::InMemory => properties,
+        Durability::InMemory | Durability::WhileConsumed => properties,
         Durability::For(time) => properties.with_expiration(time.as_millis().to_string().into()),
     };
-    let options = BasicPublishOptions { mandatory: true, ..BasicPublishOptions::default() };
+    let options = BasicPublishOptions { mandatory, ..BasicPublishOptions::default() };
     timed(channel.basic_publish("".into(), queue.clone(), options, body, properties)).await
 }

@@ -9,7 +9,7 @@ use lapin::types::FieldTable;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
-use tunefleet_common::wire::{self, Assignment};
+use tunefleet_common::wire::{self, Assignment, Recall};
 
 use super::publisher::{Durability, Publisher};
 use super::{AmqpBroker, AmqpError, Reconnector, declare, decode, files, timed};
@@ -65,6 +65,14 @@ impl Link for AmqpLink {
 
     fn acknowledge(&mut self, delivery: DeliveryTag) {
         let _ = self.acknowledgements.send(delivery);
+    }
+
+    fn recall(&mut self, recall: Recall) {
+        self.publisher.send(
+            self.broker.recalls_queue(recall.measurer),
+            wire::encode(&recall),
+            Durability::WhileConsumed,
+        );
     }
 }
 

@@ -3,8 +3,8 @@
 //! It subscribes only while it wants a round, and acknowledges the round as it takes it. So no round waits in a
 //! busy measurer's buffer, the broker's acknowledgement timeout never runs, and only the scheduler retries.
 
-use std::collections::HashSet;
-use std::sync::Mutex;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Mutex, mpsc};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -13,12 +13,16 @@ use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicNackOptions, BasicQosOptions};
 use lapin::types::{FieldTable, ShortString};
 use lapin::{Channel, Connection};
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tunefleet_common::ids::MeasurerId;
 use tunefleet_common::round::Lane;
-use tunefleet_common::wire::{self, Assignment, FromMeasurer, News};
+use tunefleet_common::wire::{self, Assignment, FromMeasurer, News, Recall};
 use tunefleet_measurer::Stop;
 use tunefleet_measurer::worker::Uplink;
 
 use super::publisher::{Durability, Publisher};
+use super::recalls::RecallConsumer;
 use super::{AmqpBroker, AmqpError, Reconnector, declare, decode, timed};
 use crate::lock;
 
@@ -26,12 +30,21 @@ const STOP_POLL: Duration = Duration::from_millis(100);
 /// The broker drops a heartbeat after this long, so that they do not pile up while no scheduler runs.
 const HEARTBEAT_TTL: Duration = Duration::from_secs(10);
 
-/// Serves all the measurers of a process, over one connection in each direction.
+/// Serves all the measurers of a process, over one connection each for news, rounds and recalls.
 pub struct AmqpUplink {
     broker: AmqpBroker,
     publisher: Publisher,
     connection: tokio::sync::Mutex<(Option<Connection>, Reconnector)>,
     idle: Mutex<Vec<RoundConsumer>>,
+    measurers: watch::Sender<BTreeSet<MeasurerId>>,
+    recalls: Mutex<mpsc::Receiver<Recall>>,
+    recall_task: JoinHandle<()>,
+}
+
+impl Drop for AmqpUplink {
+    fn drop(&mut self) {
+        self.recall_task.abort();
+    }
 }
 
 struct RoundConsumer {
@@ -42,7 +55,17 @@ struct RoundConsumer {
 impl AmqpUplink {
     pub fn new(broker: AmqpBroker) -> Self {
         let connection = tokio::sync::Mutex::new((None, Reconnector::new(&broker, "rounds")));
-        Self { publisher: Publisher::start(&broker), broker, connection, idle: Mutex::default() }
+        let ((measurers, introduced), (received, recalls)) = (watch::channel(BTreeSet::new()), mpsc::channel());
+        let consumer = RecallConsumer { broker: broker.clone(), measurers: introduced, received };
+        Self {
+            publisher: Publisher::start(&broker),
+            recall_task: broker.runtime.spawn(consumer.run()),
+            broker,
+            connection,
+            idle: Mutex::default(),
+            measurers,
+            recalls: Mutex::new(recalls),
+        }
     }
 
     async fn consumer(&self) -> Result<RoundConsumer, AmqpError> {
@@ -123,6 +146,7 @@ impl Uplink for AmqpUplink {
     }
 
     fn send(&self, message: FromMeasurer) {
+        self.measurers.send_if_modified(|known| known.insert(message.measurer));
         let durability = match message.news {
             News::Report(_) => Durability::OnDisk,
             News::Presence(_) => Durability::For(HEARTBEAT_TTL),
@@ -133,6 +157,10 @@ impl Uplink for AmqpUplink {
 
     fn flush(&self, limit: Duration) -> bool {
         self.publisher.flush(limit)
+    }
+
+    fn take_recalls(&self) -> Vec<Recall> {
+        lock(&self.recalls).try_iter().collect()
     }
 
     fn is_connected(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Work that cannot run, or is no longer wanted, takes nothing from other work.
 
-use tunefleet_simulation::{CampaignPlan, Fault, SimMachine, World};
+use tunefleet_core::Command;
+use tunefleet_simulation::{CampaignPlan, Fault, SimMachine, SimSettings, World};
 
 use crate::improving;
 
@@ -22,4 +23,50 @@ fn a_host_that_lacks_a_tasks_program_works_for_others_and_does_not_hold_the_task
     world.run_for(300.0);
     let trials = ["picky", "other"].map(|name| world.status(name).trials);
     assert!(trials[0] > 150 && trials[0] + trials[1] > 500, "{trials:?} of 600");
+}
+
+/// Four measurers, each in a trial of ten minutes, with as many rounds queued behind them.
+fn hanging(settings: SimSettings) -> World {
+    let mut world = World::new(settings);
+    (0..4).for_each(|_| world.inject(Fault::Join(SimMachine::of_class("a"))));
+    let tasks = (0..8).map(|number| improving(&format!("k{number}")).cost(600.0, 0.0));
+    world.submit(&CampaignPlan::new("hangs", tasks).trials(40).round_size(2));
+    world.run_for(60.0);
+    world
+}
+
+fn seconds_until_all_serve_a_neighbour(world: &mut World) -> f64 {
+    let start = world.seconds();
+    world.submit(&steady("neighbour", 1000));
+    world.run_until(|world| world.status("neighbour").trials >= 40);
+    world.seconds() - start
+}
+
+#[test]
+fn cancel_pause_and_delete_free_the_measurers_in_seconds() {
+    let campaign = || "hangs".to_owned();
+    let pause = || Command::Pause { campaign: campaign() };
+    let delete = Command::Delete { campaign: campaign() };
+    for commands in [vec![Command::Cancel { campaign: campaign() }], vec![pause()], vec![pause(), delete]] {
+        let mut world = hanging(SimSettings::default());
+        commands.into_iter().for_each(|command| drop(world.command(command).unwrap()));
+        let seconds = seconds_until_all_serve_a_neighbour(&mut world);
+        assert!(seconds < 20.0, "{seconds} s for 40 trials of 1 s");
+    }
+}
+
+#[test]
+fn recalls_outlast_lost_messages_and_a_dead_scheduler_and_the_accounts_stay_exact() {
+    for seed in 0..20 {
+        let mut world = hanging(SimSettings { seed, loss: 0.1, ..SimSettings::default() });
+        world.inject(Fault::CutLink { seconds: 5.0 });
+        world.command(Command::Cancel { campaign: "hangs".to_owned() }).unwrap();
+        world.inject(Fault::KillLeader { seconds: 1.0 });
+        world.run_for(40.0);
+        let busy_seconds = world.busy_seconds();
+        world.run_for(1.0);
+        assert_eq!(world.busy_seconds(), busy_seconds, "seed {seed}");
+        world.command(Command::Resume { campaign: "hangs".to_owned() }).unwrap();
+        assert_eq!(world.finish("hangs").trials, 40);
+    }
 }

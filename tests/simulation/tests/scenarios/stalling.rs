@@ -106,11 +106,11 @@ fn a_model_that_meets_its_target_leaves_the_trials_to_the_other() {
 #[test]
 fn a_late_gain_makes_a_draining_task_active_again() {
     let kernel = SimKernel::timed("k", |trial| if trial == 30.0 { 0.5 } else { 1.0 }).cost(1.0, 0.0);
-    let plan = CampaignPlan::new("c", [kernel]).round_size(40);
+    let plan = CampaignPlan::new("c", [kernel]).round_size(40).trials(40);
     let mut world = World::with_measurers(1);
     world.submit(&plan);
     world.run_for(25.0);
-    let status = world.tune(&plan.patience(Patience::Trials(20)).with(|plan| plan.stop.min_gain = 0.02).trials(40));
+    let status = world.tune(&plan.patience(Patience::Trials(20)).with(|plan| plan.stop.min_gain = 0.02));
     assert_eq!(status.tasks[0].best_ms, Some(0.5));
     assert_eq!(task_states(&world, "c")[..2], [TaskState::Draining(RetireReason::Stalled), TaskState::Active]);
 }

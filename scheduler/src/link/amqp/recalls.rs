@@ -1,0 +1,54 @@
+//! A measurer's end of the recalls. Each measurer has a queue of its own, which goes when its process does.
+
+use std::collections::BTreeSet;
+use std::sync::mpsc;
+
+use futures_util::StreamExt;
+use futures_util::stream::SelectAll;
+use tokio::sync::watch;
+use tunefleet_common::ids::MeasurerId;
+use tunefleet_common::wire::Recall;
+
+use super::{AmqpBroker, AmqpError, Reconnector, decode, subscribe_to_own};
+
+pub(super) struct RecallConsumer {
+    pub(super) broker: AmqpBroker,
+    /// Those of this process that have introduced themselves.
+    pub(super) measurers: watch::Receiver<BTreeSet<MeasurerId>>,
+    pub(super) received: mpsc::Sender<Recall>,
+}
+
+impl RecallConsumer {
+    /// Ends when the sender of `measurers` is dropped.
+    pub(super) async fn run(mut self) {
+        let mut retries = Reconnector::new(&self.broker, "recalls");
+        while let Err(error) = self.session(&mut retries).await {
+            retries.failed(&error).await;
+        }
+    }
+
+    async fn session(&mut self, retries: &mut Reconnector) -> Result<(), AmqpError> {
+        let channel = self.broker.open("recalls").await?;
+        let (mut subscribed, mut deliveries) = (BTreeSet::new(), SelectAll::new());
+        loop {
+            let measurers = self.measurers.borrow_and_update().clone();
+            for measurer in measurers {
+                if subscribed.insert(measurer) {
+                    let consumer = subscribe_to_own(&channel, self.broker.recalls_queue(measurer)).await?;
+                    // The last item tells of this subscription's end, which the others would hide.
+                    deliveries.push(consumer.map(Some).chain(futures_util::stream::iter([None])));
+                }
+            }
+            retries.succeeded();
+            tokio::select! {
+                Some(delivery) = deliveries.next() => {
+                    let delivery = delivery.ok_or(AmqpError::Other("it ended the subscription"))??;
+                    if let Some(recall) = decode(&delivery) {
+                        let _ = self.received.send(recall);
+                    }
+                }
+                changed = self.measurers.changed() => if changed.is_err() { return Ok(()) },
+            }
+        }
+    }
+}
