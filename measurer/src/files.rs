@@ -111,6 +111,20 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Halt> {
     written.map_err(unwritable(path))
 }
 
+/// All but the folders. Links are not followed, and what vanishes meanwhile is left out.
+pub(crate) fn files_under(root: &Path) -> Vec<(PathBuf, fs::Metadata)> {
+    let (mut files, mut pending) = (Vec::new(), vec![root.to_owned()]);
+    while let Some(folder) = pending.pop() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            match entry.metadata() {
+                Ok(metadata) if metadata.is_dir() => pending.push(entry.path()),
+                metadata => files.extend(metadata.map(|metadata| (entry.path(), metadata))),
+            }
+        }
+    }
+    files
+}
+
 fn unwritable(path: &Path) -> impl Fn(io::Error) -> Halt + '_ {
     use io::ErrorKind::{AlreadyExists, InvalidFilename, InvalidInput, NotADirectory};
     move |error| {

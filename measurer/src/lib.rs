@@ -30,6 +30,7 @@ pub use backend::cuda::{CudaDriver, Gpu, Nvcc, Nvrtc, SamplePlan, child_main};
 pub use backend::cuda::{CudaDriver as Driver, SamplePlan as Plan};
 pub use files::FileSource;
 pub use machine::{CompileFailure, Machine, Measurer, MeasurerError, Settings};
+pub use process::ChildLimits;
 pub use repeats::{Repeats, summarise};
 pub use stop::Stop;
 pub use survey::Survey;

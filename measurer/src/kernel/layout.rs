@@ -5,6 +5,7 @@ use std::ops::Range;
 use tunefleet_common::spec::{Access, Argument, Content};
 
 use crate::halt::Halt;
+use crate::process::memory_limit_bytes;
 
 /// Every buffer starts at a multiple of this, which suits any vector load.
 const ALIGN_BYTES: usize = 256;
@@ -56,7 +57,8 @@ impl Layout {
 
     pub(crate) fn that_fits_in_memory(arguments: &[Argument]) -> Result<Self, Halt> {
         let layout = Self::of(arguments);
-        let (needed, limit) = (layout.as_ref().map_or(u64::MAX, Self::memory_bytes), memory_limit_bytes());
+        let (needed, limit) =
+            (layout.as_ref().map_or(u64::MAX, Self::memory_bytes), memory_limit_bytes().unwrap_or(u64::MAX));
         layout.filter(|_| needed <= limit).ok_or_else(|| {
             let (needed, limit) = (needed >> 20, limit >> 20);
             Halt::Unfit(format!(
@@ -64,11 +66,4 @@ impl Layout {
             ))
         })
     }
-}
-
-/// The machine's memory, or the container's share of it.
-fn memory_limit_bytes() -> u64 {
-    let first_number = |path| std::fs::read_to_string(path).ok()?.split_whitespace().find_map(|word| word.parse().ok());
-    let machine = first_number("/proc/meminfo").map(|kibibytes: u64| kibibytes << 10);
-    machine.into_iter().chain(first_number("/sys/fs/cgroup/memory.max")).min().unwrap_or(u64::MAX)
 }

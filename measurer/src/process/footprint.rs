@@ -1,6 +1,7 @@
 //! What a tree of processes holds while it waits, as `/proc` tells it.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 /// The devices that a process keeps open while it has a context on an NVIDIA or AMD GPU. The last is WSL's.
 const GPU_DEVICES: [&str; 4] = ["/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg"];
@@ -36,16 +37,77 @@ fn children(pid: u32) -> Option<Vec<u32>> {
     Some(lists.split_whitespace().filter_map(|child| child.parse().ok()).collect())
 }
 
-/// The machine's memory, or the container's limit if that is less. 0 if neither can be read.
-pub(crate) fn memory_limit_bytes() -> u64 {
-    let machine = fs::read_to_string("/proc/meminfo").ok().and_then(|text| bytes_in(&text, "MemTotal:"));
-    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"];
-    let container = limits.into_iter().filter_map(|path| fs::read_to_string(path).ok()?.trim().parse().ok());
-    container.chain(machine).min().unwrap_or(0)
+/// The processes below `root`. One that ends meanwhile is left out, with those below it.
+pub(super) fn descendants(root: u32) -> Vec<u32> {
+    let (mut found, mut next) = (children(root).unwrap_or_default(), 0);
+    while let Some(&pid) = found.get(next) {
+        found.extend(children(pid).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+/// The memory of a process that the kernel cannot drop: neither mapped files nor address ranges that are only reserved.
+pub(super) fn unreclaimable_bytes(pid: u32) -> u64 {
+    sum_in(&format!("/proc/{pid}/status"), ["RssAnon:", "RssShmem:"]).unwrap_or(0)
+}
+
+/// The same, with each shared page divided among the processes that map it, as after a fork. It is slow to read.
+pub(super) fn proportional_bytes(pid: u32) -> u64 {
+    sum_in(&format!("/proc/{pid}/smaps_rollup"), ["Pss_Anon:", "Pss_Shmem:"])
+        .unwrap_or_else(|| unreclaimable_bytes(pid))
+}
+
+fn sum_in(path: &str, labels: [&str; 2]) -> Option<u64> {
+    let text = fs::read_to_string(path).ok()?;
+    labels.into_iter().map(|label| bytes_in(&text, label)).sum()
+}
+
+/// The machine's memory, or the limit of this process's control group if that is less. `None` if neither can be read.
+pub(crate) fn memory_limit_bytes() -> Option<u64> {
+    memory_limit_under(Path::new("/"))
+}
+
+fn memory_limit_under(root: &Path) -> Option<u64> {
+    let read = |path: PathBuf| fs::read_to_string(path).ok();
+    let mut limits = Vec::from_iter(read(root.join("proc/meminfo")).and_then(|text| bytes_in(&text, "MemTotal:")));
+    for line in read(root.join("proc/self/cgroup")).unwrap_or_default().lines() {
+        let (mount, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => ("sys/fs/cgroup", "memory.max", group),
+            [_, "memory", group] => ("sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
+            _ => continue,
+        };
+        // A limit on any ancestor applies, and a container may see its own group as the top one.
+        let files =
+            Path::new(group.trim_start_matches('/')).ancestors().map(|group| root.join(mount).join(group).join(file));
+        limits.extend(files.filter_map(|file| read(file)?.trim().parse::<u64>().ok()));
+    }
+    limits.into_iter().min()
 }
 
 /// Reads a line such as `VmRSS:    1024 kB`.
 fn bytes_in(text: &str, label: &str) -> Option<u64> {
     let kib: u64 = text.lines().find_map(|line| line.strip_prefix(label))?.split_whitespace().next()?.parse().ok()?;
     Some(kib.saturating_mul(1024))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tightest_limit_on_the_way_up_applies_in_both_versions_of_cgroups() {
+        let limit = |groups: &str, files: &[(&str, &str)]| {
+            let root = tempfile::tempdir().unwrap();
+            for (path, text) in [("proc/meminfo", "MemTotal: 8 kB"), ("proc/self/cgroup", groups)].iter().chain(files) {
+                crate::files::write(&root.path().join(path), text.as_bytes()).unwrap();
+            }
+            memory_limit_under(root.path())
+        };
+        assert_eq!(limit("0::/", &[("sys/fs/cgroup/memory.max", "max\n")]), Some(8192));
+        assert_eq!(limit("0::/", &[("sys/fs/cgroup/memory.max", "4000\n")]), Some(4000));
+        let nested = [("sys/fs/cgroup/job/memory.max", "3000"), ("sys/fs/cgroup/job/step/memory.max", "max")];
+        assert_eq!(limit("0::/job/step", &nested), Some(3000));
+        assert_eq!(limit("4:memory:/pod\n0::/", &[("sys/fs/cgroup/memory/memory.limit_in_bytes", "2000")]), Some(2000));
+    }
 }

@@ -3,6 +3,7 @@
 mod capture;
 mod environment;
 mod footprint;
+mod limits;
 mod supervisor;
 
 use std::ffi::OsStr;
@@ -13,13 +14,18 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use tunefleet_common::outcome::{MAX_ERROR_BYTES, Outcome};
 
 use self::capture::Capture;
 pub(crate) use self::footprint::{Footprint, memory_limit_bytes};
+pub use self::limits::ChildLimits;
+use self::limits::Watched;
+use crate::files::Scratch;
 use crate::halt::Halt;
 use crate::stop::{STOP_POLL, Stop};
 
@@ -48,7 +54,7 @@ pub(crate) enum ChildEvent {
 /// A running program. Dropping it kills the program and all that it started.
 pub(crate) struct Child {
     supervisor: Option<std::process::Child>,
-    control_socket: UnixStream,
+    watched: Arc<Watched>,
     status: Option<ExitStatus>,
     pub(crate) stdout: Capture,
     pub(crate) stderr: Capture,
@@ -63,8 +69,9 @@ impl Child {
             &mut command,
             supervisors_end.as_raw_fd(),
             inherited.iter().map(AsRawFd::as_raw_fd).collect(),
+            limits::max_file_bytes(),
         );
-        let start = Instant::now();
+        let (start, started) = (Instant::now(), SystemTime::now());
         let mut supervisor = loop {
             match command.spawn() {
                 // Another thread's fork may briefly hold a script that we have just written open for writing.
@@ -75,10 +82,37 @@ impl Child {
             }
         };
         let (stdout, stderr) = (Capture::new(supervisor.stdout.take()), Capture::new(supervisor.stderr.take()));
-        Ok(Self { supervisor: Some(supervisor), control_socket, status: None, stdout, stderr })
+        let watched = Watched::new(supervisor.id(), control_socket, started);
+        // Compilers share the folder that they run in, and each writes in a TMPDIR of its own.
+        let temporary = command.get_envs().find_map(|(name, value)| value.filter(|_| name == "TMPDIR")).map(Path::new);
+        temporary.into_iter().chain(command.get_current_dir()).any(|folder| watched.add_folder(folder));
+        Ok(Self { supervisor: Some(supervisor), watched, status: None, stdout, stderr })
     }
 
-    /// Collects output until the child exits, `watched` can be read, or `limit` has passed.
+    /// Counts what it writes in this folder too against the limit on the disk.
+    pub(crate) fn writes_in(&self, folder: &Path) {
+        self.watched.add_folder(folder);
+    }
+
+    /// A spare child is the first to be killed when the children pass a limit.
+    pub(crate) fn set_spare(&self, is_spare: bool) {
+        self.watched.is_spare.store(is_spare, Ordering::Relaxed);
+    }
+
+    /// After its failure: fails if the disk is full, unless the child's own files are what fills it.
+    pub(crate) fn check_room(&self, scratch: &Scratch) -> Result<(), Halt> {
+        scratch.check_room().or_else(|_| {
+            self.watched.remove_large_files();
+            scratch.check_room()
+        })
+    }
+
+    pub(crate) fn has_passed_a_limit(&self) -> bool {
+        self.watched.excess.get().is_some()
+    }
+
+    /// Collects output until the child exits, `watched` can be read, or `limit` has passed. It is a crash if the child
+    /// was killed for its memory or its files.
     pub(crate) fn wait(
         &mut self,
         watched: Option<BorrowedFd<'_>>,
@@ -89,7 +123,10 @@ impl Child {
         loop {
             stop.check()?;
             if let Some(status) = self.status {
-                return Ok(ChildEvent::Exited(status));
+                return match self.watched.excess.get() {
+                    Some(excess) => Err(self.failure(Outcome::Crash, excess)),
+                    None => Ok(ChildEvent::Exited(status)),
+                };
             }
             // Looking once more after the limit spares a child that finished while we were suspended.
             let left = limit.saturating_sub(start.elapsed());
@@ -101,6 +138,9 @@ impl Child {
             } else if exited {
                 let status = self.read_status().unwrap_or(ExitStatus::from_raw(libc::SIGKILL));
                 self.status = Some(status);
+                if self.has_passed_a_limit() || status.signal() == Some(libc::SIGXFSZ) {
+                    self.watched.remove_large_files();
+                }
                 if matches!(status.signal(), Some(libc::SIGTERM | libc::SIGINT | libc::SIGHUP)) {
                     stop.sleep(SHUTDOWN_GRACE)?;
                 }
@@ -113,7 +153,7 @@ impl Child {
     /// Whether the control socket and `watched` can be read.
     fn poll(&self, watched: Option<BorrowedFd<'_>>, timeout: Duration) -> Result<(bool, bool), Halt> {
         let descriptors =
-            [Some(self.control_socket.as_fd()), watched, self.stdout.descriptor(), self.stderr.descriptor()];
+            [Some(self.watched.control_socket.as_fd()), watched, self.stdout.descriptor(), self.stderr.descriptor()];
         let mut polled: Vec<_> = descriptors.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
         let timeout = Timespec { tv_sec: 0, tv_nsec: timeout.subsec_nanos().into() };
         rustix::io::retry_on_intr(|| rustix::event::poll(&mut polled, Some(&timeout)))
@@ -124,13 +164,15 @@ impl Child {
 
     fn read_status(&mut self) -> io::Result<ExitStatus> {
         let mut raw = [0; 4];
-        self.control_socket.read_exact(&mut raw)?;
+        (&self.watched.control_socket).read_exact(&mut raw)?;
         Ok(ExitStatus::from_raw(i32::from_ne_bytes(raw)))
     }
 
     /// Whether it has ended, without waiting.
     pub(crate) fn has_exited(&self) -> bool {
-        self.status.is_some() || self.poll(None, Duration::ZERO).is_ok_and(|(exited, _)| exited)
+        self.status.is_some()
+            || self.has_passed_a_limit()
+            || self.poll(None, Duration::ZERO).is_ok_and(|(exited, _)| exited)
     }
 
     /// What it and all that it started hold. `None` where `/proc` does not say.
@@ -150,7 +192,7 @@ impl Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        let _ = self.control_socket.shutdown(Shutdown::Write);
+        let _ = self.watched.control_socket.shutdown(Shutdown::Write);
         let stuck =
             self.status.is_none() && self.read_status().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
         let Some(mut supervisor) = self.supervisor.take() else { return };
@@ -173,6 +215,7 @@ pub(crate) fn describe(status: ExitStatus) -> String {
         libc::SIGFPE => "SIGFPE (such as an integer division by zero)",
         libc::SIGILL => "SIGILL (an illegal instruction)",
         libc::SIGABRT => "SIGABRT (an abort or a failed assertion)",
+        libc::SIGXFSZ => "SIGXFSZ (a file outgrew the limit on the scratch disk; see `--child-disk`)",
         libc::SIGKILL => "SIGKILL (perhaps for want of memory)",
         _ => return format!("was killed by signal {signal}"),
     };

@@ -16,13 +16,18 @@ use std::{mem, ptr};
 use libc::{c_int, pid_t};
 
 /// Makes `command` start under a supervisor. Of our descriptors, the child gets only `inherited`.
-pub(super) fn interpose(command: &mut Command, control_socket: RawFd, inherited: Vec<RawFd>) {
+pub(super) fn interpose(
+    command: &mut Command,
+    control_socket: RawFd,
+    inherited: Vec<RawFd>,
+    max_file_bytes: Option<u64>,
+) {
     // SAFETY: the closure makes only async-signal-safe calls, and `inherited` was allocated before the fork.
-    unsafe { command.pre_exec(move || split(control_socket, &inherited)) };
+    unsafe { command.pre_exec(move || split(control_socket, &inherited, max_file_bytes)) };
 }
 
 /// Returns in the process that goes on to `exec`; the other becomes the supervisor.
-fn split(control_socket: RawFd, inherited: &[RawFd]) -> io::Result<()> {
+fn split(control_socket: RawFd, inherited: &[RawFd], max_file_bytes: Option<u64>) -> io::Result<()> {
     // SAFETY: system calls whose pointers are null or refer to live locals, for which all zeroes is a valid value.
     unsafe {
         // A session of its own keeps the terminal's Ctrl-C away, and blocking keeps our handlers from running here.
@@ -39,6 +44,12 @@ fn split(control_socket: RawFd, inherited: &[RawFd]) -> io::Result<()> {
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
                 // Crashes are routine while tuning, and a core dump of each would fill the disk.
                 libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+                if let Some(bytes) = max_file_bytes {
+                    let mut limit: libc::rlimit = mem::zeroed();
+                    libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit);
+                    limit.rlim_cur = limit.rlim_cur.min(bytes);
+                    libc::setrlimit(libc::RLIMIT_FSIZE, &limit);
+                }
                 for &descriptor in inherited {
                     libc::fcntl(descriptor, libc::F_SETFD, 0);
                 }

@@ -7,6 +7,7 @@ mod examples;
 mod interface;
 mod interruptions;
 mod journal;
+mod limits;
 mod measuring;
 mod operating;
 mod repeatability;

@@ -86,7 +86,7 @@ impl KernelProcess {
 
         let mut command = process::command(executable.as_ref(), folder);
         command.args([childs_end.as_raw_fd(), memory.0.as_raw_fd()].map(|number| number.to_string()));
-        command.arg(layout.total_bytes.to_string());
+        command.arg(layout.total_bytes.to_string()).env("TMPDIR", folder);
         for Region { argument, bytes, .. } in &layout.regions {
             let restored_bytes = if argument.is_restored_between_calls() { bytes.len() } else { 0 };
             command.args([bytes.start, restored_bytes].map(|number| number.to_string()));

@@ -60,23 +60,37 @@ impl CompilePool {
         let mut compiler = self.take(requests, stop)?;
         let timeout = requests.invocation.job.timeouts.compile_seconds;
         let cut_off = limit_seconds.filter(|&limit| limit < timeout);
-        let (request, start) = (requests.with(json!({"action": "compile", "target": target})), Instant::now());
-        let reply = compiler.process.ask(request, duration(cut_off.unwrap_or(timeout)), stop);
-        if !reply.as_ref().is_ok_and(|reply| reply["cached"] == true) {
-            *seconds = start.elapsed().as_secs_f64();
+        let mut ask = |compiler: &mut Compiler| {
+            let (request, start) = (requests.with(json!({"action": "compile", "target": target})), Instant::now());
+            let reply = compiler.process.ask(request, duration(cut_off.unwrap_or(timeout)), stop);
+            if !reply.as_ref().is_ok_and(|reply| reply["cached"] == true) {
+                *seconds = start.elapsed().as_secs_f64();
+            }
+            reply
+        };
+        let mut reply = ask(&mut compiler);
+        // What it held may have been left by earlier configurations.
+        if reply.is_err() && compiler.compilations > 0 && compiler.process.child.has_passed_a_limit() {
+            compiler = self.start(requests, stop)?;
+            reply = ask(&mut compiler);
         }
+        let has_replied = reply.is_ok();
         let reply = reply.map_err(|halt| match halt {
             Halt::Failed(failure) if failure.outcome == Outcome::Timeout => {
                 cut_off.map_or(Halt::Failed(failure), Halt::CutOff)
             }
             Halt::Failed(failure) => Halt::failed(Outcome::CompileError, failure.error).within("the compile process"),
             other => other,
-        })?;
-        let compiled = compiler.process.accept(reply).map(drop);
+        });
+        let compiled = reply.and_then(|reply| compiler.process.accept(reply)).map(drop);
+        if let Err(Halt::Failed(_)) = compiled {
+            compiler.process.child.check_room(&requests.invocation.scratch)?;
+        }
         // Compile errors are routine, and cost no restart. But only a health check asks twice in a row for the same
         // configuration, which is known to be good, so then the fault may be the process's.
         let failed = compiled.is_err().then_some(requests.config_key);
-        if compiler.compilations + 1 < MAX_COMPILATIONS && (failed.is_none() || failed != compiler.last_failed) {
+        let is_trusted = has_replied && (failed.is_none() || failed != compiler.last_failed);
+        if is_trusted && compiler.compilations + 1 < MAX_COMPILATIONS {
             self.idle.put(Compiler { compilations: compiler.compilations + 1, last_failed: failed, ..compiler });
         }
         compiled
@@ -91,16 +105,17 @@ impl CompilePool {
         let command_key = requests.command_key;
         let is_usable =
             |compiler: &Compiler| compiler.command_key == command_key && !compiler.process.child.has_exited();
-        if let Some(compiler) = self.idle.take(is_usable) {
-            return Ok(compiler);
-        }
+        self.idle.take(is_usable).map_or_else(|| self.start(requests, stop), Ok)
+    }
+
+    fn start(&self, requests: &Requests, stop: &Stop) -> Result<Compiler, Halt> {
         self.make_room();
         let (process, _) = PersistentProcess::start(requests, Stage::Compile, stop)?;
-        Ok(Compiler { command_key, process, compilations: 0, last_failed: None })
+        Ok(Compiler { command_key: requests.command_key, process, compilations: 0, last_failed: None })
     }
 
     fn make_room(&self) {
-        let (jobs, max_bytes) = (self.cpu.compile_jobs, memory_limit_bytes() / IDLE_MEMORY_DIVISOR);
+        let (jobs, max_bytes) = (self.cpu.compile_jobs, memory_limit_bytes().unwrap_or(0) / IDLE_MEMORY_DIVISOR);
         let (mut count, mut bytes) = (0, 0_u64);
         self.idle.retain(|Compiler { process, .. }| {
             if process.child.has_exited() {

@@ -1,7 +1,6 @@
 //! The folders that all the processes of a measurer share: each task's `inputs`, and each command's compile cache.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
@@ -12,7 +11,7 @@ use tunefleet_common::limits;
 use tunefleet_common::spec::FileSet;
 
 use crate::cache::Cache;
-use crate::files::Scratch;
+use crate::files::{Scratch, files_under};
 use crate::halt::Halt;
 use crate::lock;
 use crate::stop::Stop;
@@ -132,22 +131,14 @@ impl FolderSet {
     }
 }
 
-/// Links are not followed, and what vanishes meanwhile counts for nothing.
 fn bytes_under(root: &Path) -> u64 {
-    let (mut bytes, mut pending) = (0_u64, vec![root.to_owned()]);
-    while let Some(folder) = pending.pop() {
-        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-            match entry.metadata() {
-                Ok(metadata) if metadata.is_dir() => pending.push(entry.path()),
-                metadata => bytes = bytes.saturating_add(metadata.map_or(0, |metadata| metadata.len())),
-            }
-        }
-    }
-    bytes
+    files_under(root).iter().fold(0, |bytes, (_, metadata)| bytes.saturating_add(metadata.len()))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

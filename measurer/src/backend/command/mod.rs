@@ -155,7 +155,8 @@ impl Invocation {
     /// The program with no arguments. It sees only the GPU whose lock it runs under.
     fn command(&self, folder: &Path) -> Command {
         let mut command = process::command(&self.program, folder);
-        self.device.select_for(&mut command);
+        // Its temporary files then count against its limit, and go with its folder.
+        self.device.select_for(command.env("TMPDIR", folder));
         command
     }
 
@@ -212,7 +213,7 @@ impl Sampler for Runs {
             (ChildEvent::Exited(status), _) => (Outcome::Crash, format!("the command {}", process::describe(status))),
             _ => (Outcome::Timeout, format!("the command ran for more than {limit:?}")),
         };
-        invocation.scratch.check_room()?;
+        child.check_room(&invocation.scratch)?;
         Err(child.failure(outcome, &cause))
     }
 

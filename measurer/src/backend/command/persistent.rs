@@ -43,12 +43,9 @@ impl PersistentProgram {
     pub(super) fn compile(self, limit_seconds: Option<f64>, stop: &Stop) -> Compiled {
         let mut seconds = 0.0;
         let compiled = self.requests.cache.as_ref().map_or(Ok(()), |cache| {
-            let Shared { compilers, folders, scratch, .. } = &*self.shared;
+            let Shared { compilers, folders, .. } = &*self.shared;
             let compiled = compilers.compile(&self.requests, &self.target(stop)?, limit_seconds, &mut seconds, stop);
             folders.count_compilation(cache);
-            if let Err(Halt::Failed(_)) = compiled {
-                scratch.check_room()?;
-            }
             compiled
         });
         Compiled { program: compiled.map(|()| Arc::new(self) as Arc<dyn Program>), seconds }
@@ -114,7 +111,7 @@ impl PersistentProgram {
                 self.pool.keep(entry);
             }
             Err(Halt::Failed(failure)) => {
-                self.shared.scratch.check_room()?;
+                entry.process.child.check_room(&self.shared.scratch)?;
                 entry.failures_in_a_row += 1;
                 // Only a health check asks twice in a row for the same configuration, which is known to be good.
                 let is_repeated = entry.last_failed.replace(self.requests.config_key) == Some(self.requests.config_key);

@@ -75,6 +75,7 @@ impl PersistentProcess {
             hide_gpus(&mut command);
         }
         let child = Child::spawn(command, &[]).map_err(|error| invocation.blame(&error))?;
+        cache.iter().for_each(|cache| child.writes_in(cache.path()));
         Ok(Self {
             child,
             requests,
@@ -93,6 +94,7 @@ impl PersistentProcess {
         let text = format!("{request}\n");
         let mut unsent = text.as_bytes();
         self.child.stderr.clear();
+        self.child.set_spare(false);
         let start = Instant::now();
         loop {
             if !unsent.is_empty() {
@@ -108,6 +110,7 @@ impl PersistentProcess {
             match self.child.wait(self.replies.as_ref().map(AsFd::as_fd), pause, stop)? {
                 ChildEvent::Readable => {
                     if let Some(reply) = self.read_reply() {
+                        self.child.set_spare(true);
                         return Ok(reply);
                     }
                 }
