@@ -19,9 +19,6 @@ use crate::policy::cost::Cost;
 use crate::policy::{family, finals, reuse, round_size, stop};
 use crate::state::TaskIndex;
 
-/// The most rounds that one task adds to the demand metric, which would be endless with patience `off`.
-const MAX_RUNNABLE_ROUNDS: u64 = 16;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum NextRound {
     Trials { task: TaskIndex, size: u64 },
@@ -36,12 +33,6 @@ pub(crate) enum NextRound {
 pub(crate) struct Load {
     pub(crate) rounds: usize,
     pub(crate) device_seconds: f64,
-}
-
-/// How many rounds one task could have open at once.
-pub(crate) struct RunnableRounds {
-    pub(crate) task: TaskIndex,
-    pub(crate) rounds: u64,
 }
 
 impl Run {
@@ -176,26 +167,6 @@ impl Run {
 
     pub(super) fn wants_remeasuring(&self, index: TaskIndex) -> bool {
         self.wants_finals(index) || self.wants_reuse_check(index) || self.wants_dispatch_check(index)
-    }
-
-    /// Roughly how many rounds each task could have open at once, given measurers enough.
-    pub(crate) fn runnable_rounds(&self) -> impl Iterator<Item = RunnableRounds> {
-        let mut trials_left = self.unreserved_trials().unwrap_or(u64::MAX);
-        // A client is asked for candidates only once a measurer is alive. So tasks that wait for clients demand one
-        // round between them, which makes an autoscaler start one measurer.
-        let mut for_clients = 1;
-        self.campaign.current_indices().map(move |index| {
-            if self.waits_for_client(index) {
-                return RunnableRounds { task: index, rounds: std::mem::take(&mut for_clients) };
-            }
-            let size = round_size::wanted(&self.campaign.tasks[index], &self.campaign.spec.policy, 1);
-            let allowed = if self.wants_trials(index) { self.trials_within_patience(index) } else { 0 };
-            let trials = allowed.min(trials_left).min(size * MAX_RUNNABLE_ROUNDS);
-            trials_left -= trials;
-            let rounds =
-                self.pending_rounds(index) as u64 + trials.div_ceil(size) + u64::from(self.wants_remeasuring(index));
-            RunnableRounds { task: index, rounds }
-        })
     }
 
     pub(super) fn wants_finals(&self, index: TaskIndex) -> bool {

@@ -3,6 +3,7 @@
 mod client;
 mod cross_check;
 mod cut_off;
+mod demand;
 mod dispatch_check;
 mod family;
 mod grant;
@@ -21,12 +22,14 @@ mod task_runtime;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::time::Duration;
 
 use tunefleet_common::round::Lane;
 
 pub(crate) use client::ClientGrant;
 pub(crate) use cross_check::CrossCheck;
-pub(crate) use grant::{Load, NextRound, RunnableRounds};
+pub(crate) use demand::RunnableRounds;
+pub(crate) use grant::{Load, NextRound};
 pub(crate) use operator::{find_task, find_tasks};
 pub(crate) use settle::is_offered;
 pub(crate) use task_runtime::{TaskRuntime, observations};
@@ -68,6 +71,8 @@ pub(crate) struct Run {
     families: Vec<family::FamilyRuntime>,
     /// Whether something has happened that may retire a task or end the campaign.
     needs_review: bool,
+    /// When its clients were last found silent although measurers were ready, unless that has changed since.
+    clients_found_gone_at: Option<Duration>,
     /// Running time that no fact records yet.
     uncharged_seconds: f64,
     /// Facts that are applied, and wait for the next commit.
@@ -91,6 +96,7 @@ impl Run {
             cross_checks: Default::default(),
             families: Vec::new(),
             needs_review: false,
+            clients_found_gone_at: None,
             uncharged_seconds: 0.0,
             facts: Vec::new(),
         };

@@ -22,6 +22,7 @@ impl Run {
     }
 
     pub(crate) fn amend(&mut self, spec: Arc<CampaignSpec>) -> CommandOutcome {
+        self.retry_blocked_work();
         let old = Arc::clone(&self.campaign.spec);
         if old == spec {
             // Winners from before today's checks must pass them.
@@ -77,6 +78,7 @@ impl Run {
     }
 
     pub(crate) fn resume(&mut self) -> Result<CommandOutcome, CommandError> {
+        self.retry_blocked_work();
         match self.campaign.phase {
             Phase::Running => Ok(CommandOutcome::Unchanged),
             Phase::Paused | Phase::Cancelled => Ok(self.change_to(Phase::Running)),

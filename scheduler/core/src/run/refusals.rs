@@ -34,6 +34,13 @@ impl TaskRuntime {
         self.refused_by.extend(by.map(|by| Refusal { by: by.clone(), at: now }));
     }
 
+    pub(super) fn forget_refusals(&mut self) {
+        if self.refusals > 0 {
+            (self.refusals, self.not_before) = (0, Duration::ZERO);
+        }
+        self.refused_by.clear();
+    }
+
     /// A round that comes back from a measurer that it was not meant for cost its campaign nothing, so fair shares would
     /// give that campaign the next turn too. A short wait leaves the turn to work that this measurer can do.
     pub(super) fn note_handed_back(

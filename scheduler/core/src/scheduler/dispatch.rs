@@ -45,6 +45,11 @@ impl Scheduler {
     pub(super) fn dispatch(&mut self) {
         let live = self.runs.iter().filter(|(_, run)| is_live(&self.focus, run));
         let names: Vec<String> = live.map(|(name, _)| name.clone()).collect();
+        for run in self.runs.values_mut().filter(|run| self.link_is_up && is_live(&self.focus, run)) {
+            if run.lanes.keys().any(|lane| self.fleet.capacity.contains_key(lane)) {
+                run.note_whether_clients_are_gone(self.now);
+            }
+        }
         loop {
             for name in &names {
                 self.bind(name);

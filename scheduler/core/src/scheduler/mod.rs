@@ -45,7 +45,7 @@ pub struct Scheduler {
     is_journal_full: bool,
     /// False where a journal is only being read, so that nothing is known about measurers.
     pub(crate) has_been_linked: bool,
-    now: Duration,
+    pub(crate) now: Duration,
     next_sweep: Duration,
     incarnation: u64,
     serial: u64,

@@ -104,8 +104,11 @@ impl Scheduler {
         let mut rounds: BTreeMap<(BackendKind, Option<DeviceClass>), u64> =
             self.fleet.capacity.keys().map(|lane| ((lane.backend, Some(lane.device.clone())), 0)).collect();
         for run in self.runs.values().filter(|run| run.is_running()) {
-            for RunnableRounds { task: index, rounds: runnable } in run.runnable_rounds() {
+            for RunnableRounds { task: index, rounds: runnable } in run.runnable_rounds(self.now) {
                 let task = &run.campaign.tasks[index];
+                // With no broker, more measurers would get nothing. Those that are at work should stay.
+                let is_cut_off = self.has_been_linked && !self.link_is_up;
+                let runnable = if is_cut_off { runnable.min(task.open_rounds as u64) } else { runnable };
                 let device = task.lane.as_ref().map(|lane| lane.device.clone());
                 *rounds.entry((task.spec.job.backend(), device)).or_default() += runnable;
             }

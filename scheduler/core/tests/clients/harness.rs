@@ -125,6 +125,14 @@ impl ClientHarness {
         self.measure();
     }
 
+    pub(crate) fn wait_with_no_measurer(&mut self, seconds: u64) {
+        self.send(News::Goodbye);
+        for _ in 0..seconds {
+            self.now += Duration::from_secs(1);
+            self.run_until_idle();
+        }
+    }
+
     fn heartbeat(&mut self) {
         let lane = Lane { backend: BackendKind::Command, device: DeviceClass::new("gpu") };
         let offer = Offer { lane, parallelism: 1, toolchain: String::new() };

@@ -188,3 +188,21 @@ fn tasks_that_wait_for_their_client_ask_for_one_measurer_in_all() {
     harness.submit(&campaign("c", "", &[("a", OPEN), ("b", OPEN), ("c", OPEN)]));
     assert_eq!(harness.scheduler.demand().iter().map(|demand| demand.rounds).sum::<u64>(), 1);
 }
+
+#[test]
+fn a_client_that_has_gone_keeps_no_measurer_until_it_returns() {
+    let (mut harness, spec) = (ClientHarness::new(), campaign("c", "", &[("a", OPEN)]));
+    let demand = |harness: &ClientHarness| harness.scheduler.demand().iter().map(|demand| demand.rounds).sum::<u64>();
+    harness.submit(&spec);
+    harness.run_for(30);
+    assert_eq!(demand(&harness), 1);
+    harness.run_for(40);
+    assert_eq!(demand(&harness), 0);
+    harness.wait_with_no_measurer(60);
+    assert_eq!(demand(&harness), 0);
+    harness.submit(&spec);
+    assert_eq!(demand(&harness), 1);
+    // However long a measurer takes to start, the client has not been asked yet.
+    harness.wait_with_no_measurer(600);
+    assert_eq!(demand(&harness), 1);
+}

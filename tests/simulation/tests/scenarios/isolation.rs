@@ -49,7 +49,7 @@ fn cancel_pause_and_delete_free_the_measurers_in_seconds() {
     let delete = Command::Delete { campaign: campaign() };
     for commands in [vec![Command::Cancel { campaign: campaign() }], vec![pause()], vec![pause(), delete]] {
         let mut world = hanging(SimSettings::default());
-        commands.into_iter().for_each(|command| drop(world.command(command).unwrap()));
+        commands.into_iter().for_each(|command| assert!(world.command(command).is_ok()));
         let seconds = seconds_until_all_serve_a_neighbour(&mut world);
         assert!(seconds < 20.0, "{seconds} s for 40 trials of 1 s");
     }
@@ -69,4 +69,44 @@ fn recalls_outlast_lost_messages_and_a_dead_scheduler_and_the_accounts_stay_exac
         world.command(Command::Resume { campaign: "hangs".to_owned() }).unwrap();
         assert_eq!(world.finish("hangs").trials, 40);
     }
+}
+
+fn demand(world: &World) -> u64 {
+    world.leader().expect("a scheduler leads").demand().iter().map(|demand| demand.rounds).sum()
+}
+
+#[test]
+fn a_task_that_no_measurer_can_run_lets_the_fleet_scale_to_zero_and_back() {
+    let (mut world, plan) = (World::with_measurers(0), steady("typo", 100));
+    world.submit(&plan);
+    world.run_for(5.0);
+    assert_eq!(demand(&world), 16);
+    (0..3).for_each(|_| world.inject(lacking("typo")));
+    world.run_for(30.0);
+    for _ in 0..200 {
+        world.run_for(1.0);
+        assert_eq!(demand(&world), 0);
+    }
+    (0..3).for_each(|measurer| world.inject(Fault::Terminate { measurer }));
+    world.run_for(3000.0);
+    assert_eq!(demand(&world), 0);
+    world.run_for(800.0);
+    assert_eq!(demand(&world), 1, "it is tried again each hour");
+    world.submit(&plan);
+    assert_eq!(demand(&world), 16);
+    world.inject(Fault::Join(SimMachine::of_class("a")));
+    assert_eq!(world.finish("typo").trials, 100);
+}
+
+#[test]
+fn a_pause_or_a_lost_broker_asks_for_no_more_measurers() {
+    let mut world = World::with_measurers(1);
+    world.submit(&steady("c", 1000));
+    world.run_for(10.0);
+    assert!(demand(&world) >= 16);
+    world.inject(Fault::RestartBroker { seconds: 60.0, wipe: false });
+    world.run_for(10.0);
+    assert_eq!(demand(&world), world.status("c").open_rounds);
+    world.command(Command::Pause { campaign: "c".to_owned() }).unwrap();
+    assert_eq!(demand(&world), 0);
 }
