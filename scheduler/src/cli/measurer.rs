@@ -73,7 +73,7 @@ struct MeasurerProbes {
 
 impl Probes for MeasurerProbes {
     fn why_unready(&self) -> Option<&'static str> {
-        (!self.uplink.is_connected()).then_some("no broker")
+        (!self.uplink.is_connected()).then_some("no broker, or it refuses this login; see the log")
     }
 
     fn metrics(&self) -> String {

@@ -27,7 +27,7 @@ impl Port {
         PORTS.clone().find_map(|_| next()).expect("a port is free")
     }
 
-    pub(super) fn is_listening(&self) -> bool {
+    pub fn is_listening(&self) -> bool {
         TcpStream::connect((Ipv4Addr::LOCALHOST, self.number)).is_ok()
     }
 }

@@ -57,7 +57,7 @@ fn tasks_that_one_host_cannot_run_go_to_another() {
 }
 
 /// Submits `hangs`, whose trials outlast the test while the returned file exists, and waits until rounds queue behind one.
-fn start_hanging(fleet: &TestFleet, scheduler: &SchedulerProcess) -> std::path::PathBuf {
+pub(crate) fn start_hanging(fleet: &TestFleet, scheduler: &SchedulerProcess) -> std::path::PathBuf {
     let (flag, started) = (fleet.folder.write("hang", ""), fleet.folder.path().join("started"));
     let script = format!("if [ -e {} ]; then touch {}; sleep 590; fi; echo $0", flag.display(), started.display());
     write_script(&fleet.folder, "hangs", 20, &script, "");

@@ -5,6 +5,7 @@ mod agreement;
 mod damage;
 mod faults;
 mod isolation;
+mod logins;
 mod metrics;
 mod namesakes;
 mod redis_limits;

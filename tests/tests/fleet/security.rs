@@ -50,7 +50,7 @@ fn a_fleet_runs_on_tls_and_no_secret_gets_out() {
     for (arguments, complaint) in [
         ("serve --listen 127.0.0.1:0", "certificate"),
         ("measurer", "certificate"),
-        (&format!("measurer --amqp {}", fleet.broker.url().replace("tuner", "nobody")), "waiting for the broker"),
+        (&format!("measurer --amqp {}", fleet.broker.url().replace("tuner", "nobody")), "refuses this login"),
     ] {
         let distrustful = Process::start(command(arguments).env_remove("SSL_CERT_FILE"));
         distrustful.wait_for_log(complaint);

@@ -88,16 +88,20 @@ struct RequestChannel {
     answers: Consumer,
 }
 
+/// Declares the queue of requests, and subscribes to `answers`.
+pub(super) async fn prepare_to_fetch(
+    broker: &AmqpBroker,
+    channel: &Channel,
+    answers: ShortString,
+) -> Result<Consumer, AmqpError> {
+    declare(channel, &broker.files_queue()).await?;
+    subscribe_to_own(channel, answers).await
+}
+
 impl AmqpFiles {
     /// A fetch gives up once `stop` is requested.
     pub fn new(broker: AmqpBroker, stop: Stop) -> Self {
         Self { broker, stop, requester: tokio::sync::Mutex::default() }
-    }
-
-    async fn open(&self) -> Result<RequestChannel, AmqpError> {
-        let channel = self.broker.open("files").await?;
-        declare(&channel, &self.broker.files_queue()).await?;
-        Ok(RequestChannel { answers: subscribe_to_own(&channel, "".into()).await?, channel })
     }
 
     /// `None` where the scheduler has no such file.
@@ -105,7 +109,11 @@ impl AmqpFiles {
         let mut kept = self.requester.lock().await;
         let mut requester = match kept.take() {
             Some(requester) => requester,
-            None => self.open().await?,
+            None => {
+                let channel = self.broker.open("files").await?;
+                let answers = prepare_to_fetch(&self.broker, &channel, self.broker.new_answers_queue()).await?;
+                RequestChannel { channel, answers }
+            }
         };
         let properties = BasicProperties::default()
             .with_reply_to(requester.answers.queue())

@@ -14,6 +14,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use lapin::message::Delivery;
 use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
+use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
 use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::uri::AMQPUri;
 use lapin::{Channel, Connection, ConnectionProperties, Consumer};
@@ -41,6 +42,18 @@ enum AmqpError {
     Timeout,
     #[error("{0}")]
     Other(&'static str),
+}
+
+impl AmqpError {
+    /// Whether the login is wrong, or lacks a right or its virtual host. Waiting does not mend that.
+    fn is_refusal(&self) -> bool {
+        let Self::Protocol(error) = self else { return false };
+        let lapin::ErrorKind::ProtocolError(error) = error.kind() else { return false };
+        matches!(
+            error.kind(),
+            AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED) | AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED)
+        )
+    }
 }
 
 /// Where the broker is, and what tunefleet's queues on it are called.
@@ -81,6 +94,11 @@ impl AmqpBroker {
         format!("{}.files", self.namespace).into()
     }
 
+    /// A name for a queue on which one measurer gets pieces of files.
+    fn new_answers_queue(&self) -> ShortString {
+        format!("{}.answers.{}", self.namespace, uuid::Uuid::new_v4()).into()
+    }
+
     fn recalls_queue(&self, measurer: MeasurerId) -> ShortString {
         format!("{}.recalls.{measurer}", self.namespace).into()
     }
@@ -116,9 +134,14 @@ impl Reconnector {
     }
 
     async fn failed(&mut self, error: &AmqpError) {
-        let error = error.to_string();
+        let (is_refusal, error) = (error.is_refusal(), error.to_string());
         if self.last_error.as_ref() != Some(&error) {
-            tracing::warn!(broker = self.address, role = self.role, error, "waiting for the broker");
+            if is_refusal {
+                let message = "the broker refuses this login; check its password, virtual host and permissions";
+                tracing::error!(broker = self.address, role = self.role, error, "{message}");
+            } else {
+                tracing::warn!(broker = self.address, role = self.role, error, "waiting for the broker");
+            }
             self.last_error = Some(error);
         }
         tokio::time::sleep(RECONNECT_PAUSE).await;

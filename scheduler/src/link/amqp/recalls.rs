@@ -1,34 +1,45 @@
 //! A measurer's end of the recalls. Each measurer has a queue of its own, which goes when its process does.
+//!
+//! This connection is always open, so it also finds out whether the login has the rights that a measurer needs.
 
 use std::collections::BTreeSet;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
 
 use futures_util::StreamExt;
 use futures_util::stream::SelectAll;
+use lapin::types::ShortString;
 use tokio::sync::watch;
 use tunefleet_common::ids::MeasurerId;
 use tunefleet_common::wire::Recall;
 
-use super::{AmqpBroker, AmqpError, Reconnector, decode, subscribe_to_own};
+use super::{AmqpBroker, AmqpError, Reconnector, declare, decode, files, subscribe_to_own};
 
 pub(super) struct RecallConsumer {
     pub(super) broker: AmqpBroker,
     /// Those of this process that have introduced themselves.
     pub(super) measurers: watch::Receiver<BTreeSet<MeasurerId>>,
     pub(super) received: mpsc::Sender<Recall>,
+    /// Whether the login has shown its rights, and has not been refused since.
+    pub(super) has_rights: Arc<AtomicBool>,
 }
 
 impl RecallConsumer {
     /// Ends when the sender of `measurers` is dropped.
     pub(super) async fn run(mut self) {
         let mut retries = Reconnector::new(&self.broker, "recalls");
-        while let Err(error) = self.session(&mut retries).await {
+        // One name for all tries, so that a refusal has one text and is logged once.
+        let answers = self.broker.new_answers_queue();
+        while let Err(error) = self.session(&mut retries, &answers).await {
+            self.has_rights.fetch_and(!error.is_refusal(), Ordering::Relaxed);
             retries.failed(&error).await;
         }
     }
 
-    async fn session(&mut self, retries: &mut Reconnector) -> Result<(), AmqpError> {
+    async fn session(&mut self, retries: &mut Reconnector, answers: &ShortString) -> Result<(), AmqpError> {
         let channel = self.broker.open("recalls").await?;
+        declare(&channel, &self.broker.reports_queue()).await?;
+        let _answers = files::prepare_to_fetch(&self.broker, &channel, answers.clone()).await?;
         let (mut subscribed, mut deliveries) = (BTreeSet::new(), SelectAll::new());
         loop {
             let measurers = self.measurers.borrow_and_update().clone();
@@ -40,6 +51,7 @@ impl RecallConsumer {
                 }
             }
             retries.succeeded();
+            self.has_rights.store(true, Ordering::Relaxed);
             tokio::select! {
                 Some(delivery) = deliveries.next() => {
                     let delivery = delivery.ok_or(AmqpError::Other("it ended the subscription"))??;

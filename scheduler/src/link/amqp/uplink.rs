@@ -4,7 +4,8 @@
 //! busy measurer's buffer, the broker's acknowledgement timeout never runs, and only the scheduler retries.
 
 use std::collections::{BTreeSet, HashSet};
-use std::sync::{Mutex, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -12,7 +13,7 @@ use futures_util::future::select_all;
 use lapin::message::Delivery;
 use lapin::options::{BasicAckOptions, BasicCancelOptions, BasicConsumeOptions, BasicNackOptions, BasicQosOptions};
 use lapin::types::{FieldTable, ShortString};
-use lapin::{Channel, Connection};
+use lapin::{Channel, Connection, Consumer};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tunefleet_common::ids::MeasurerId;
@@ -39,6 +40,9 @@ pub struct AmqpUplink {
     measurers: watch::Sender<BTreeSet<MeasurerId>>,
     recalls: Mutex<mpsc::Receiver<Recall>>,
     recall_task: JoinHandle<()>,
+    has_rights: Arc<AtomicBool>,
+    /// The queues of rounds that the broker last refused to let it read.
+    refused: Mutex<HashSet<ShortString>>,
 }
 
 impl Drop for AmqpUplink {
@@ -56,7 +60,13 @@ impl AmqpUplink {
     pub fn new(broker: AmqpBroker) -> Self {
         let connection = tokio::sync::Mutex::new((None, Reconnector::new(&broker, "rounds")));
         let ((measurers, introduced), (received, recalls)) = (watch::channel(BTreeSet::new()), mpsc::channel());
-        let consumer = RecallConsumer { broker: broker.clone(), measurers: introduced, received };
+        let has_rights = Arc::<AtomicBool>::default();
+        let consumer = RecallConsumer {
+            broker: broker.clone(),
+            measurers: introduced,
+            received,
+            has_rights: Arc::clone(&has_rights),
+        };
         Self {
             publisher: Publisher::start(&broker),
             recall_task: broker.runtime.spawn(consumer.run()),
@@ -65,6 +75,8 @@ impl AmqpUplink {
             idle: Mutex::default(),
             measurers,
             recalls: Mutex::new(recalls),
+            has_rights,
+            refused: Mutex::default(),
         }
     }
 
@@ -73,7 +85,7 @@ impl AmqpUplink {
         if let Some(consumer) = kept {
             return Ok(consumer);
         }
-        let (kept, retries) = &mut *self.connection.lock().await;
+        let (kept, _) = &mut *self.connection.lock().await;
         let connection = match kept.take().filter(|connection| connection.status().connected()) {
             Some(connection) => connection,
             None => self.broker.connect("rounds").await?,
@@ -81,13 +93,23 @@ impl AmqpUplink {
         let channel = timed(connection.create_channel()).await?;
         timed(channel.basic_qos(1, BasicQosOptions::default())).await?;
         *kept = Some(connection);
-        retries.succeeded();
         Ok(RoundConsumer { channel, declared: HashSet::new() })
     }
 
     async fn wait_for_round(&self, queues: &[ShortString]) -> Assignment {
         loop {
-            match async { self.consumer().await?.take(queues).await }.await {
+            let taken = async {
+                let mut consumer = self.consumer().await?;
+                let subscriptions = consumer.subscribe(queues).await.inspect_err(|error| {
+                    lock(&self.refused).extend(queues.iter().filter(|_| error.is_refusal()).cloned());
+                })?;
+                lock(&self.refused).retain(|queue| !queues.contains(queue));
+                if lock(&self.refused).is_empty() {
+                    self.connection.lock().await.1.succeeded();
+                }
+                consumer.take(subscriptions).await
+            };
+            match taken.await {
                 Ok((delivery, consumer)) => {
                     lock(&self.idle).push(consumer);
                     if let Some(assignment) = decode(&delivery) {
@@ -101,9 +123,7 @@ impl AmqpUplink {
 }
 
 impl RoundConsumer {
-    /// The next message of any queue, the earlier queue first. Dropping this closes the channel, which gives
-    /// back whatever it was sent.
-    async fn take(mut self, queues: &[ShortString]) -> Result<(Delivery, Self), AmqpError> {
+    async fn subscribe(&mut self, queues: &[ShortString]) -> Result<Vec<Consumer>, AmqpError> {
         let channel = &self.channel;
         let mut consumers = Vec::new();
         for queue in queues {
@@ -114,13 +134,20 @@ impl RoundConsumer {
                 channel.basic_consume(queue.clone(), "".into(), BasicConsumeOptions::default(), FieldTable::default());
             consumers.push(timed(subscription).await?);
         }
+        Ok(consumers)
+    }
+
+    /// The next message of any queue, the earlier queue first. Dropping this closes the channel, which gives
+    /// back whatever it was sent.
+    async fn take(self, mut consumers: Vec<Consumer>) -> Result<(Delivery, Self), AmqpError> {
+        let channel = &self.channel;
         let (delivery, ..) = select_all(consumers.iter_mut().map(StreamExt::next)).await;
         let delivery = delivery.ok_or(AmqpError::Other("it ended the subscription"))??;
         for consumer in &consumers {
             timed(channel.basic_cancel(consumer.tag(), BasicCancelOptions::default())).await?;
         }
         timed(delivery.acker.ack(BasicAckOptions::default())).await?;
-        if queues.len() > 1 {
+        if consumers.len() > 1 {
             // Tag 0 stands for all that is outstanding: what the other queues sent meanwhile.
             timed(channel.basic_nack(0, BasicNackOptions { multiple: true, requeue: true })).await?;
         }
@@ -163,7 +190,8 @@ impl Uplink for AmqpUplink {
         lock(&self.recalls).try_iter().collect()
     }
 
+    /// A measurer that lacks a right is not, so it sends no heartbeats and no rounds are planned for it.
     fn is_connected(&self) -> bool {
-        *self.publisher.is_up.borrow()
+        *self.publisher.is_up.borrow() && self.has_rights.load(Ordering::Relaxed) && lock(&self.refused).is_empty()
     }
 }
