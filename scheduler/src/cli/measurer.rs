@@ -17,7 +17,7 @@ use crate::metrics::ProcessMetrics;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tunefleet measurer --amqp amqp://localhost --allow command")]
 pub(super) struct MeasurerCommand {
-    /// RabbitMQ's URL, amqp:// or amqps://
+    /// RabbitMQ's URL, amqp:// or amqps://; for a cluster, each node's, with commas between them
     #[arg(long, env = "TUNEFLEET_AMQP", value_name = "URL", hide_env_values = true)]
     amqp: String,
     /// How many measurers to run in this process; replays can use any number [default: one for each GPU, or 1]

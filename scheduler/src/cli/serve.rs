@@ -24,7 +24,7 @@ use crate::metrics::{self, MetricsSnapshot, ProcessMetrics, SeriesRetention};
                         tunefleet serve --amqp amqp://localhost --redis redis://localhost"
 )]
 pub(super) struct Serve {
-    /// RabbitMQ's URL, amqp:// or amqps://
+    /// RabbitMQ's URL, amqp:// or amqps://; for a cluster, each node's, with commas between them
     #[arg(long, env = "TUNEFLEET_AMQP", value_name = "URL", hide_env_values = true)]
     amqp: Option<String>,
     /// Redis's URL, redis:// or rediss://

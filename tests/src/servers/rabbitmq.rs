@@ -1,6 +1,7 @@
 //! A private RabbitMQ.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex};
@@ -13,7 +14,7 @@ use super::{Certificates, PASSWORD, Port, Process};
 pub struct RabbitMq {
     server: Mutex<Option<Process>>,
     /// Erlang's name server. It is started here because the one that a broker starts would outlive it.
-    _names: Process,
+    names: Arc<(Process, Port)>,
     ports: Ports,
     pub certificates: Certificates,
     folder: TempDir,
@@ -22,7 +23,6 @@ pub struct RabbitMq {
 struct Ports {
     plain: Port,
     tls: Port,
-    names: Port,
     node: Port,
     control: Port,
 }
@@ -40,8 +40,26 @@ impl RabbitMq {
 
     /// A broker that has an address, and does not run yet.
     pub fn stopped() -> Self {
+        Self::stopped_beside(None)
+    }
+
+    /// The running nodes of one cluster.
+    pub fn cluster(size: usize) -> Vec<Arc<Self>> {
+        let mut nodes = vec![Self::stopped()];
+        (1..size).for_each(|_| nodes.push(Self::stopped_beside(Some(&nodes[0]))));
+        std::thread::scope(|scope| nodes.iter().for_each(|node| drop(scope.spawn(|| node.start()))));
+        for node in &nodes[1..] {
+            for step in ["stop_app", &format!("join_cluster {}", nodes[0].name()), "start_app"] {
+                node.control(step);
+            }
+        }
+        nodes.into_iter().map(Arc::new).collect()
+    }
+
+    /// Nodes find each other through a name server that they share, and trust each other for their cookie.
+    fn stopped_beside(other: Option<&Self>) -> Self {
         let folder = TempDir::with_prefix("tunefleet-rabbitmq-").unwrap();
-        let [plain, tls, names, node, control] = std::array::from_fn(|_| Port::claim());
+        let [plain, tls, node, control] = std::array::from_fn(|_| Port::claim());
         let certificates = Certificates::make(folder.path());
         let settings = format!(
             "listeners.tcp.1 = 127.0.0.1:{plain}\nlisteners.ssl.1 = 127.0.0.1:{tls}\n\
@@ -53,12 +71,23 @@ impl RabbitMq {
         fs::write(folder.path().join("rabbitmq.conf"), settings).unwrap();
         fs::write(folder.path().join("plugins"), "[].\n").unwrap();
 
-        let mut epmd = Command::new("epmd");
-        epmd.args(["-address", "127.0.0.1", "-port", &names.to_string()]).env("PATH", search_path());
-        let mut epmd = Process::start_owning(&mut epmd, Some(folder.path()));
-        epmd.wait_for_port(&names);
-        let ports = Ports { plain, tls, names, node, control };
-        Self { server: Mutex::default(), _names: epmd, ports, certificates, folder }
+        let cookie = folder.path().join(".erlang.cookie");
+        fs::write(&cookie, PASSWORD).unwrap();
+        fs::set_permissions(cookie, fs::Permissions::from_mode(0o400)).unwrap();
+
+        let start_names = || {
+            let (mut epmd, port) = (Command::new("epmd"), Port::claim());
+            epmd.args(["-address", "127.0.0.1", "-port", &port.to_string()]).env("PATH", search_path());
+            let mut epmd = Process::start_owning(&mut epmd, Some(folder.path()));
+            epmd.wait_for_port(&port);
+            Arc::new((epmd, port))
+        };
+        let names = other.map_or_else(start_names, |other| Arc::clone(&other.names));
+        Self { server: Mutex::default(), names, ports: Ports { plain, tls, node, control }, certificates, folder }
+    }
+
+    fn name(&self) -> String {
+        format!("test{}@localhost", self.ports.plain)
     }
 
     pub fn url(&self) -> String {
@@ -107,13 +136,13 @@ impl RabbitMq {
         ] {
             command.env(format!("RABBITMQ_{variable}"), self.folder.path().join(file));
         }
-        let Ports { plain, names, node, control, .. } = &self.ports;
+        let (Ports { node, control, .. }, (_, names)) = (&self.ports, &*self.names);
         command.envs([
             ("LANG", "C.UTF-8"),
             ("ERL_EPMD_ADDRESS", "127.0.0.1"),
             ("ERL_EPMD_PORT", &names.to_string()),
             ("ERL_AFLAGS", "-kernel inet_dist_use_interface {127,0,0,1}"),
-            ("RABBITMQ_NODENAME", &format!("test{plain}@localhost")),
+            ("RABBITMQ_NODENAME", &self.name()),
             ("RABBITMQ_DIST_PORT", &node.to_string()),
             ("RABBITMQ_CTL_DIST_PORT_MIN", &control.to_string()),
             ("RABBITMQ_CTL_DIST_PORT_MAX", &control.to_string()),

@@ -106,9 +106,12 @@ fn the_local_link_keeps_the_contract() {
 #[test]
 fn rabbitmq_keeps_the_contract() {
     let (runtime, folder) = (Runtime::new().unwrap(), Folder::default());
-    let broker = Broker::new(&RabbitMq::shared().url(), "contract".parse().unwrap(), runtime.handle().clone()).unwrap();
-    let connector = AmqpConnector { broker: broker.clone(), files: Arc::new(StateFolder::new(folder.path())) };
-    link_contract(&connector, &AmqpUplink::new(broker));
+    for queue_type in ["classic", "quorum"] {
+        let url = format!("{}/?queue_type={queue_type}", RabbitMq::shared().url());
+        let broker = Broker::new(&url, queue_type.parse().unwrap(), runtime.handle().clone()).unwrap();
+        let connector = AmqpConnector { broker: broker.clone(), files: Arc::new(StateFolder::new(folder.path())) };
+        link_contract(&connector, &AmqpUplink::new(broker));
+    }
 }
 
 #[test]

@@ -12,9 +12,7 @@ use tunefleet_common::ids::FileHash;
 use tunefleet_common::wire;
 use tunefleet_measurer::{FileSource, Stop};
 
-use super::{
-    AmqpBroker, AmqpError, CALL_TIMEOUT, Reconnector, declare, decode, next, subscribe, subscribe_to_own, timed,
-};
+use super::{AmqpBroker, AmqpError, CALL_TIMEOUT, Reconnector, decode, next, subscribe, subscribe_to_own, timed};
 use crate::journal::{FileStore, JournalError};
 
 /// Far below the 16 MiB that a broker takes by default.
@@ -52,7 +50,7 @@ async fn serve_session(
     retries: &mut Reconnector,
 ) -> Result<(), AmqpError> {
     let channel = broker.open("files").await?;
-    declare(&channel, &broker.files_queue()).await?;
+    broker.queues.declare(&channel, &broker.files_queue()).await?;
     let mut requests = subscribe(&channel, broker.files_queue()).await?;
     retries.succeeded();
     loop {
@@ -94,7 +92,7 @@ pub(super) async fn prepare_to_fetch(
     channel: &Channel,
     answers: ShortString,
 ) -> Result<Consumer, AmqpError> {
-    declare(channel, &broker.files_queue()).await?;
+    broker.queues.declare(channel, &broker.files_queue()).await?;
     subscribe_to_own(channel, answers).await
 }
 

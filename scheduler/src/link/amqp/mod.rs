@@ -1,23 +1,25 @@
 //! The link through RabbitMQ.
 //!
-//! Queues are classic and durable. The broker is never the only record of anything, so quorum queues would add
-//! their cost and their delivery limits and save nothing.
+//! Queues are durable, and on one node they are classic. The broker is never the only record of anything, so quorum
+//! queues would add their cost and save nothing. A cluster needs them, since a classic queue is down while its node is.
 
 mod files;
+mod nodes;
 mod publisher;
+mod queues;
 mod recalls;
 mod scheduler;
 mod uplink;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use lapin::message::Delivery;
 use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
 use lapin::protocol::{AMQPErrorKind, AMQPHardError, AMQPSoftError};
-use lapin::types::{AMQPValue, FieldTable, ShortString};
-use lapin::uri::AMQPUri;
-use lapin::{Channel, Connection, ConnectionProperties, Consumer};
+use lapin::types::{FieldTable, ShortString};
+use lapin::{Channel, Consumer};
 use tokio::runtime::Handle;
 use tunefleet_common::ids::MeasurerId;
 use tunefleet_common::round::Lane;
@@ -26,10 +28,10 @@ pub use files::AmqpFiles;
 pub use scheduler::AmqpConnector;
 pub use uplink::AmqpUplink;
 
+use self::nodes::Nodes;
+use self::queues::SharedQueues;
 use crate::{Namespace, tls};
 
-/// The broker drops a frozen process, and takes back its messages, after two or three of these.
-const HEARTBEAT_SECONDS: u16 = 5;
 /// Under a memory alarm, calls hang with no error, so each has a limit.
 const CALL_TIMEOUT: Duration = Duration::from_secs(6);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
@@ -45,13 +47,17 @@ enum AmqpError {
 }
 
 impl AmqpError {
+    /// The code that the broker gave, if the error is the broker's.
+    fn code(&self) -> Option<&AMQPErrorKind> {
+        let Self::Protocol(error) = self else { return None };
+        if let lapin::ErrorKind::ProtocolError(error) = error.kind() { Some(error.kind()) } else { None }
+    }
+
     /// Whether the login is wrong, or lacks a right or its virtual host. Waiting does not mend that.
     fn is_refusal(&self) -> bool {
-        let Self::Protocol(error) = self else { return false };
-        let lapin::ErrorKind::ProtocolError(error) = error.kind() else { return false };
         matches!(
-            error.kind(),
-            AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED) | AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED)
+            self.code(),
+            Some(AMQPErrorKind::Soft(AMQPSoftError::ACCESSREFUSED) | AMQPErrorKind::Hard(AMQPHardError::NOTALLOWED))
         )
     }
 }
@@ -59,25 +65,20 @@ impl AmqpError {
 /// Where the broker is, and what tunefleet's queues on it are called.
 #[derive(Clone)]
 pub struct AmqpBroker {
-    uri: AMQPUri,
+    nodes: Arc<Nodes>,
+    queues: Arc<SharedQueues>,
     namespace: Namespace,
     runtime: Handle,
 }
 
 impl AmqpBroker {
-    /// Parses the URL, and does not connect yet. The error leaves out the URL, which may hold a password.
+    /// Parses the URL, or a cluster's URLs with commas between them, and does not connect yet. The error leaves out the
+    /// URL, which may hold a password.
     pub fn new(url: &str, namespace: Namespace, runtime: Handle) -> Result<Self, String> {
         tls::install();
-        let mut uri: AMQPUri = url.parse().map_err(|_| {
-            "the broker's URL is not valid; write amqp://[USER:PASSWORD@]HOST[:PORT][/VHOST] or amqps://..., \
-             with any special characters of the password percent-encoded"
-        })?;
-        // A URL that ends in a slash names the empty virtual host, which nobody means.
-        if uri.vhost.is_empty() {
-            "/".clone_into(&mut uri.vhost);
-        }
-        uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-        Ok(Self { uri, namespace, runtime })
+        let nodes = Nodes::parse(url)?;
+        let queues = Arc::new(SharedQueues::new(nodes.queue_type));
+        Ok(Self { nodes: Arc::new(nodes), queues, namespace, runtime })
     }
 
     pub fn lane_queue(&self, lane: &Lane) -> ShortString {
@@ -103,14 +104,9 @@ impl AmqpBroker {
         format!("{}.recalls.{measurer}", self.namespace).into()
     }
 
-    async fn connect(&self, role: &str) -> Result<Connection, AmqpError> {
-        let properties = ConnectionProperties::default().with_connection_name(format!("tunefleet {role}").into());
-        timed(Connection::connect_uri(self.uri.clone(), properties)).await
-    }
-
     /// A channel on a connection of its own, which closes with it.
     async fn open(&self, role: &str) -> Result<Channel, AmqpError> {
-        timed(self.connect(role).await?.create_channel()).await
+        timed(self.nodes.connect(role).await?.create_channel()).await
     }
 }
 
@@ -123,8 +119,7 @@ struct Reconnector {
 
 impl Reconnector {
     fn new(broker: &AmqpBroker, role: &'static str) -> Self {
-        let authority = &broker.uri.authority;
-        Self { address: format!("{}:{}", authority.host, authority.port), role, last_error: None }
+        Self { address: broker.nodes.addresses(), role, last_error: None }
     }
 
     fn succeeded(&mut self) {
@@ -150,14 +145,6 @@ impl Reconnector {
 
 async fn timed<T>(call: impl Future<Output = lapin::Result<T>>) -> Result<T, AmqpError> {
     Ok(tokio::time::timeout(CALL_TIMEOUT, call).await.map_err(|_| AmqpError::Timeout)??)
-}
-
-/// Declares a queue. Both ends do so before using it, so that either can restore it on a wiped broker.
-async fn declare(channel: &Channel, queue: &ShortString) -> Result<(), AmqpError> {
-    let mut arguments = FieldTable::default();
-    arguments.insert("x-queue-type".into(), AMQPValue::LongString("classic".into()));
-    let options = QueueDeclareOptions { durable: true, ..QueueDeclareOptions::default() };
-    timed(channel.queue_declare(queue.clone(), options, arguments)).await.map(drop)
 }
 
 /// Subscribes with no acknowledgements, for messages that are sent again if they are lost.

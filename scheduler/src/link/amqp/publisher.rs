@@ -15,7 +15,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use super::{AmqpBroker, AmqpError, Reconnector, declare, timed};
+use super::{AmqpBroker, AmqpError, Reconnector, timed};
 
 /// With nothing to send, the publisher sends a probe this often, to learn whether the broker still confirms.
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
@@ -101,12 +101,17 @@ impl PublisherTask {
         timed(channel.confirm_select(ConfirmSelectOptions::default())).await?;
         let mut declared = HashSet::new();
         let mut confirms = FuturesOrdered::new();
+        // Such a queue may have been on a node that has died, and must not hold up the messages behind it.
+        self.unconfirmed
+            .retain(|item| !matches!(item, Outgoing::Message { durability: Durability::WhileConsumed, .. }));
         if self.unconfirmed.is_empty() {
             self.unconfirmed.push_back(Outgoing::Probe(None));
         }
         loop {
             while confirms.len() < self.unconfirmed.len() {
-                confirms.push_back(timed(publish(&channel, &self.unconfirmed[confirms.len()], &mut declared).await?));
+                confirms.push_back(timed(
+                    publish(&self.broker, &channel, &self.unconfirmed[confirms.len()], &mut declared).await?,
+                ));
             }
             tokio::select! {
                 Some(confirmation) = confirms.next() => self.confirmed(&confirmation?)?,
@@ -134,6 +139,7 @@ impl PublisherTask {
 }
 
 async fn publish(
+    broker: &AmqpBroker,
     channel: &Channel,
     item: &Outgoing,
     declared: &mut HashSet<ShortString>,
@@ -145,7 +151,7 @@ async fn publish(
     };
     let mandatory = !matches!(durability, Durability::WhileConsumed);
     if mandatory && declared.insert(queue.clone()) {
-        declare(channel, queue).await?;
+        broker.queues.declare(channel, queue).await?;
     }
     let properties = match durability {
         Durability::OnDisk => properties.with_delivery_mode(PERSISTENT),

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 use tunefleet_common::ids::MeasurerId;
 use tunefleet_common::wire::Recall;
 
-use super::{AmqpBroker, AmqpError, Reconnector, declare, decode, files, subscribe_to_own};
+use super::{AmqpBroker, AmqpError, Reconnector, decode, files, subscribe_to_own};
 
 pub(super) struct RecallConsumer {
     pub(super) broker: AmqpBroker,
@@ -38,7 +38,7 @@ impl RecallConsumer {
 
     async fn session(&mut self, retries: &mut Reconnector, answers: &ShortString) -> Result<(), AmqpError> {
         let channel = self.broker.open("recalls").await?;
-        declare(&channel, &self.broker.reports_queue()).await?;
+        self.broker.queues.declare(&channel, &self.broker.reports_queue()).await?;
         let _answers = files::prepare_to_fetch(&self.broker, &channel, answers.clone()).await?;
         let (mut subscribed, mut deliveries) = (BTreeSet::new(), SelectAll::new());
         loop {

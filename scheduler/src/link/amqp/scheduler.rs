@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 use tunefleet_common::wire::{self, Assignment, Recall};
 
 use super::publisher::{Durability, Publisher};
-use super::{AmqpBroker, AmqpError, Reconnector, declare, decode, files, timed};
+use super::{AmqpBroker, AmqpError, Reconnector, decode, files, timed};
 use crate::journal::FileStore;
 use crate::link::{Connector, DeliveryTag, Link, LinkEvent, LinkEvents};
 
@@ -104,7 +104,7 @@ impl ReportConsumer {
 
     async fn session(&mut self) -> Result<(), AmqpError> {
         let (channel, queue) = (self.broker.open("reports").await?, self.broker.reports_queue());
-        declare(&channel, &queue).await?;
+        self.broker.queues.declare(&channel, &queue).await?;
         timed(channel.basic_qos(PREFETCH, BasicQosOptions::default())).await?;
         let mut consumer =
             timed(channel.basic_consume(queue, "".into(), BasicConsumeOptions::default(), FieldTable::default()))

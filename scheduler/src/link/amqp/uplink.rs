@@ -24,7 +24,7 @@ use tunefleet_measurer::worker::Uplink;
 
 use super::publisher::{Durability, Publisher};
 use super::recalls::RecallConsumer;
-use super::{AmqpBroker, AmqpError, Reconnector, declare, decode, timed};
+use super::{AmqpBroker, AmqpError, Reconnector, decode, timed};
 use crate::lock;
 
 const STOP_POLL: Duration = Duration::from_millis(100);
@@ -88,7 +88,7 @@ impl AmqpUplink {
         let (kept, _) = &mut *self.connection.lock().await;
         let connection = match kept.take().filter(|connection| connection.status().connected()) {
             Some(connection) => connection,
-            None => self.broker.connect("rounds").await?,
+            None => self.broker.nodes.connect("rounds").await?,
         };
         let channel = timed(connection.create_channel()).await?;
         timed(channel.basic_qos(1, BasicQosOptions::default())).await?;
@@ -100,7 +100,7 @@ impl AmqpUplink {
         loop {
             let taken = async {
                 let mut consumer = self.consumer().await?;
-                let subscriptions = consumer.subscribe(queues).await.inspect_err(|error| {
+                let subscriptions = consumer.subscribe(&self.broker, queues).await.inspect_err(|error| {
                     lock(&self.refused).extend(queues.iter().filter(|_| error.is_refusal()).cloned());
                 })?;
                 lock(&self.refused).retain(|queue| !queues.contains(queue));
@@ -123,12 +123,12 @@ impl AmqpUplink {
 }
 
 impl RoundConsumer {
-    async fn subscribe(&mut self, queues: &[ShortString]) -> Result<Vec<Consumer>, AmqpError> {
+    async fn subscribe(&mut self, broker: &AmqpBroker, queues: &[ShortString]) -> Result<Vec<Consumer>, AmqpError> {
         let channel = &self.channel;
         let mut consumers = Vec::new();
         for queue in queues {
             if self.declared.insert(queue.clone()) {
-                declare(channel, queue).await?;
+                broker.queues.declare(channel, queue).await?;
             }
             let subscription =
                 channel.basic_consume(queue.clone(), "".into(), BasicConsumeOptions::default(), FieldTable::default());
