@@ -4,12 +4,14 @@
 //! moved file, and must not take the measurer away from other campaigns.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use tunefleet_common::ids::TaskId;
 use tunefleet_common::round::Round;
 use tunefleet_common::value::Values;
 
 use crate::backend::{Backend, Build, Compiled, Subject};
+use crate::cache::Cache;
 use crate::files::Scratch;
 use crate::halt::Halt;
 use crate::stop::Stop;
@@ -17,6 +19,9 @@ use crate::stop::Stop;
 /// A known-good program may be flaky, so it must fail this many times in a row before anything is suspected.
 const TRIES: usize = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// Long enough for the rounds that were queued before a task's first success.
+const SUCCESS_MEMORY: Duration = Duration::from_secs(60);
+const MAX_SUCCESSES: usize = 16;
 
 /// A backend, and the ways to test it.
 pub(crate) struct HealthChecks {
@@ -24,11 +29,19 @@ pub(crate) struct HealthChecks {
     scratch: Arc<Scratch>,
     /// The `command` backend of the same device, whose idle processes and caches may be in a self-test's way.
     commands: Arc<dyn Backend>,
+    /// The latest configuration that ran well here, for each campaign's task that had none when its round was issued.
+    successes: Cache<(String, TaskId), (Values, Instant)>,
 }
 
 impl HealthChecks {
     pub(crate) fn new(backend: Arc<dyn Backend>, scratch: Arc<Scratch>, commands: Arc<dyn Backend>) -> Self {
-        Self { backend, scratch, commands }
+        Self { backend, scratch, commands, successes: Cache::new(MAX_SUCCESSES, 0) }
+    }
+
+    pub(crate) fn remember(&self, round: &Round, values: &Values) {
+        if round.best_ms.is_none() {
+            self.successes.insert((round.campaign.clone(), round.task), (values.clone(), Instant::now()), 0);
+        }
     }
 
     /// `Ok` if the failures in `round` can be believed. `good` is one of its task's configurations that ran well.
@@ -39,7 +52,9 @@ impl HealthChecks {
         build: Build,
         stop: &Stop,
     ) -> Result<(), Halt> {
-        let Some(good) = good else { return self.self_test(stop) };
+        let success = self.successes.get(&(round.campaign.clone(), round.task));
+        let success = success.filter(|(_, at)| round.best_ms.is_none() && at.elapsed() < SUCCESS_MEMORY);
+        let Some(good) = good.or(success.as_ref().map(|(values, _)| values)) else { return self.self_test(stop) };
         match self.passes(|| self.backend.compile(Subject::of(round, good), build, stop), stop) {
             Err(failure @ Halt::Failed(_)) => {
                 Err(Halt::Sick(format!("a configuration that ran well now fails with {failure}")))

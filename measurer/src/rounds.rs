@@ -206,6 +206,7 @@ impl<'a> RoundRun<'a> {
                 (self.best_ms, self.best_clock_mhz) = (Some(time_ms), clock_mhz);
             }
             self.last_good = Some(&candidate.values);
+            self.health.remember(self.round, &candidate.values);
             self.release_held();
         }
     }

@@ -25,6 +25,13 @@ fn a_command_that_stops_working_is_unfit_and_its_failures_are_not_charged() {
 }
 
 #[test]
+fn a_round_that_was_queued_before_the_tasks_first_success_is_judged_by_it() {
+    let harness = Harness::new();
+    harness.run(&round(wedgeable(&harness, "moved"), [0])).expect(&[OK]);
+    harness.run(&round(wedgeable(&harness, "moved"), [9, 2])).expect_unfit("ran well now fails");
+}
+
+#[test]
 fn one_task_is_never_run_to_judge_another() {
     let harness = Harness::new();
     harness.run(&Round { best_ms: Some(0.1), ..round(wedgeable(&harness, "moved"), [0]) }).expect(&[OK]);

@@ -131,9 +131,9 @@ fn a_gpu_that_wedges_under_commands_is_found_by_the_self_test() {
 fn a_command_that_breaks_on_a_sound_gpu_is_its_tasks_fault() {
     for host in [Host::new(), Host::new().with("TUNEFLEET_NVRTC", "/nowhere")] {
         command_that_breaks(&host, "moved");
-        let stderr = host.run("tune c.toml").stderr;
-        assert!(!stderr.contains("set aside"), "{stderr}");
-        assert_eq!(host.trials().iter().filter(|trial| trial["outcome"] == "crash").count(), 2, "{stderr}");
+        let stderr = host.run("tune c.toml").exits(1).stderr;
+        assert!(stderr.contains("task `t` cannot run") && !stderr.contains("set aside"), "{stderr}");
+        expect(&host.trials(), &[OK]);
     }
 }
 

@@ -24,6 +24,14 @@ fn a_moved_file_sets_no_measurer_aside() {
     std::fs::remove_file(file).unwrap();
     measurer.wait_for_log("ran well now fails");
     neighbour_finishes(&fleet, &scheduler);
+    let asks = |line: &str| line.starts_with("tunefleet_demand_rounds") && !line.ends_with(" 0");
+    wait_for("the demand to end", || (!scheduler.metrics().lines().any(asks)).then_some(()));
+
+    fleet.folder.write("time.txt", "1");
+    let stuck = trials(&status(&scheduler, "moved", |_| true));
+    fleet.run(&scheduler, "resume moved").exits(0);
+    let mended = status(&scheduler, "moved", |status| trials(status) > stuck);
+    assert_eq!(mended["tasks"][0]["outcomes"]["ok"], trials(&mended));
     assert!(!measurer.log().contains("takes no work"), "{}", measurer.log());
 }
 

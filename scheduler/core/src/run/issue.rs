@@ -174,10 +174,7 @@ impl Run {
             compile_limit_seconds: self.compile_limit(index, purpose, &configs),
             not_for,
             baseline: baseline.map(values_of),
-            known_good: task
-                .best
-                .filter(|_| self.runtimes[index].trusts_known_good())
-                .map(|best| values_of(best.trial_index())),
+            known_good: task.best.filter(|_| self.trusts_known_good(index)).map(|best| values_of(best.trial_index())),
         };
         // These are needed to name the winner, or were asked for, so they run even when the time for trials is spent.
         let left = if matches!(purpose, Purpose::Finals | Purpose::CrossCheck | Purpose::DispatchCheck) {

@@ -71,6 +71,8 @@ pub(crate) struct Run {
     families: Vec<family::FamilyRuntime>,
     /// Whether something has happened that may retire a task or end the campaign.
     needs_review: bool,
+    /// When a trial last gave a time on each lane.
+    last_timed_at: BTreeMap<Lane, Duration>,
     /// When its clients were last found silent although measurers were ready, unless that has changed since.
     clients_found_gone_at: Option<Duration>,
     /// Running time that no fact records yet.
@@ -96,6 +98,7 @@ impl Run {
             cross_checks: Default::default(),
             families: Vec::new(),
             needs_review: false,
+            last_timed_at: BTreeMap::new(),
             clients_found_gone_at: None,
             uncharged_seconds: 0.0,
             facts: Vec::new(),

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use tunefleet_common::ids::MeasurerId;
 use tunefleet_common::round::MeasurerName;
+use tunefleet_common::spec::BackendKind;
 
-use super::TaskRuntime;
+use super::task_runtime::MAX_REFUSALS_BLAMED_ON_MEASURERS;
+use super::{Run, TaskRuntime};
 use crate::fleet::LaneCapacity;
+use crate::state::TaskIndex;
 
 /// For this long, a task's rounds are meant for others than the measurer that refused one. A judgement.
 const REFUSAL_MEMORY: Duration = Duration::from_secs(60);
@@ -14,6 +17,19 @@ const REFUSAL_MEMORY: Duration = Duration::from_secs(60);
 pub(super) struct Refusal {
     by: MeasurerName,
     at: Duration,
+}
+
+impl Run {
+    /// Whether the task's rounds should name a known-good configuration, whose failure keeps others from being charged.
+    ///
+    /// A command may need more than the self-test covers, such as a file, a licence or an AMD GPU. So its failures count
+    /// only if another of the campaign's commands has worked on that class meanwhile.
+    pub(super) fn trusts_known_good(&self, index: TaskIndex) -> bool {
+        let runtime = &self.runtimes[index];
+        let command_lane = self.campaign.tasks[index].lane.as_ref().filter(|lane| lane.backend == BackendKind::Command);
+        let is_unexplained = |lane| self.last_timed_at.get(lane).is_none_or(|&at| at <= runtime.first_refused_at);
+        runtime.refusals < MAX_REFUSALS_BLAMED_ON_MEASURERS || command_lane.is_some_and(is_unexplained)
+    }
 }
 
 impl TaskRuntime {
@@ -26,6 +42,9 @@ impl TaskRuntime {
     ) {
         // A host's other slots, and rounds that were queued already, add nothing to what its first refusal said.
         if !self.is_avoiding(by, capacity, now) {
+            if self.refusals == 0 {
+                self.first_refused_at = now;
+            }
             self.back_off(now, self.refusals);
             self.refusals += 1;
         }

@@ -43,6 +43,9 @@ impl Run {
         if !is_live || !is_wanted || task.lane.as_ref() != Some(&report.lane) {
             return;
         }
+        if report.trials.iter().any(|trial| trial.measurement.verdict.timing().is_some()) {
+            self.last_timed_at.insert(report.lane.clone(), now);
+        }
         for measured @ Measured { config, measurement, .. } in &report.trials {
             if !measurement.is_sound()
                 || !self.has_budget_for(index, config)

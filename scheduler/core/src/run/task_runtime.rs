@@ -12,8 +12,8 @@ use super::refusals::Refusal;
 use crate::state::{Task, TrialIndex};
 
 /// After measurers have refused this many of a task's rounds in a row, the fault is taken to be the task's. Its rounds
-/// then carry no known-good configuration, so that its failures count.
-const MAX_REFUSALS_BLAMED_ON_MEASURERS: u32 = 3;
+/// may then carry no known-good configuration, so that its failures count.
+pub(super) const MAX_REFUSALS_BLAMED_ON_MEASURERS: u32 = 3;
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(60);
 
@@ -53,6 +53,8 @@ pub(crate) struct TaskRuntime {
     pub(super) grants: VecDeque<u64>,
     /// Rounds in a row that measurers gave back as impossible to run.
     pub(crate) refusals: u32,
+    /// When the first of those came back.
+    pub(super) first_refused_at: Duration,
     /// The latest refusal of each measurer that has lately given one.
     pub(super) refused_by: Vec<Refusal>,
     /// Why the task last failed to run at all.
@@ -131,13 +133,7 @@ impl TaskRuntime {
         self.not_before = now + FIRST_BACKOFF.saturating_mul(1 << attempts.min(16)).min(MAX_BACKOFF);
     }
 
-    /// Whether the task's rounds should name a known-good configuration, with which a measurer can test its machine.
-    pub(super) fn trusts_known_good(&self) -> bool {
-        self.refusals < MAX_REFUSALS_BLAMED_ON_MEASURERS
-    }
-
-    /// Whether measurers go on refusing the task even with no known-good configuration, so that waiting is unlikely to
-    /// help.
+    /// Whether measurers go on refusing the task, so that waiting is unlikely to help.
     pub(crate) fn is_stuck(&self) -> bool {
         self.refusals > MAX_REFUSALS_BLAMED_ON_MEASURERS + 1
     }

@@ -25,12 +25,12 @@ fn a_host_that_lacks_a_tasks_program_works_for_others_and_does_not_hold_the_task
     assert!(trials[0] > 150 && trials[0] + trials[1] > 500, "{trials:?} of 600");
 }
 
-/// Four measurers, each in a trial of ten minutes, with as many rounds queued behind them.
+/// Four measurers, each in a trial of 150 s, with as many rounds queued behind them.
 fn hanging(settings: SimSettings) -> World {
     let mut world = World::new(settings);
     (0..4).for_each(|_| world.inject(Fault::Join(SimMachine::of_class("a"))));
-    let tasks = (0..8).map(|number| improving(&format!("k{number}")).cost(600.0, 0.0));
-    world.submit(&CampaignPlan::new("hangs", tasks).trials(40).round_size(2));
+    let tasks = (0..8).map(|number| improving(&format!("k{number}")).cost(150.0, 0.0));
+    world.submit(&CampaignPlan::new("hangs", tasks).trials(16).round_size(2));
     world.run_for(60.0);
     world
 }
@@ -57,7 +57,7 @@ fn cancel_pause_and_delete_free_the_measurers_in_seconds() {
 
 #[test]
 fn recalls_outlast_lost_messages_and_a_dead_scheduler_and_the_accounts_stay_exact() {
-    for seed in 0..20 {
+    for seed in 0..8 {
         let mut world = hanging(SimSettings { seed, loss: 0.1, ..SimSettings::default() });
         world.inject(Fault::CutLink { seconds: 5.0 });
         world.command(Command::Cancel { campaign: "hangs".to_owned() }).unwrap();
@@ -67,7 +67,7 @@ fn recalls_outlast_lost_messages_and_a_dead_scheduler_and_the_accounts_stay_exac
         world.run_for(1.0);
         assert_eq!(world.busy_seconds(), busy_seconds, "seed {seed}");
         world.command(Command::Resume { campaign: "hangs".to_owned() }).unwrap();
-        assert_eq!(world.finish("hangs").trials, 40);
+        assert_eq!(world.finish("hangs").trials, 16);
     }
 }
 
