@@ -76,6 +76,8 @@ impl Child {
             match command.spawn() {
                 // Another thread's fork may briefly hold a script that we have just written open for writing.
                 Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy && start.elapsed() < DEATH_WAIT => {
+                    // That try's supervisor has sent its status, which would pass for the next try's.
+                    (&control_socket).read_exact(&mut [0; 4])?;
                     std::thread::sleep(Duration::from_millis(2));
                 }
                 spawned => break spawned?,

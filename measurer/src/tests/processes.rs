@@ -97,3 +97,18 @@ fn children_get_no_secrets_and_die_with_us() {
         assert!(!std::fs::exists(harness.path("interrupted")).unwrap());
     }
 }
+
+#[test]
+fn a_script_that_is_still_open_for_writing_runs_once_it_is_closed() {
+    let harness = Harness::new();
+    let path = harness.path("busy.sh");
+    write_script(&path, "exit 7");
+    let writer = std::fs::OpenOptions::new().append(true).open(&path).unwrap();
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_millis(100));
+        drop(writer);
+    });
+    let mut child = crate::process::Child::spawn(crate::process::command(&path, harness.folder.path()), &[]).unwrap();
+    let event = child.wait(None, Duration::from_secs(60), &Stop::default()).unwrap();
+    assert!(matches!(event, crate::process::ChildEvent::Exited(status) if status.code() == Some(7)), "{event:?}");
+}
