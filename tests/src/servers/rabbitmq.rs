@@ -6,16 +6,22 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex};
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 use super::process::run;
 use super::{Certificates, PASSWORD, Port, Process};
+
+/// How long Erlang waits before it gives up on a silent node: its default, and what the manual asks of a cluster.
+const TICK_SECONDS: u32 = 60;
+const CLUSTER_TICK_SECONDS: u32 = 10;
 
 pub struct RabbitMq {
     server: Mutex<Option<Process>>,
     /// Erlang's name server. It is started here because the one that a broker starts would outlive it.
     names: Arc<(Process, Port)>,
     ports: Ports,
+    tick_seconds: u32,
     pub certificates: Certificates,
     folder: TempDir,
 }
@@ -47,6 +53,7 @@ impl RabbitMq {
     pub fn cluster(size: usize) -> Vec<Arc<Self>> {
         let mut nodes = vec![Self::stopped()];
         (1..size).for_each(|_| nodes.push(Self::stopped_beside(Some(&nodes[0]))));
+        nodes.iter_mut().for_each(|node| node.tick_seconds = CLUSTER_TICK_SECONDS);
         std::thread::scope(|scope| nodes.iter().for_each(|node| drop(scope.spawn(|| node.start()))));
         for node in &nodes[1..] {
             for step in ["stop_app", &format!("join_cluster {}", nodes[0].name()), "start_app"] {
@@ -83,7 +90,14 @@ impl RabbitMq {
             Arc::new((epmd, port))
         };
         let names = other.map_or_else(start_names, |other| Arc::clone(&other.names));
-        Self { server: Mutex::default(), names, ports: Ports { plain, tls, node, control }, certificates, folder }
+        Self {
+            server: Mutex::default(),
+            names,
+            ports: Ports { plain, tls, node, control },
+            tick_seconds: TICK_SECONDS,
+            certificates,
+            folder,
+        }
     }
 
     fn name(&self) -> String {
@@ -110,6 +124,12 @@ impl RabbitMq {
     pub fn kill(&self) {
         drop(self.server.lock().unwrap().take().expect("the broker runs"));
         crate::wait_for("the broker to end", || (!self.ports.node.is_listening()).then_some(()));
+    }
+
+    /// Stops it with SIGSTOP. Like a machine that has lost power, it then closes no connection.
+    pub fn freeze(&self) {
+        let pid = fs::read_to_string(self.folder.path().join("pid")).unwrap().trim().parse().unwrap();
+        kill_process(Pid::from_raw(pid).unwrap(), Signal::STOP).unwrap();
     }
 
     /// Removes every queue and message of a broker that does not run.
@@ -141,7 +161,10 @@ impl RabbitMq {
             ("LANG", "C.UTF-8"),
             ("ERL_EPMD_ADDRESS", "127.0.0.1"),
             ("ERL_EPMD_PORT", &names.to_string()),
-            ("ERL_AFLAGS", "-kernel inet_dist_use_interface {127,0,0,1}"),
+            (
+                "ERL_AFLAGS",
+                &format!("-kernel inet_dist_use_interface {{127,0,0,1}} net_ticktime {}", self.tick_seconds),
+            ),
             ("RABBITMQ_NODENAME", &self.name()),
             ("RABBITMQ_DIST_PORT", &node.to_string()),
             ("RABBITMQ_CTL_DIST_PORT_MIN", &control.to_string()),

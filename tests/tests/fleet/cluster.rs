@@ -10,6 +10,17 @@ use crate::support::{ends_exactly, status, trials, write_replay, write_script};
 #[test]
 #[ignore = "slow: it starts three RabbitMQ nodes"]
 fn a_fleet_goes_on_while_any_one_node_of_three_is_dead() {
+    goes_on_without(3, RabbitMq::kill, RabbitMq::start);
+}
+
+#[test]
+#[ignore = "slow: it starts three RabbitMQ nodes"]
+fn a_fleet_goes_on_when_its_node_falls_silent() {
+    goes_on_without(1, RabbitMq::freeze, RabbitMq::kill);
+}
+
+/// Gives each of the first `count` nodes of three the `fault` in turn. The first is the one that everything starts on.
+fn goes_on_without(count: usize, fault: fn(&RabbitMq), afterwards: fn(&RabbitMq)) {
     let nodes = RabbitMq::cluster(3);
     let fleet = TestFleet::on(Arc::clone(&nodes[0]), Redis::running());
     let urls = nodes.iter().map(|node| node.url()).collect::<Vec<_>>().join(",");
@@ -19,9 +30,9 @@ fn a_fleet_goes_on_while_any_one_node_of_three_is_dead() {
     write_replay(&fleet.folder, "long", 10_000, 2.0, "");
     fleet.run(&scheduler, "submit long.toml").exits(0);
     status(&scheduler, "long", |status| trials(status) > 0);
-    for (number, node) in nodes.iter().enumerate() {
-        let (killed_at, name) = (Instant::now(), format!("c{number}"));
-        node.kill();
+    for (number, node) in nodes.iter().enumerate().take(count) {
+        let (failed_at, name) = (Instant::now(), format!("c{number}"));
+        fault(node);
         // A new file, so that the queues of rounds, reports and files must all work.
         fleet.folder.write("time.txt", format!("{}", number + 1));
         write_script(&fleet.folder, &name, 8, "cat time.txt", "files = ['time.txt']");
@@ -29,8 +40,8 @@ fn a_fleet_goes_on_while_any_one_node_of_three_is_dead() {
         ends_exactly(&fleet, &scheduler, &name, 8);
         let before = trials(&status(&scheduler, "long", |_| true));
         status(&scheduler, "long", |status| trials(status) > before);
-        eprintln!("a campaign ran to its end {:?} after node {number} was killed", killed_at.elapsed());
-        node.start();
+        eprintln!("a campaign ran to its end {:?} after node {number} failed", failed_at.elapsed());
+        afterwards(node);
     }
     fleet.run(&scheduler, "cancel long").exits(0);
     let count = trials(&status(&scheduler, "long", |_| true));
