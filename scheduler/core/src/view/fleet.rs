@@ -106,9 +106,9 @@ impl Scheduler {
         for run in self.runs.values().filter(|run| run.is_running()) {
             for RunnableRounds { task: index, rounds: runnable } in run.runnable_rounds(self.now) {
                 let task = &run.campaign.tasks[index];
-                // With no broker, more measurers would get nothing. Those that are at work should stay.
-                let is_cut_off = self.has_been_linked && !self.link_is_up;
-                let runnable = if is_cut_off { runnable.min(task.open_rounds as u64) } else { runnable };
+                // With no broker or a full journal, more measurers would get nothing. Those that are at work should stay.
+                let is_halted = (self.has_been_linked && !self.link_is_up) || self.is_journal_full();
+                let runnable = if is_halted { runnable.min(task.open_rounds as u64) } else { runnable };
                 let device = task.lane.as_ref().map(|lane| lane.device.clone());
                 *rounds.entry((task.spec.job.backend(), device)).or_default() += runnable;
             }

@@ -99,14 +99,16 @@ fn a_task_that_no_measurer_can_run_lets_the_fleet_scale_to_zero_and_back() {
 }
 
 #[test]
-fn a_pause_or_a_lost_broker_asks_for_no_more_measurers() {
-    let mut world = World::with_measurers(1);
-    world.submit(&steady("c", 1000));
-    world.run_for(10.0);
-    assert!(demand(&world) >= 16);
-    world.inject(Fault::RestartBroker { seconds: 60.0, wipe: false });
-    world.run_for(10.0);
-    assert_eq!(demand(&world), world.status("c").open_rounds);
-    world.command(Command::Pause { campaign: "c".to_owned() }).unwrap();
-    assert_eq!(demand(&world), 0);
+fn a_pause_a_lost_broker_or_a_full_journal_asks_for_no_more_measurers() {
+    for fault in [Fault::RestartBroker { seconds: 60.0, wipe: false }, Fault::FillJournal { seconds: 60.0 }] {
+        let mut world = World::with_measurers(1);
+        world.submit(&steady("c", 1000));
+        world.run_for(10.0);
+        assert!(demand(&world) >= 16);
+        world.inject(fault);
+        world.run_for(10.0);
+        assert_eq!(demand(&world), world.status("c").open_rounds);
+        world.command(Command::Pause { campaign: "c".to_owned() }).unwrap();
+        assert_eq!(demand(&world), 0);
+    }
 }
