@@ -160,6 +160,13 @@ impl Journal for FileJournal {
         let Some(path) = sound.or_else(|| Some(&self.damaged.get(campaign)?.0)).cloned() else { return Ok(None) };
         // It may have been restored from a back-up since it was set aside.
         let mut contents = lines::read(&path)?;
+        if let Some(name) = contents.replay.name().filter(|&name| name != campaign && self.folder.journal(name) == path)
+        {
+            return Err(JournalError::Broken(format!(
+                "{} now holds campaign `{name}`, and was left as it is; restart the scheduler to take it in",
+                path.display()
+            )));
+        }
         if contents.damage.is_some() || contents.replay.name().is_some_and(|name| name != campaign) {
             let saved = file_damage::cut_off(&path, campaign, &contents)
                 .map_err(|error| JournalError::io("repair", &path, &error))?;

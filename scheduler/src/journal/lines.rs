@@ -119,14 +119,17 @@ impl Contents {
 }
 
 /// Reads a journal up to any damage. An invalid last line is a write that was cut short, or is still going on, and is
-/// left out. Only a newer format is an error.
+/// left out. A newer format is an error. So is a failure to read, since the file may well be sound.
 pub(super) fn read(path: &Path) -> Result<Contents, JournalError> {
     let mut contents = Contents::default();
     match contents.read(path) {
         Ok(Some(version)) if version > FORMAT_VERSION => return Err(JournalError::newer(path.display(), version)),
         // Its campaign was deleted since the folder was listed.
         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-        Err(error) => contents.damage = Some(format!("cannot read {}: {error}", path.display())),
+        Err(error) if error.kind() == io::ErrorKind::IsADirectory => {
+            contents.damage = Some(format!("{}: it is a folder", path.display()));
+        }
+        Err(error) => return Err(JournalError::io("read", path, &error)),
         Ok(_) => {}
     }
     Ok(contents)

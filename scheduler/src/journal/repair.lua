@@ -6,13 +6,21 @@ if redis.call('GET', KEYS[1]) ~= ARGV[1] or (redis.call('GET', KEYS[2]) or '0') 
 end
 local kept = tonumber(ARGV[4])
 if kept == 0 then
-  redis.call('SREM', KEYS[3], ARGV[3])
+  -- The name is freed last, or a refused RENAME would leave these records in front of the next campaign's.
   if redis.call('EXISTS', KEYS[4]) == 1 then
     redis.call('RENAME', KEYS[4], KEYS[5])
   end
+  redis.call('SREM', KEYS[3], ARGV[3])
 else
   for _ = kept + 1, redis.call('LLEN', KEYS[4]) do
-    redis.call('LPUSH', KEYS[5], redis.call('RPOP', KEYS[4]))
+    -- The record is taken off first, since a full Redis refuses a script whose first write takes memory.
+    local record = redis.call('RPOP', KEYS[4])
+    local saved = redis.pcall('LPUSH', KEYS[5], record)
+    if type(saved) == 'table' then
+      -- Redis does not undo the writes of a script that fails.
+      redis.call('RPUSH', KEYS[4], record)
+      return saved
+    end
   end
 end
 redis.call('INCR', KEYS[2])

@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use tunefleet_tests::servers::{SchedulerProcess, TestFleet, get};
+use tunefleet_tests::servers::{SchedulerProcess, TestFleet, get, request};
 use tunefleet_tests::{Folder, repository};
 
 use crate::support::{finished, trials, write_replay};
@@ -86,6 +86,43 @@ fn in_a_state_folder() {
         lines[place] = record;
         fs::write(path, lines.join("\n") + "\n").unwrap();
     });
+}
+
+#[test]
+fn a_repair_that_redis_refuses_loses_no_record() {
+    let fleet = TestFleet::default();
+    let key = |name: &str| format!("{{{}}}:{name}", fleet.namespace);
+    let path = repository().join("tests/fixtures/overflow-v3/state/campaigns/huge-5b478cbb94c4.journal");
+    let journal = fs::read_to_string(path).unwrap();
+    let definition = journal.lines().nth(1).unwrap().split_once(' ').unwrap().1;
+    let stored = [("huge", [definition, "damage", "later"]), ("lost", ["damage", "later", "last"])];
+    for (name, records) in stored {
+        fleet.redis.call::<()>(&[&["RPUSH", &key(&format!("journal:{name}"))], &records[..]].concat());
+        fleet.redis.call::<()>(&["SADD", &key("campaigns"), name]);
+    }
+    fleet.redis.call::<()>(&["ACL", "SETUSER", "default", "-lpush", "-rename"]);
+    let scheduler = fleet.scheduler();
+    for (name, records) in stored {
+        scheduler.wait_to_lead();
+        request("POST", &format!("{}/v1/campaigns/{name}/repair", scheduler.url), &[], &[]).json(503);
+        assert_eq!(fleet.redis.call::<Vec<String>>(&["LRANGE", &key(&format!("journal:{name}")), "0", "-1"]), records);
+        assert!(fleet.redis.call::<bool>(&["SISMEMBER", &key("campaigns"), name]));
+    }
+}
+
+#[test]
+fn a_repair_leaves_a_restored_file_alone_that_was_listed_under_its_file_name() {
+    let folder = Folder::default();
+    write_replay(&folder, "c", 8, 0.0, "");
+    folder.run("tune c.toml --state state").exits(0);
+    let path = fs::read_dir(folder.path().join("state/campaigns")).unwrap().next().unwrap().unwrap().path();
+    let backup = fs::read(&path).unwrap();
+    fs::write(&path, "no\njournal\nat all\n").unwrap();
+    let scheduler = SchedulerProcess::start(folder.command("serve --state state"));
+    scheduler.wait_to_lead();
+    fs::write(&path, &backup).unwrap();
+    assert!(folder.run(&format!("repair --server {}", scheduler.url)).exits(1).stderr.contains("restart"));
+    assert_eq!(fs::read(&path).unwrap(), backup);
 }
 
 /// Format 3 stored the same arrays in Redis as in a file, without the checksums.

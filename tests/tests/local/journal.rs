@@ -91,6 +91,22 @@ fn files_that_are_no_journals_or_are_copies_stop_nothing_and_are_never_written_o
 }
 
 #[test]
+fn a_journal_that_the_system_will_not_read_is_neither_replaced_nor_repaired() {
+    let (folder, _) = tuned();
+    let (path, all) = (journal_path(&folder), trials(&folder));
+    let away = folder.path().join("away");
+    fs::rename(&path, &away).unwrap();
+    // Permissions would not stop root, but a link to itself does.
+    std::os::unix::fs::symlink(&path, &path).unwrap();
+    for command in [TUNE, "repair", "delete campaign"] {
+        assert_says(&folder.run(command).exits(1).stderr, &["cannot read", ".journal"]);
+    }
+    assert_eq!(fs::read_dir(path.parent().unwrap()).unwrap().count(), 1);
+    fs::rename(&away, &path).unwrap();
+    assert_eq!(trials(&folder), all);
+}
+
+#[test]
 fn an_absurd_time_is_a_failure_and_the_journal_opens_again() {
     let folder = Folder::default();
     let task = script(&folder, "a", 4, "if [ $1 = 2 ]; then echo 1.5; else echo 1.7976931348623157e308; fi");
