@@ -47,6 +47,18 @@ def test_a_function_is_tuned_at_two_sizes_and_each_failure_is_named(client, tmp_
     assert "kernels.py:14" in trials[1]["error"] and "one time in milliseconds" in trials[4]["error"]
 
 
+def test_only_a_shared_server_needs_replace_to_take_a_running_campaigns_name(client, tmp_path, monkeypatch):
+    kernel = load(tmp_path, monkeypatch, "namesake", KERNELS).kernel.variant("few", sizes={}, constraints=["X == 5"])
+    waiting = {"name": "t", "backend": "command", "command": ["echo", "1"], "search": "client"}
+    for name in ("shared", "own"):
+        client.submit({"name": name, "task": [waiting]})
+    remote = tunefleet.Client(client.url, client._transport.token)
+    with pytest.raises(tunefleet.Refused, match="pass `replace=True`"):
+        tunefleet.tune(kernel, name="shared", server=remote)
+    assert tunefleet.tune(kernel, name="shared", server=remote, replace=True)["latency_ms"] == 50.5
+    assert tunefleet.tune(kernel, name="own", server=client)["latency_ms"] == 50.5
+
+
 def test_a_file_that_tunes_on_import_is_told_so(client, tmp_path, monkeypatch):
     source = (
         "import os, tunefleet\n@tunefleet.task(parameters={'X': [1]})\ndef kernel(X): return X\n"

@@ -15,7 +15,7 @@ PHRASES = {
     "name another folder with --state": "name another folder as `state` or `work_dir`",
     "run the same command again": "make the same call again",
     "the same command resumes": "the same call resumes",
-    "submit with --replace": "call `Client.submit` with `replace=True`",
+    "submit with --replace": "pass `replace=True`",
     "`tunefleet repair`": "`Client.repair`",
     "`tunefleet delete`": "`Client.delete`",
     # Summaries, explanations and warnings.

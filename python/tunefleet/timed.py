@@ -107,11 +107,13 @@ def tune(
     server: str | Client | None = None,
     state: str | os.PathLike[str] = DEFAULT_STATE,
     progress: bool = True,
+    replace: bool = False,
     **settings: object,
 ) -> Status:
     """Runs or resumes a campaign of timing functions to its end. `settings` are a campaign file's: `budget`, `stop`.
 
     With no `server` it uses every GPU of this machine. `progress=False` keeps its progress off standard error.
+    On a `server`, only `replace=True` takes the place of a running campaign that shares no task with this one.
     """
     if os.environ.get(MEASURING):
         raise TunefleetError('a measurer imported a file that calls `tune`; put that under `if __name__ == "__main__"`')
@@ -121,7 +123,9 @@ def tune(
             if files.setdefault(path, source) != source:
                 raise ValueError(f"{files[path]} and {source} would both be sent as `{path}`; rename one")
     with connect(server, state=state, measurers=None) as client:
-        client.submit({**settings, "name": name, "task": [timed.table for timed in tasks]}, files)
+        campaign = {**settings, "name": name, "task": [timed.table for timed in tasks]}
+        # `None` lets an embedded server, which has one user, take any edit.
+        client.submit(campaign, files, replace=replace or None)
         client.revive_failed(name)
         return client.wait(name, progress=progress)
 

@@ -211,3 +211,14 @@ def test_the_onnx_example_writes_a_library_that_is_right(tmp_path, monkeypatch):
     machine = relax.VirtualMachine(tvm.runtime.load_module(str(tmp_path / "model.so")), tvm.cpu())
     x = np.ones((2, 8), "float32")
     np.testing.assert_allclose(machine["main"](tvm.runtime.tensor(x)).numpy(), np.maximum(x @ weights, 0), rtol=1e-4)
+
+
+def test_a_running_campaigns_name_is_taken_only_with_replace(client, tmp_path):
+    waiting = {"name": "t", "backend": "command", "command": ["echo", "1"], "search": "client"}
+    client.submit({"name": "taken", "task": [waiting]})
+    remote = tunefleet.Client(client.url, client._transport.token)
+    settings = {"work_dir": tmp_path, "trials": 1, "builders": 1, "server": remote, "name": "taken"}
+    with pytest.raises(tunefleet.Refused, match="pass `replace=True`"):
+        tunefleet.tvm.tune(one_operator(), CPU, **settings)
+    result = tunefleet.tvm.tune(one_operator(), CPU, strategy=quick_search(), replace=True, **settings)
+    assert [(task["name"], task["trials"]) for task in result.status["tasks"]] == [("matmul", 1)]

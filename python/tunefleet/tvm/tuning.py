@@ -72,6 +72,7 @@ def tune(
     timeout: str = "30s",
     tolerance: float | None = None,
     progress: bool = True,
+    replace: bool = False,
     **settings: Any,
 ) -> Result:
     """Tunes one Relax module or several under one budget. The same call again resumes. See docs/tvm.md.
@@ -111,8 +112,10 @@ def tune(
         connect(server, state=folder / "state") as client,
         contextlib.closing(Builders(threads, build_timeout_seconds)) as pool,
     ):
+        # `None` lets an embedded server, which has one user, take any edit.
+        submitted = client.submit(campaign, _RUNNER_FILES, replace=replace or None)
         # A resumed search must not draw the schedules that it drew before.
-        seeds = random.Random(f"{seed} {client.submit(campaign, _RUNNER_FILES)['trials']}")
+        seeds = random.Random(f"{seed} {submitted['trials']}")
         records = database.Records(client, name)
 
         def open_searcher(workload: Workload) -> Searcher:
