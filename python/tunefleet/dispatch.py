@@ -41,7 +41,8 @@ class Dispatch:
         except _LaterVersion:
             raise
         except (ValueError, RecursionError) as error:
-            raise DispatchError(f"{error}; write it again by tuning, or with `Client.dispatch`") from None
+            advice = "write it again by tuning, with `Client.dispatch` or with `tunefleet export --format dispatch`"
+            raise DispatchError(f"{error}; {advice}") from None
         self._cached = functools.lru_cache(_CACHED_SHAPES, typed=True)(self._pick)
 
     @classmethod

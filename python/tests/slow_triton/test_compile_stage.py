@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from .support import gpu_events, python, trials, write
+from .support import ROOT, gpu_events, python, trials, write
 
 SCRIPT = """
     import json, sys, layers, tunefleet.triton
+    del layers.MATMUL_CONFIGS[:6]
     half = {"dtype": torch.float16}
     with tunefleet.triton.record() as calls:
         # Each specialises the binary in another way: multiples of 16, a size of 1, a pointer that is not aligned.
@@ -23,8 +24,7 @@ SHARED_MEMORY = {"cuda:90": 232448, "hip:gfx942": 65536}
 
 @pytest.mark.parametrize("gpu", ELF_MACHINES)
 def test_the_measuring_process_finds_every_binary_built_and_loads_none_that_is_too_large(tmp_path, gpu):
-    script = SCRIPT.replace("    half =", "    del layers.MATMUL_CONFIGS[:6]\n    half =")
-    status = json.loads(python(tmp_path, write(tmp_path / "script.py", script), gpu=gpu).stdout)
+    status = json.loads(python(tmp_path, write(tmp_path / "script.py", SCRIPT), gpu=gpu).stdout)
 
     asked = [event for event in gpu_events(tmp_path, "compile") if event["is_measurer"]]
     assert len({event["hash"] for event in asked}) >= 4 and all(event["cache_hit"] for event in asked)
@@ -92,3 +92,23 @@ TIMERS = """
 
 def test_restoring_is_not_timed_and_a_launch_that_cannot_be_captured_gives_a_warning(tmp_path):
     assert python(tmp_path, write(tmp_path / "script.py", TIMERS), gpu="cuda:90").stdout == "done\n"
+
+
+TIMING_FUNCTION = """
+    import pathlib, sys, tunefleet.resident
+    sys.path.insert(0, sys.argv[1])
+    import triton_add
+    gpu = triton.runtime.driver.active
+    cache, target = pathlib.Path("triton-cache"), triton_add.drivers.describe_target()
+    tunefleet.resident.enter_stage(cache, target)
+    triton_add.build(1024, 4, 1 << 24)
+    triton.runtime.driver.set_active(gpu)
+    x = torch.rand(16)
+    triton_add.add_kernel[(1,)](x, x, x, 1 << 24, BLOCK=1024, num_warps=4)
+    """
+
+
+def test_the_timing_function_example_builds_the_binary_that_it_launches(tmp_path):
+    script = write(tmp_path / "script.py", TIMING_FUNCTION)
+    python(tmp_path, script, ROOT / "examples" / "python", gpu="cuda:90")
+    assert [event["cache_hit"] for event in gpu_events(tmp_path, "compile")] == [False, True]

@@ -4,20 +4,18 @@ import json
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from ..campaign import Content, literal
+from ..shipped import package_files
 from . import drivers, encoding, runner, space
 from .recording import Launch, Recording
 from .shapes import ELEMENTS, LAYOUT
 
-_PACKAGE = Path(__file__).parent
+# The packages' own `__init__` modules are left empty, since they import the client.
 _RUNNER_FILES: dict[str, Content] = {
+    **package_files("resident.py", "magnitude.py", "triton/*.py"),
     "tunefleet/__init__.py": b"",
-    "tunefleet/resident.py": _PACKAGE.parent / "resident.py",
-    "tunefleet/magnitude.py": _PACKAGE.parent / "magnitude.py",
-    **{f"tunefleet/triton/{path.name}": path for path in sorted(_PACKAGE.glob("*.py"))},
     "tunefleet/triton/__init__.py": b"",
 }
 _MAX_NAME_BYTES = 180
