@@ -10,6 +10,7 @@ import torch
 import tunefleet.triton
 from tunefleet.triton import tasks
 from tunefleet.triton.measuring import Measurer
+from tunefleet.triton.timing import InterpreterTimer
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[2]
@@ -57,6 +58,13 @@ def recorded(run, **limits):
 def trials(work_dir, status):
     with tunefleet.connect(state=work_dir / "state", device_class="none") as client:
         return {task["name"]: client.history(status["campaign"], task["id"]) for task in status["tasks"]}
+
+
+class GraphLikeTimer(InterpreterTimer):
+    """It launches several times in a row, as a GPU's graph does."""
+
+    def sample_ms(self):
+        return min(InterpreterTimer.sample_ms(self) for _ in range(4))
 
 
 class Bench:

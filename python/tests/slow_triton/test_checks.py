@@ -6,7 +6,12 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from tunefleet import CompileError, WrongResult
 
 from . import kernels
-from .support import Bench, recorded
+from .support import Bench, GraphLikeTimer, recorded
+
+
+@pytest.fixture(autouse=True)
+def many_launches(monkeypatch):
+    monkeypatch.setattr("tunefleet.triton.measuring.InterpreterTimer", GraphLikeTimer)
 
 
 def bench_of(folder, *faults, x=None, **options):
@@ -152,3 +157,51 @@ def test_an_ill_conditioned_output_does_not_fail_a_right_configuration(tmp_path)
     x[0] -= x[0].mean() - 1e-7
     calls = recorded(lambda: quotient_kernel[(8,)](x, torch.empty(8), BLOCK=256))
     Bench(tmp_path, calls, space={"quotient_kernel": {"BLOCK": [8]}}).audit(BLOCK=8)
+
+
+@triton.autotune([triton.Config({"BLOCK": 64, "SCALE": 1.0}, num_warps=warps) for warps in (4, 8)], key=[])
+@triton.jit
+def step_kernel(weights, gradients, BLOCK: tl.constexpr, SCALE: tl.constexpr):
+    places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    update = 1e-3 * SCALE * tl.load(gradients + places).to(tl.float32)
+    tl.store(weights + places, tl.load(weights + places).to(tl.float32) - update)
+
+
+@pytest.mark.parametrize("element_type", [torch.float32, torch.float16])
+def test_an_update_that_is_smaller_than_the_tolerance_is_still_checked(tmp_path, element_type):
+    weights, gradients = (1 + torch.rand(256)).to(element_type), 1 + torch.rand(256).half()
+    bench = Bench(tmp_path, recorded(lambda: step_kernel[(4,)](weights, gradients)))
+    assert bench.audit() == []
+    for wrong in [{"BLOCK": 16}, *[{"SCALE": 0.5}] * (element_type == torch.float32)]:
+        with pytest.raises(WrongResult):
+            bench.prepare(**wrong)
+
+
+def test_an_integer_output_that_nearly_holds_the_answer_is_poisoned(tmp_path):
+    x = torch.arange(100)
+    y = torch.where(x == 0, 7, 2 * x)
+    bench = Bench(tmp_path, recorded(lambda: kernels.doubler(0, 0)(x, y)))
+    with pytest.raises(WrongResult):
+        bench.prepare(FAULT=kernels.SKIPS)
+
+
+@triton.autotune([triton.Config({"SPLIT": split}) for split in (1, 2, 4)], key=[], reset_to_zero=["total", "turn"])
+@triton.jit
+def split_kernel(x, total, turn, SPLIT: tl.constexpr):
+    part = tl.sum(tl.load(x + tl.program_id(0) * (64 // SPLIT) + tl.arange(0, 64 // SPLIT)))
+    assert tl.load(turn) == tl.program_id(0), "a kernel that waited for its turn would hang here"
+    tl.store(total, part if SPLIT == 1 else tl.load(total) + part)
+    tl.store(turn, (tl.program_id(0) + 1) % SPLIT + (tl.program_id(0) + 1 == SPLIT) * 9)
+
+
+def test_what_is_reset_is_put_back_between_timed_launches_whichever_configuration_needs_it(tmp_path):
+    x, total, turn = torch.rand(64), torch.zeros(1), torch.full([1], 9)
+    bench = Bench(tmp_path, recorded(lambda: split_kernel[lambda meta: (meta["SPLIT"],)](x, total.add_(x.sum()), turn)))
+    for split in (1, 2, 4):
+        assert bench.audit(SPLIT=split) == []
+
+
+def test_an_atomic_kernel_passes_against_a_reference_that_overwrites(tmp_path):
+    calls = recorded(lambda: kernels.summer()(torch.rand(100), torch.zeros(1)))
+    reference = {"sum_kernel": lambda args: args["total"].copy_(args["x"].sum())}
+    assert Bench(tmp_path, calls, reference=reference).audit() == []

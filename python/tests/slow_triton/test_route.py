@@ -190,3 +190,39 @@ def test_the_gpu_checks_race_runs(tmp_path):
     main = ROOT / "scripts" / "gpu_check" / "main.py"
     said = python(tmp_path, main, binary.find(), "--small", "--steps", "triton").stdout
     assert said.count("| `tunefleet.triton`, on ") == 2 and "the goal of 0.2 is" in said
+
+
+ODD = """
+    def fewer_stages(configs, args, **kwargs):
+        for config in configs:
+            config.num_stages = 1
+        return configs
+    configs = [triton.Config({"FLOOR": floor}) for floor in (float("-inf"), -1e30)]
+    @triton.autotune(configs, key=[], prune_configs_by={"early_config_prune": fewer_stages})
+    @triton.jit
+    def odd_kernel(y, größe, FLOOR: tl.constexpr):
+        tl.store(y, tl.maximum(größe * 1.0, FLOOR))
+    @triton.autotune([triton.Config({"BLÖCK": block}) for block in (1, 2)], key=[])
+    @triton.jit
+    def refused_kernel(y, BLÖCK: tl.constexpr):
+        tl.store(y, 1.0)
+    @triton.heuristics({"num_warps": lambda args: 2})
+    @triton.jit
+    def fixed_kernel(y):
+        tl.store(y, 1.0)
+    def run():
+        odd_kernel[(1,)](torch.zeros(1), 3)
+        refused_kernel[(1,)](torch.zeros(1))
+        fixed_kernel[(1,)](torch.zeros(1))
+    """
+
+
+def test_odd_kernels_are_tuned_or_named_and_stop_no_other(tmp_path, benchmarks, caplog):
+    path = write(tmp_path / "odd.py", ODD)
+    result = tunefleet.triton.tune(recorded(load(path).run), work_dir=tmp_path, trials=3)
+    assert [task["name"] for task in result.status["tasks"]] == ["odd_kernel"]
+    assert result.untunable.keys() == {"refused_kernel", "fixed_kernel"}
+    caplog.clear()
+    with tunefleet.triton.apply(result.dispatch):
+        load(path).odd_kernel[(1,)](torch.zeros(1), 5)
+    assert not benchmarks and not caplog.records, "pruning that edits the configurations is no edit of the kernel"

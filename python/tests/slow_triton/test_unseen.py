@@ -30,14 +30,14 @@ def negate(count):
 
 @pytest.fixture(scope="module")
 def dispatch(tmp_path_factory):
-    calls = recorded(lambda: [negate(1024), negate(2048)])
+    calls = recorded(lambda: [negate(1024), negate(3072)])
     space = {"unmasked_kernel": {"BLOCK": [512]}}
     return tunefleet.triton.tune(calls, work_dir=tmp_path_factory.mktemp("tuning"), space=space).dispatch
 
 
-def test_a_wider_block_serves_only_shapes_that_it_divides_as_it_did_those_checked(dispatch):
+def test_a_wider_block_serves_only_multiples_of_what_divided_every_checked_size(dispatch):
     with tunefleet.triton.apply(dispatch):
-        assert [negate(count) for count in (1024, 1536, 1040, 48)] == [512, 512, 16, 16]
+        assert [negate(count) for count in (1024, 2048, 1536, 1040, 48)] == [512, 512, 16, 16, 16]
 
 
 @pytest.mark.parametrize(
@@ -55,3 +55,27 @@ def test_a_damaged_file_is_refused_when_it_is_applied(dispatch, tmp_path, damage
     (tmp_path / "bad.json").write_text(json.dumps(document))
     with pytest.raises(DispatchError, match=f"bad.json: .*{cause}"):
         tunefleet.triton.apply(tmp_path / "bad.json")
+
+
+@triton.jit
+def partial_sum_kernel(x, sums, count, BLOCK: tl.constexpr):
+    total = 0.0
+    # A smaller block takes longer, so that the larger one wins.
+    for _ in range(8192 // BLOCK // (BLOCK // 32)):
+        places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        total = tl.sum(tl.load(x + places, mask=places < count, other=0.0))
+    tl.store(sums + tl.program_id(0), total)
+
+
+def add_up(count):
+    sums = torch.full([triton.cdiv(count, 128)], float("nan"))
+    partial_sum_kernel[lambda meta: (triton.cdiv(count, meta["BLOCK"]),)](torch.ones(count), sums, count, BLOCK=128)
+    return sums.sum().item()
+
+
+def test_a_caller_that_sizes_a_buffer_by_its_own_block_keeps_that_block_beyond_it(tmp_path):
+    space = {"partial_sum_kernel": [{"BLOCK": 512}]}
+    result = tunefleet.triton.tune(recorded(lambda: add_up(100)), work_dir=tmp_path, space=space)
+    assert result.status["tasks"][0]["best_config"]["BLOCK"] == 512
+    with tunefleet.triton.apply(result.dispatch):
+        assert [add_up(count) for count in (100, 90, 130, 400, 1000)] == [100, 90, 130, 400, 1000]

@@ -4,6 +4,7 @@ import argparse
 import json
 import logging
 import os
+import re
 import runpy
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from ..errors import Refused, TunefleetError
 from . import apply, record, tune
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+_KEYWORD = re.compile(r"budget\[['\"](\w+)['\"]]|(?<=`)(server|device)=(?=`)")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -83,16 +85,22 @@ def _record(options: argparse.Namespace) -> int:
 
 def _tune(options: argparse.Namespace) -> int:
     keywords = {name: value for name, value in vars(options).items() if name not in ("action", "calls", "json")}
+    if not os.path.isfile(options.calls):
+        return _fail(f"there is no recording {options.calls}; make one with `tunefleet-triton record`", _BAD_INPUT)
     try:
         result = tune(options.calls, **keywords)
     except (Refused, OSError, ValueError) as error:
-        return _fail(error, _BAD_INPUT)
+        return _fail(_with_flags(error), _BAD_INPUT)
     except TunefleetError as error:
-        return _fail(error, _FAILED)
+        return _fail(_with_flags(error), _FAILED)
     except KeyboardInterrupt:
         return _INTERRUPTED
     print(json.dumps(result.status) if options.json else f"Wrote {result.dispatch}")
     return 0
+
+
+def _with_flags(error: Exception) -> str:
+    return _KEYWORD.sub(lambda found: f"--{found[1] or found[2]}".replace("_", "-"), str(error))
 
 
 def _apply(options: argparse.Namespace) -> int:

@@ -1,7 +1,7 @@
 """Runs a configuration on given contents, and compares what it leaves with a reference's."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import Any
 
 import torch
@@ -69,7 +69,15 @@ def overrun(problem: Problem) -> str | None:
 class Case:
     """Contents before a launch, and what the `reference` configuration makes of them."""
 
-    def __init__(self, problem: Problem, reference: Any, before: Contents, is_probe: bool = False) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        reference: Any,
+        before: Contents,
+        updated: Set[int] = frozenset(),
+        is_probe: bool = False,
+    ) -> None:
+        """The `updated` buffers are those that the kernel both reads and writes."""
         self._problem, self._reference, self.before = problem, reference, before
         self.after = run(problem, reference, before)
         self.overrun = overrun(problem)
@@ -81,7 +89,7 @@ class Case:
                 relative = problem.options["tolerance"]
                 if relative is None:
                     relative = tolerance_of(new, before, rounds_to_tf32)
-                self._outputs[place] = RightContent(new, relative, is_probe)
+                self._outputs[place] = RightContent(new, relative, is_probe, old if place in updated else None)
 
     def fault(self, after: Contents) -> str | None:
         """What is wrong with another configuration's contents. This may run the reference again."""
@@ -91,7 +99,7 @@ class Case:
 
     def _first_fault(self, after: Contents) -> str | None:
         for place, memory in enumerate(self._problem.memory):
-            if set(memory.name.split("/")) & set(self._problem.options["scratch"]):
+            if place in self._problem.scratch:
                 continue
             if place in self._outputs:
                 if fault := self._outputs[place].fault(after[place]):

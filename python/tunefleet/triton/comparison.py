@@ -10,6 +10,10 @@ from .problem import bits, is_float
 
 _TOLERANCES = {torch.float64: 1e-10, torch.float32: 1e-4, torch.float16: 5e-3, torch.bfloat16: 2e-2}
 _BYTE_FLOAT_TOLERANCE = 0.25
+# How often an updated element may have been rounded on the way, as by several atomic additions. A judgement.
+_ROUNDINGS = 8
+# Where updates are as small as the last bit, rounding in another order drops a few. A judgement.
+_MAX_SKIPPED_PART = 0.02
 _SAMPLED_ELEMENTS = 1 << 16
 # Bounds the temporary tensors, whatever the size of an output.
 _CHUNK_ELEMENTS = 1 << 24
@@ -37,10 +41,14 @@ def magnitude(tensor: Any) -> float:
 class RightContent:
     """On a probe, elements that are not finite are outside the kernel's domain, and are skipped."""
 
-    def __init__(self, wanted: Any, relative: float, is_probe: bool) -> None:
+    def __init__(self, wanted: Any, relative: float, is_probe: bool, start: Any = None) -> None:
+        """With the `start` of a buffer that is updated in place, the update is held to the tolerance too."""
         self.wanted, self._relative, self._is_probe = wanted, relative, is_probe
         self._absolute = relative * magnitude(wanted) if is_float(wanted) else 0.0
         self._slack: Any = None
+        self._start = start if is_float(wanted) else None
+        if self._start is not None:
+            self._update_absolute = relative * magnitude(widened(wanted) - widened(start))
 
     def widen(self, perturbed: Any) -> None:
         """Takes the reference's output for inputs that differ by a rounding error. No candidate is held to less."""
@@ -65,6 +73,17 @@ class RightContent:
                 found, wanted = (_number(tensor[first]) for tensor in (got, self.wanted))
                 found = "unwritten or NaN" if found == "nan" else found
                 return f"[{first}] is {found}, but should be {'left alone, or NaN' if wanted == 'nan' else wanted}"
+        return None if self._start is None else self._skipped_updates(got)
+
+    def _skipped_updates(self, got: Any) -> str | None:
+        """An optimiser's step may move a weight by its last bit alone, which no tolerance can tell from rounding."""
+        is_changed = bits(self.wanted) != bits(self._start)
+        is_skipped = is_changed & (bits(got) == bits(self._start))
+        changed, skipped = int(is_changed.sum()), int(is_skipped.sum())
+        if skipped > max(1, _MAX_SKIPPED_PART * changed):
+            return (
+                f" keeps {skipped} of the {changed} elements that should change, as [{int(is_skipped.byte().argmax())}]"
+            )
         return None
 
     def _mismatches(self, whole: Any, part: slice) -> Any:
@@ -72,7 +91,12 @@ class RightContent:
         if not is_float(whole):
             return (whole[part] != self.wanted[part]) & (slack == 0)
         got, wanted = widened(whole[part]), widened(self.wanted[part])
-        is_close = (got - wanted).abs() <= self._absolute + self._relative * wanted.abs() + slack
+        allowed = self._absolute + self._relative * wanted.abs()
+        if self._start is not None:
+            update = (wanted - widened(self._start[part])).abs()
+            rounding = _ROUNDINGS * torch.finfo(whole.dtype).eps * wanted.abs()
+            allowed = torch.fmin(allowed, self._update_absolute + self._relative * update + rounding)
+        is_close = (got - wanted).abs() <= allowed + slack
         is_same = (got == wanted) | (got.isnan() & wanted.isnan()) | self._is_probe
         return ~torch.where(wanted.isfinite(), is_close, is_same)
 

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -13,6 +14,10 @@ Values = dict[str, Any]
 OPTIONS = ("num_warps", "num_stages", "num_ctas", "maxnreg", "ir_override")
 """The settings that go to the compiler. All others are arguments of the kernel."""
 
+# What a campaign's values can be.
+INTEGERS = range(-(2**63), 2**63)
+_MAX_ITEMS = 32
+
 
 def values_of(config: Any) -> Values:
     """A name that is left out means the same as None."""
@@ -20,14 +25,19 @@ def values_of(config: Any) -> Values:
 
 
 def plain(value: Any) -> Any:
-    """A value that JSON cannot hold, such as `tl.float16`, goes by its name."""
-    if value is None or type(value) in (bool, int, float, str):
+    """A value that a campaign cannot hold, such as `tl.float16`, goes by its name."""
+    if value is None or _is_scalar(value):
         return value
-    if isinstance(value, numbers.Integral) and not hasattr(value, "name"):
+    if isinstance(value, numbers.Integral) and int(value) in INTEGERS and not hasattr(value, "name"):
         return int(value)
-    if isinstance(value, tuple | list) and all(type(item) in (bool, int, float, str) for item in value):
+    if isinstance(value, tuple | list) and len(value) <= _MAX_ITEMS and all(map(_is_scalar, value)):
         return list(value)
     return str(getattr(value, "__name__", value))
+
+
+def _is_scalar(value: Any) -> bool:
+    kind = type(value)
+    return kind in (bool, str) or (kind is int and value in INTEGERS) or (kind is float and math.isfinite(value))
 
 
 def key(values: Mapping[str, Any]) -> str:

@@ -4,8 +4,7 @@ import copy
 import functools
 import inspect
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import triton
 from triton.compiler.errors import CompilationError
@@ -25,8 +24,7 @@ class Unsupported(Exception):
     """A kernel or a launch that cannot be tuned. The message says why."""
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """What a kernel's `run` was given. The keywords include `grid` and `warmup`."""
 
     args: tuple[Any, ...]
@@ -71,10 +69,13 @@ class Kernel:
 
     @functools.cached_property
     def document(self) -> Document:
+        return self._encode(list(self.configs))
+
+    def _encode(self, configs: list[Any]) -> Document:
         parts: dict[str, Any] = {"jit": self._jit, "heuristics": self._heuristics}
         if tuner := self.autotuner:
             parts["autotuner"] = {
-                "configs": list(tuner.configs),
+                "configs": configs,
                 "key": list(tuner.keys),
                 "reset_to_zero": tuner.reset_to_zero,
                 "restore_value": tuner.restore_value,
@@ -86,7 +87,11 @@ class Kernel:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        return encoding.fingerprint(self.document)
+        if not (self.autotuner and self.autotuner.early_config_prune):
+            return encoding.fingerprint(self.document)
+        # Some pruning functions edit the configurations, so those may differ with what has run before.
+        names = sorted({name for config in self.configs for name in config.kwargs})
+        return encoding.fingerprint(self._encode(names))
 
     @classmethod
     def from_document(cls, document: Document) -> "Kernel":
@@ -99,6 +104,12 @@ class Kernel:
     @property
     def configs(self) -> Sequence[Any]:
         return self.autotuner.configs if self.autotuner else ()
+
+    @property
+    def has_hooks(self) -> bool:
+        """Whether its autotuner does anything around a launch that it benchmarks."""
+        tuner = self.autotuner
+        return bool(tuner and (tuner.reset_to_zero or tuner.restore_value or tuner.user_defined_pre_hook))
 
     def named(self, call: Call) -> dict[str, Any]:
         return dict(zip(self.arg_names, call.args, strict=False), **call.kwargs)
@@ -120,7 +131,10 @@ class Kernel:
         if not (self.autotuner and self.autotuner.early_config_prune):
             return True
         wanted, positional = config.all_kwargs(), dict(zip(self.arg_names, call.args, strict=False))
-        kept = self.autotuner.early_config_prune(copy.deepcopy([*self.configs, config]), positional, **call.kwargs)
+        copies = [copy.copy(other) for other in [*self.configs, config]]
+        for other in copies:
+            other.kwargs = dict(other.kwargs)
+        kept = self.autotuner.early_config_prune(copies, positional, **call.kwargs)
         return any(other.all_kwargs() == wanted for other in kept or ())
 
     def hook_arguments(self, config: Any, call: Call) -> dict[str, Any]:

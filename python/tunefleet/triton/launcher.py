@@ -43,11 +43,17 @@ class Launcher:
                 if kernel.autotuner:
                     kernel.autotuner.best_config = choices[0]
                 return kernel.run(choices[0], call)
-            except (*BUILD_ERRORS, InterpreterError) as error:
-                # The interpreter meets a `static_assert` only as it runs.
-                if len(choices) == 1 or (isinstance(error, InterpreterError) and "AssertionError" not in str(error)):
+            except Exception as error:
+                if len(choices) == 1 or not self._may_try_another(error, choices[0]):
                     raise
                 choices = self._choices[signature] = choices[1:]
+
+    def _may_try_another(self, error: Exception, config: Any) -> bool:
+        if isinstance(error, InterpreterError):
+            # The interpreter meets a `static_assert` only as it runs. After another error it may have written.
+            return "AssertionError" in str(error)
+        # A GPU's launch raises only if it has not begun, as for a grid that is too tall or a fault in the compiler.
+        return isinstance(error, BUILD_ERRORS) or not any(config is own for own in self.kernel.configs)
 
     def _reset_once(self, config: Any, call: Call) -> None:
         """Triton zeroes the `reset_to_zero` tensors on the first launch for each key, and a program may count on it."""

@@ -70,6 +70,10 @@ class _Task:
             self._timers[key] = kind(lambda: cases.launch(self.problem, config), restore, is_cold)
         return self._timers[key]
 
+    def close(self) -> None:
+        """Its timers refer back to it, so its GPU memory would otherwise wait for Python's collector."""
+        self._timers.clear()
+
     def _restore(self) -> None:
         for place in self.reference.restored:
             self.problem.memory[place].elements.copy_(self._start[place])
@@ -125,7 +129,7 @@ class Measurer:
         task = self._tasks.pop(folder, None)
         if task is None:
             while sum(kept.problem.size_bytes for kept in self._tasks.values()) > self._kept_bytes:
-                del self._tasks[next(iter(self._tasks))]
+                self._tasks.pop(next(iter(self._tasks))).close()
             task = _Task(Path(folder), self._device, self._cache)
         self._tasks[folder] = task
         return task

@@ -65,6 +65,8 @@ class Problem:
         self.kernel, self.source = _kernel((folder / "kernels" / f"{self.kernel_key}.json").read_text())
         self.options: dict[str, Any] = self._launch["options"]
         self.memory = [Memory(description, device) for description in self._launch["buffers"]]
+        workspaces = set(self.options["scratch"])
+        self.scratch = {place for place, memory in enumerate(self.memory) if workspaces & set(memory.name.split("/"))}
         buffers = [memory.bytes for memory in self.memory]
         decoded = {name: decoding.decode(document, buffers) for name, document in self._launch["documents"].items()}
         args, keywords = decoded["arguments"]

@@ -120,7 +120,8 @@ class _Recorder:
         identity = (id(launcher), signature, grid, tuple(places.values()))
         if identity not in self._launches:
             shape = launcher.shapes.shape(call)
-            key = encoding.digest([kernel.fingerprint, shape.numbers, shape.layout, grid, places])
+            own = sorted(configs.key(configs.values_of(config)) for config in _own(kernel, call))
+            key = encoding.digest([kernel.fingerprint, own, shape.numbers, shape.layout, grid, places])
             if key not in self._by_key:
                 if self._distinct[kernel.fingerprint] >= _MAX_LAUNCHES_OF_A_KERNEL:
                     self._dropped[kernel.name] += 1
@@ -137,7 +138,7 @@ class _Recorder:
     def _describe(
         self, shapes: Shapes, kernel: Kernel, call: Call, key: str, buffers: Buffers, grid: tuple[int, ...]
     ) -> Launch:
-        own = kernel.pruned_configs(call) if kernel.autotuner else [_as_called(kernel, call)]
+        own = _own(kernel, call)
         keywords = {name: value for name, value in call.kwargs.items() if name not in ("grid", "warmup")}
         parts = {"arguments": (call.args, keywords), "grid": call.kwargs["grid"], "configs": own}
         documents = json.loads(
@@ -197,6 +198,10 @@ class _Recorder:
 def _grid(kernel: Kernel, config: Any, call: Call) -> tuple[int, ...]:
     grid = call.kwargs["grid"]
     return tuple(map(int, grid(kernel.grid_arguments(config, call)) if callable(grid) else grid))
+
+
+def _own(kernel: Kernel, call: Call) -> list[Any]:
+    return kernel.pruned_configs(call) if kernel.autotuner else [_as_called(kernel, call)]
 
 
 def _as_called(kernel: Kernel, call: Call) -> Any:

@@ -18,7 +18,6 @@ ELEMENTS, LAYOUT = "tensor_elements", "tensor_layout"
 ALIGNMENT = 16
 # These change with every step of a training run, and change no time.
 _RANDOM_STATE = re.compile("seed|philox", re.IGNORECASE)
-_INTEGERS = range(-(2**63), 2**63)
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,8 @@ class Shapes:
                 pointer = value.data_ptr()
                 pointers.add(pointer)
                 parts += (value.dtype, value.shape, value.stride(), pointer % ALIGNMENT)
+            elif kind is bool or value is None:
+                parts.append(value)
             elif name == "grid":
                 parts.append(callable(value))
             elif kind is float and name not in self._kernel.constexprs:
@@ -76,7 +77,8 @@ class Shapes:
                     elements += value.numel()
                 elif type(value) is int:
                     numbers[name] = value
-                    if argument in self._kernel.arg_names and "stride" not in name.lower() and value in _INTEGERS:
+                    is_size = argument in self._kernel.arg_names and "stride" not in name.lower() and name.isascii()
+                    if is_size and value in configs.INTEGERS:
                         sizes[name] = value
                 elif type(value) is float and argument not in self._kernel.constexprs:
                     layout[name] = value != 0
@@ -103,8 +105,8 @@ def leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _hashable(value: Any) -> Hashable:
-    if value is None or type(value) in (bool, str):
-        return value  # type: ignore[no-any-return]
+    if type(value) is str:
+        return value
     return tuple(
         (item.dtype, item.shape, item.stride(), item.data_ptr() % ALIGNMENT)
         if isinstance(item, torch.Tensor)

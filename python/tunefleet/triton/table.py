@@ -1,6 +1,7 @@
 """Reads the Triton section of a dispatch file, and ranks the configurations for a launch."""
 
 import contextlib
+import itertools
 import json
 import math
 import os
@@ -72,9 +73,12 @@ class Table:
         def is_safe(key: str) -> bool:
             if key in by_key or (same and all(key in other.right for other in same)):
                 return True
-            return _is_covered(
-                kernel, json.loads(key), shape, [other for other in tuned if key in other.right], own
-            ) and (kernel.allows(resolve(key), call))
+            checked = [other for other in tuned if key in other.right]
+            try:
+                return _is_covered(kernel, json.loads(key), shape, checked, own) and kernel.allows(resolve(key), call)
+            except Exception:
+                # The pruning function was written for the kernel's own configurations, and may fail on another.
+                return False
 
         best = next((key for key in self._candidates(tuned, same, shape) if key not in wrong and is_safe(key)), None)
         rest = [config for config in own if configs.key(configs.values_of(config)) not in wrong]
@@ -94,29 +98,33 @@ class Table:
 def _is_covered(kernel: Kernel, values: Values, shape: Shape, checked: list[_TunedShape], own: list[Any]) -> bool:
     """Whether a configuration that the kernel's author never listed can be trusted on a shape that was not checked.
 
-    Kernels leave out a mask or a loop where a block divides a size or spans it. So wherever one of those held between
-    a block and a number on every shape that passed, it must hold here too.
+    Kernels and their callers leave out a mask or a loop where some multiple of a block divides a size, or where a block
+    spans it. Whatever of that kind held on every shape that passed must hold here too.
     """
-    blocks = configs.arguments_in(values)
-    if kernel.autotuner and any(blocks == configs.arguments_in(configs.values_of(config)) for config in own):
-        return True
+    arguments, own_arguments = configs.arguments_in(values), [configs.arguments_in(configs.values_of(c)) for c in own]
     checked = [other for other in checked if other.layout == shape.layout]
     if kernel.autotuner is None:
         # The caller chose the warps to suit its constants, and knows better for constants that were never tuned.
-        constants = (kernel.constexprs & shape.numbers.keys()) - blocks.keys()
-        checked = [
-            other for other in checked if all(other.numbers.get(name) == shape.numbers[name] for name in constants)
-        ]
-        if all(shape.numbers.get(name) == block for name, block in blocks.items()):
-            return bool(checked)
-    for block in {block for block in blocks.values() if type(block) is int and block > 1}:
-        for name, number in shape.numbers.items():
-            passed = [other.numbers.get(name, 0) for other in checked]
-            if number % block and not any(other % block for other in passed):
-                return False
-            if number > block and not any(other > block for other in passed):
-                return False
+        constants = {name: shape.numbers.get(name) for name in kernel.constexprs}
+        checked = [other for other in checked if all(other.numbers.get(name) == constants[name] for name in constants)]
+        own_arguments = [{name: shape.numbers.get(name, kernel.defaults.get(name)) for name in arguments}]
+    if arguments in own_arguments and (checked or kernel.autotuner):
+        return True
+    blocks = _blocks(arguments)
+    spans = {*blocks, *(a * b for a, b in itertools.combinations(blocks, 2))}
+    spans.update(block for theirs in own_arguments for block in _blocks(theirs))
+    for name, number in shape.numbers.items() if checked else ():
+        passed = [other.numbers.get(name, 0) for other in checked]
+        common = math.gcd(*passed)
+        if common and number % common and any(common % block == 0 for block in blocks):
+            return False
+        if any(max(passed) <= span < number for span in spans):
+            return False
     return bool(checked)
+
+
+def _blocks(arguments: Values) -> list[int]:
+    return [value for value in arguments.values() if type(value) is int and value > 1]
 
 
 def _read_shapes(kernel: Mapping[str, Any]) -> list[_TunedShape]:

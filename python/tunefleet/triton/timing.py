@@ -1,6 +1,7 @@
 """Times a launch on the GPU as it runs in a CUDA graph, free of the time that Python takes to launch it."""
 
 import functools
+import gc
 import statistics
 import time
 from collections.abc import Callable
@@ -80,13 +81,18 @@ def _capture(launch: Work, count: int) -> Work:
     """Not through `torch.cuda.graph`, which collects garbage and frees all cached memory each time."""
     graph = torch.cuda.CUDAGraph()
     torch.cuda.synchronize()
-    with torch.cuda.stream(_side_stream()):
-        graph.capture_begin()
-        try:
-            for _ in range(count):
-                launch()
-        finally:
-            graph.capture_end()
+    # Collecting an old graph or binary would end the capture with an error.
+    gc.disable()
+    try:
+        with torch.cuda.stream(_side_stream()):
+            graph.capture_begin()
+            try:
+                for _ in range(count):
+                    launch()
+            finally:
+                graph.capture_end()
+    finally:
+        gc.enable()
     return functools.partial(graph.replay)
 
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import torch
 
+from ..campaign import Content
 from ..client import Client
 from ..embedded import connect
-from ..errors import TunefleetError
+from ..errors import Refused, TunefleetError
 from ..transport import log
 from ..views import Status
 from . import drivers, encoding, export, tasks
@@ -86,9 +87,9 @@ def tune(
     ) as client:
         device = device or own_class or _device_class(client, recording.gpu, is_embedded=server is None)
         built, files = tasks.build(recording, options, device)
+        campaign = {**settings, "name": name, "seed": seed, "budget": budget}
+        built = _submit(client, campaign, built, files, recording, options)
         _warn_of_gaps(recording, built)
-        campaign = {**settings, "name": name, "seed": seed, "budget": budget, "task": [task.table for task in built]}
-        client.submit(campaign, files)
         client.revive_failed(name)
         try:
             status = client.wait(name, progress=progress)
@@ -117,9 +118,30 @@ def _keep_inputs(recording: Recording, path: Path) -> Recording:
     return recording
 
 
+def _submit(
+    client: Client,
+    campaign: Mapping[str, object],
+    built: list[tasks.Task],
+    files: Mapping[str, Content],
+    recording: Recording,
+    options: tasks.Options,
+) -> list[tasks.Task]:
+    """Gives the tasks that were accepted. A kernel that is past one of a campaign's limits must not stop the others."""
+    while built:
+        try:
+            client.submit({**campaign, "task": [task.table for task in built]}, files)
+            return built
+        except Refused as error:
+            odd = next((task.launch.kernel for task in built if f"task `{task.table['name']}`" in str(error)), None)
+            is_users = isinstance(options.space, Mapping) and odd in options.space
+            if odd is None or is_users or any(f"`{key}`" in str(error) for key in [*options.keys, "device"]):
+                raise
+            recording.untunable[odd] = str(error)
+            built = [task for task in built if task.launch.kernel != odd]
+    raise TunefleetError("no launch can be tuned" + _lines(recording.untunable))
+
+
 def _warn_of_gaps(recording: Recording, built: list[tasks.Task]) -> None:
-    if not built:
-        raise TunefleetError("no launch can be tuned" + _lines(recording.untunable))
     for kernel, reason in recording.untunable.items():
         log.warning("%s has launches that are not tuned: %s", kernel, reason)
     for kernel in {task.launch.kernel for task in built if len(task.launch.configs) > MAX_FIRST}:
