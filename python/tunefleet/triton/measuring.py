@@ -1,15 +1,15 @@
 """The measuring stage: checks, audits and times configurations on the device."""
 
 import contextlib
-import time
+import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from triton.runtime.errors import InterpreterError
 
+from .. import audits
 from ..resident import CompileError, LaunchError, Request, WrongResult
 from . import cases, configs, drivers, inputs
 from .cases import Case, Contents
@@ -23,17 +23,7 @@ from .timing import GpuTimer, InterpreterTimer
 _KEPT_PART_OF_MEMORY = 1 / 32
 _KEPT_INTERPRETED_BYTES = 256 << 20
 _KEPT_TIMERS = 16
-
-
-@dataclass(frozen=True)
-class _Depth:
-    min_calls: int
-    max_calls: int
-    enough_seconds: float
-    probes: int
-
-
-_DEPTHS = {"contender": _Depth(1, 8, 0.005, probes=2), "finalist": _Depth(32, 56, 1.0, probes=len(inputs.PROBES))}
+_PROBES = {"contender": 2, "finalist": len(inputs.PROBES)}
 # The interpreter runs one program at a time, so more calls would show no race.
 _INTERPRETED_CALLS = 1
 
@@ -102,14 +92,12 @@ class Measurer:
 
     def audit(self, request: Request) -> list[str]:
         """Checks what the timed launches do, many more launches, and further inputs. Gives warnings."""
-        depth = _DEPTHS[request["depth"]]
+        depth, max_calls = request["depth"], _INTERPRETED_CALLS if drivers.is_interpreting() else None
         with self._serving(request) as (task, config):
             task.time_ms(config, is_checked=True)
-            enough = time.monotonic() + depth.enough_seconds
-            for call in range(_INTERPRETED_CALLS if drivers.is_interpreting() else depth.max_calls):
-                if call < depth.min_calls or time.monotonic() < enough:
-                    task.check(config, task.reference.own, "; its first launch was right, so it has a race")
-            for number, description in enumerate(inputs.PROBES[: depth.probes]):
+            for _ in itertools.islice(audits.calls(depth), max_calls):
+                task.check(config, task.reference.own, "; its first launch was right, so it has a race")
+            for number, description in enumerate(inputs.PROBES[: _PROBES[depth]]):
                 if probe := task.reference.probe(number):
                     task.check(config, probe, f"; the float inputs were {description}")
             return list(dict.fromkeys(filter(None, [*task.reference.warnings, task.timer(config).warning])))

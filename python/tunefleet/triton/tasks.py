@@ -14,7 +14,7 @@ from .shapes import ELEMENTS, LAYOUT
 
 # The packages' own `__init__` modules are left empty, since they import the client.
 _RUNNER_FILES: dict[str, Content] = {
-    **package_files("resident.py", "magnitude.py", "triton/*.py"),
+    **package_files("resident.py", "audits.py", "magnitude.py", "triton/*.py"),
     "tunefleet/__init__.py": b"",
     "tunefleet/triton/__init__.py": b"",
 }

@@ -7,7 +7,6 @@ for the CPU, and the arguments' types and shapes.
 import contextlib
 import functools
 import json
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 
 import tvm
 
+from tunefleet import audits
 from tunefleet.resident import CompileError, Request, WrongResult, serve
 from tunefleet.tvm.comparison import Array as Array
 from tunefleet.tvm.comparison import compare as compare
@@ -27,19 +27,7 @@ _KEPT_CANDIDATES = 16
 _KEPT_BYTES = 2 << 30
 # A reference that is slower than this gets no probes, since they would not fit the five minutes that an audit has.
 _MAX_PROBED_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class _Depth:
-    """How much an audit may cost. The measurer's own, for `c` and `cuda`, has the same numbers of calls."""
-
-    min_calls: int
-    max_calls: int
-    enough_seconds: float
-    probes: int
-
-
-_DEPTHS = {"contender": _Depth(1, 8, 0.005, probes=1), "finalist": _Depth(32, 56, 1.0, probes=3)}
+_PROBES = {"contender": 1, "finalist": 3}
 
 
 @dataclass
@@ -74,17 +62,15 @@ class Runner:
 
     def audit(self, request: Request) -> list[str]:
         """Checks what a contender's timed calls do, many more calls, and further inputs. Gives warnings."""
-        depth, reference = _DEPTHS[request["depth"]], self._reference(request)
+        depth, reference = request["depth"], self._reference(request)
         with self._explained("; its first call was right, but not those that were timed"):
             self._check_timed_calls(request)
         with self._explained("; its first call was right, but not a later one; it has a race, or keeps state"):
-            enough = time.monotonic() + depth.enough_seconds
-            for call in range(depth.max_calls):
-                if call < depth.min_calls or time.monotonic() < enough:
-                    self._check_one_call(request)
+            for _ in audits.calls(depth):
+                self._check_one_call(request)
         if reference.call_seconds > _MAX_PROBED_SECONDS:
             return [*reference.warnings(), "the unscheduled kernel is too slow to check more than one input against"]
-        for number in range(1, depth.probes + 1):
+        for number in range(1, _PROBES[depth] + 1):
             probe = reference.probe(number)
             with self._explained(f"; the input was {probe.description}"):
                 self._check_probe(request, probe)

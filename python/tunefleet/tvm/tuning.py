@@ -34,7 +34,7 @@ _RUNNER_FILES: dict[str, Content] = {
     "runner.py": Path(runner.__file__),
     "tunefleet/__init__.py": b"",
     "tunefleet/tvm/__init__.py": b"",
-    **package_files("resident.py", "magnitude.py", "tvm/comparison.py", "tvm/reference.py"),
+    **package_files("resident.py", "audits.py", "magnitude.py", "tvm/comparison.py", "tvm/reference.py"),
 }
 
 
