@@ -31,9 +31,18 @@ fn a_cold_cache_is_flushed_before_each_launch_and_makes_another_task() {
 #[test]
 fn a_clear_loser_gets_one_launch_in_the_same_context_and_buffers() {
     let tune = |count| {
+        let source = "#define EMULATED_MICROSECONDS (V ? 5000 : 1000)\n\
+            template <int VARIANT> __global__ void k(float *y) { y[threadIdx.x] = 1; }";
+        let keys = format!(
+            "parameters = {{ V = 'range({count})' }}\ndefault = {{ V = 0 }}\nblock = 64\ngrid = 1\n\
+             kernel = 'k<V>'\narguments = [{{ name = 'y', type = 'f32', length = 64, access = 'write' }}]"
+        );
         let host = Host::new();
-        host.write_doubler(count, "#define EMULATED_MICROSECONDS (V ? 5000 : 1000)", "", "").tune();
-        ["launch", "context", "allocation", "download"].map(|word| host.log(word).len())
+        host.write(source, &keys).tune();
+        // The winner's launches are left out, since its audits make as many as fit in a real time.
+        let losers = host.log("launch").iter().filter(|line| !line.contains("ILi0E")).count();
+        let [contexts, allocations, downloads] = ["context", "allocation", "download"].map(|word| host.log(word).len());
+        [losers, contexts, allocations, downloads]
     };
     let ([launches, contexts, allocations, downloads], more) = (tune(3), tune(6));
     assert_eq!(contexts, 1);
