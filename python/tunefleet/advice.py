@@ -84,6 +84,8 @@ def reword_view(view: Any) -> Any:
 
 def reword_for_dictionary(text: str) -> str:
     """Rewords a problem with a campaign that was given as a dictionary. Its examples become Python's."""
+    if "unknown key `compile_stage`" in text:
+        return "the `tunefleet` program is older than this package, and has no compile stage; upgrade the program"
     text = re.sub(r"paths are relative to the campaign file's folder, .*", "paths are names in `files`", text)
     return _SNIPPET.sub(_as_python, _replace(text, DICTIONARY_PHRASES))
 

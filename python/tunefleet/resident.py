@@ -57,7 +57,10 @@ def stage() -> Stage:
 def enter_stage(cache: Path, target: object) -> None:
     """The target passes through JSON, so that it is the same value in every process."""
     global _stage
-    _stage = Stage(cache, json.loads(json.dumps(target)))
+    try:
+        _stage = Stage(cache, json.loads(json.dumps(target)))
+    except TypeError as error:
+        raise LaunchError(f"`compile_target` must give what JSON can hold: {error}") from None
 
 
 def serve(

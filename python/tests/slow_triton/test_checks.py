@@ -168,13 +168,14 @@ def step_kernel(weights, gradients, BLOCK: tl.constexpr, SCALE: tl.constexpr):
 
 
 @pytest.mark.parametrize("element_type", [torch.float32, torch.float16])
-def test_an_update_that_is_smaller_than_the_tolerance_is_still_checked(tmp_path, element_type):
-    weights, gradients = (1 + torch.rand(256)).to(element_type), 1 + torch.rand(256).half()
+@pytest.mark.parametrize("size", [1, 16])
+def test_an_update_that_is_smaller_than_the_tolerance_or_the_last_bit_is_checked(tmp_path, element_type, size):
+    weights, gradients = size * (1 + torch.rand(256)).to(element_type), 1 + torch.rand(256).half()
     bench = Bench(tmp_path, recorded(lambda: step_kernel[(4,)](weights, gradients)))
     assert bench.audit() == []
-    for wrong in [{"BLOCK": 16}, *[{"SCALE": 0.5}] * (element_type == torch.float32)]:
+    for wrong in [{"BLOCK": 16}, {"SCALE": 0.5}]:
         with pytest.raises(WrongResult):
-            bench.prepare(**wrong)
+            bench.audit(**wrong)
 
 
 def test_an_integer_output_that_nearly_holds_the_answer_is_poisoned(tmp_path):
@@ -205,3 +206,42 @@ def test_an_atomic_kernel_passes_against_a_reference_that_overwrites(tmp_path):
     calls = recorded(lambda: kernels.summer()(torch.rand(100), torch.zeros(1)))
     reference = {"sum_kernel": lambda args: args["total"].copy_(args["x"].sum())}
     assert Bench(tmp_path, calls, reference=reference).audit() == []
+
+
+@triton.jit
+def put(pointer, values):
+    tl.store(pointer, values)
+
+
+@triton.jit
+def two_outputs_kernel(indices, slots, total, BLOCK: tl.constexpr):
+    places = tl.arange(0, BLOCK)
+    target = slots + tl.load(indices + places)
+    put(target, places + 1)
+    tl.store(total, tl.load(total) + 1.0)
+
+
+def test_an_integer_output_that_holds_the_answer_is_found_beside_another(tmp_path):
+    def run():
+        two_outputs_kernel[(1,)](indices, slots, torch.ones(1), BLOCK=64)
+
+    indices, slots = torch.randperm(64), torch.zeros(64, dtype=torch.int32)
+    run()
+    bench = Bench(tmp_path, recorded(run), space={"two_outputs_kernel": {"BLOCK": [16]}})
+    bench.audit()
+    with pytest.raises(WrongResult, match="slots"):
+        bench.prepare(BLOCK=16)
+
+
+@triton.jit
+def normalise_kernel(x, BLOCK: tl.constexpr):
+    row, total = x + 256 * tl.program_id(0), tl.zeros([BLOCK], tl.float32)
+    for start in range(0, 256, BLOCK):
+        total += tl.load(row + start + tl.arange(0, BLOCK))
+    tl.store(row + tl.arange(0, 256), tl.load(row + tl.arange(0, 256)) / tl.sum(total))
+
+
+def test_an_update_that_is_all_rounding_fails_no_right_configuration(tmp_path):
+    calls = recorded(lambda: normalise_kernel[(9,)](torch.randn(9, 256).softmax(1), BLOCK=256))
+    bench = Bench(tmp_path, calls, space={"normalise_kernel": {"BLOCK": [4, 32]}})
+    assert bench.audit(BLOCK=4) == bench.audit(BLOCK=32) == []

@@ -10,7 +10,7 @@ import pytest
 import torch
 import tunefleet
 import tunefleet.triton
-from conftest import Service, connected, free_address
+from conftest import Service, connected, free_address, wait_for
 from tunefleet import binary
 
 from . import kernels
@@ -226,3 +226,16 @@ def test_odd_kernels_are_tuned_or_named_and_stop_no_other(tmp_path, benchmarks, 
     with tunefleet.triton.apply(result.dispatch):
         load(path).odd_kernel[(1,)](torch.zeros(1), 5)
     assert not benchmarks and not caplog.records, "pruning that edits the configurations is no edit of the kernel"
+
+
+def test_an_interrupted_run_leaves_a_file_that_can_be_applied(tmp_path, monkeypatch, benchmarks):
+    def interrupted(client, name, **_):
+        wait_for("a result", lambda: client.status(name)["tasks"][0]["best_ms"])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tunefleet.Client, "wait", interrupted)
+    double = kernels.doubler(0, 0)
+    with pytest.raises(KeyboardInterrupt):
+        tunefleet.triton.tune(recorded(lambda: double(torch.rand(100))), work_dir=tmp_path)
+    with tunefleet.triton.apply(tmp_path / "dispatch.json"):
+        assert double(torch.ones(7)).tolist() == [2] * 7 and not benchmarks

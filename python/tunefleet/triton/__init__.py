@@ -1,5 +1,12 @@
 """Tunes Triton kernels as they are: `record` a program's launches, `tune` them, and `apply` the result."""
 
+import importlib.util
+
+if _missing := [name for name in ("numpy", "torch", "triton") if importlib.util.find_spec(name) is None]:
+    raise ModuleNotFoundError(
+        f"tunefleet.triton needs more packages: pip install {' '.join(_missing)}", name=_missing[0]
+    )
+
 from . import drivers
 from .applying import Applied, apply
 from .recorder import record

@@ -13,7 +13,7 @@ from ..errors import Refused, TunefleetError
 from . import apply, record, tune
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
-_KEYWORD = re.compile(r"budget\[['\"](\w+)['\"]]|(?<=`)(server|device)=(?=`)")
+_KEYWORD = re.compile(r"budget\[['\"](\w+)['\"]]|(?<=`)(server|device|compile_jobs)=?(?=`)")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -12,8 +12,6 @@ _TOLERANCES = {torch.float64: 1e-10, torch.float32: 1e-4, torch.float16: 5e-3, t
 _BYTE_FLOAT_TOLERANCE = 0.25
 # How often an updated element may have been rounded on the way, as by several atomic additions. A judgement.
 _ROUNDINGS = 8
-# Where updates are as small as the last bit, rounding in another order drops a few. A judgement.
-_MAX_SKIPPED_PART = 0.02
 _SAMPLED_ELEMENTS = 1 << 16
 # Bounds the temporary tensors, whatever the size of an output.
 _CHUNK_ELEMENTS = 1 << 24
@@ -73,17 +71,6 @@ class RightContent:
                 found, wanted = (_number(tensor[first]) for tensor in (got, self.wanted))
                 found = "unwritten or NaN" if found == "nan" else found
                 return f"[{first}] is {found}, but should be {'left alone, or NaN' if wanted == 'nan' else wanted}"
-        return None if self._start is None else self._skipped_updates(got)
-
-    def _skipped_updates(self, got: Any) -> str | None:
-        """An optimiser's step may move a weight by its last bit alone, which no tolerance can tell from rounding."""
-        is_changed = bits(self.wanted) != bits(self._start)
-        is_skipped = is_changed & (bits(got) == bits(self._start))
-        changed, skipped = int(is_changed.sum()), int(is_skipped.sum())
-        if skipped > max(1, _MAX_SKIPPED_PART * changed):
-            return (
-                f" keeps {skipped} of the {changed} elements that should change, as [{int(is_skipped.byte().argmax())}]"
-            )
         return None
 
     def _mismatches(self, whole: Any, part: slice) -> Any:

@@ -7,10 +7,13 @@ import torch
 from .comparison import magnitude, widened
 from .problem import bits
 
-PROBES = ("other numbers of the same signs", "numbers of both signs", "negative numbers")
+PROBES = ("other numbers of the same signs", "numbers of both signs", "small where it updates", "negative numbers")
+BOTH_SIGNS, SMALL_UPDATED, NEGATIVE = 1, 2, 3
 
 # A rounding error of a type with more digits than this is lost in the kernel's own.
 _MIN_PERTURBATION = 2.0**-20
+# An optimiser's step may be lost in a weight's last bit, but not once the weight is smaller by this many bits.
+_SHRINK_BITS = 8
 
 
 def poison(content: Any) -> Any:
@@ -30,15 +33,25 @@ def scrambled(content: Any, seed: int) -> Any:
     return torch.where(is_usable, values * fresh, fresh * (magnitude(content) or 1.0)).to(content.dtype)
 
 
+def scattered(content: Any, seed: int) -> Any:
+    """Also of many magnitudes, so that an update shows however small it is beside what it is added to."""
+    values = widened(scrambled(content, seed))
+    return (values * _uniform(values, seed + 1, -2 * _SHRINK_BITS, 0.0).exp2()).to(content.dtype)
+
+
+def shrunk(content: Any) -> Any:
+    return (widened(content) * 2.0**-_SHRINK_BITS).to(content.dtype)
+
+
 def probe(content: Any, number: int, seed: int) -> Any:
     """No larger than the recorded numbers. Zeros and infinities stay, since they are often padding or a mask."""
     values = widened(content)
     fresh = values * _uniform(values, seed, 0.5, 1.0)
     if not bool(values.any()):
         fresh = _uniform(values, seed, 0.0, 1.0)
-    if number == 1:
+    if number == BOTH_SIGNS:
         fresh = fresh * _uniform(values, seed + 1, -1.0, 1.0).sign()
-    elif number == 2:
+    elif number == NEGATIVE:
         fresh = -fresh.abs()
     return torch.where(values.isfinite(), fresh, values).to(content.dtype)
 

@@ -23,7 +23,7 @@ from .timing import GpuTimer, InterpreterTimer
 _KEPT_PART_OF_MEMORY = 1 / 32
 _KEPT_INTERPRETED_BYTES = 256 << 20
 _KEPT_TIMERS = 16
-_PROBES = {"contender": 2, "finalist": len(inputs.PROBES)}
+_PROBES = {"contender": 3, "finalist": len(inputs.PROBES)}
 # The interpreter runs one program at a time, so more calls would show no race.
 _INTERPRETED_CALLS = 1
 

@@ -24,12 +24,15 @@ class Outputs:
 
     def written_by(self, config: Any) -> set[int]:
         """An output from `torch.empty` may hold the right answer already, so the recorded contents may hide a write."""
-        scrambled = [inputs.scrambled(old, place) if is_float(old) else old for place, old in enumerate(self.before)]
+        scrambled = [inputs.scattered(old, place) if is_float(old) else old for place, old in enumerate(self.before)]
         written = self._changed(config, scrambled) | self._changed(config, self.before)
         for place, old in enumerate(self.before):
-            if not written and not is_float(old):
+            # Zeros could mislead a kernel that reads them, so they go only where a store is likely.
+            is_suspect = not written or place in self._problem.maybe_stored
+            if is_suspect and place not in written and not is_float(old) and bool(old.any()):
                 zeroed = _with(self.before, place, torch.zeros_like(old))
-                if written := self._changed(config, zeroed) & {place}:
+                if place in self._changed(config, zeroed):
+                    written.add(place)
                     self.before = zeroed
         return written
 

@@ -2,14 +2,15 @@
 
 import functools
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ..resident import CompileError
-from . import configs, decoding
+from . import configs, decoding, stores
 from .kernels import Call, Kernel
 
 _GUARD_BYTES = 64 << 10
@@ -62,17 +63,25 @@ class Problem:
         (path,) = (folder / "launches").iterdir()
         self._folder, self._launch, self.key = folder, json.loads(path.read_bytes()), path.stem
         self.kernel_key: str = self._launch["kernel"]
-        self.kernel, self.source = _kernel((folder / "kernels" / f"{self.kernel_key}.json").read_text())
+        self.kernel, self.source, stored = _kernel((folder / "kernels" / f"{self.kernel_key}.json").read_text())
         self.options: dict[str, Any] = self._launch["options"]
         self.memory = [Memory(description, device) for description in self._launch["buffers"]]
-        workspaces = set(self.options["scratch"])
-        self.scratch = {place for place, memory in enumerate(self.memory) if workspaces & set(memory.name.split("/"))}
+        self.scratch, self.maybe_stored = self._places_of(self.options["scratch"]), self._places_of(stored)
         buffers = [memory.bytes for memory in self.memory]
         decoded = {name: decoding.decode(document, buffers) for name, document in self._launch["documents"].items()}
         args, keywords = decoded["arguments"]
         self.call = Call(args, {**keywords, "grid": decoded["grid"], "warmup": False})
         self.own: list[Any] = decoded["configs"]
         self.reference = decoded.get("reference")
+
+    def _places_of(self, arguments: Collection[str]) -> set[int]:
+        """A tuple's tensors are named after it, as in `outputs_0`."""
+        names = [description["names"] for description in self._launch["buffers"]]
+        return {
+            place
+            for place, own in enumerate(names)
+            if any(name in arguments or re.sub(r"(_\d+)+$", "", name) in arguments for name in own)
+        }
 
     @property
     def size_bytes(self) -> int:
@@ -113,7 +122,11 @@ class Problem:
 
 
 @functools.lru_cache(maxsize=_KEPT_KERNELS)
-def _kernel(text: str) -> tuple[Kernel, str]:
-    """All shapes share one object, and with it the binaries that Triton has loaded. Also gives its whole source."""
+def _kernel(text: str) -> tuple[Kernel, str, set[str]]:
+    """All shapes share one object, and with it the binaries that Triton has loaded.
+
+    Also gives its whole source, and the arguments that it may store through.
+    """
     document = json.loads(text)
-    return Kernel.from_document(document), "\n".join(function["source"] for function in document["functions"])
+    source = "\n".join(function["source"] for function in document["functions"])
+    return Kernel.from_document(document), source, stores.stored_arguments(document["functions"])

@@ -46,6 +46,8 @@ class Reference:
 
     def probe(self, number: int) -> Case | None:
         """None if the reference shows these inputs to be outside the kernel's domain."""
+        if number == inputs.SMALL_UPDATED and not self._outputs.updated:
+            return None
         if number not in self._probes:
             before = [self._probe_content(place, number) for place in range(len(self._outputs.before))]
             groups = self._groups(self._voters, before, is_probe=True)
@@ -63,6 +65,8 @@ class Reference:
         if place in self._outputs.poisoned and is_float(content):
             # Plausible numbers, since an operation such as `maximum` would drop a poison that it read.
             return inputs.scrambled(self.own.after[place], seed)
+        if number == inputs.SMALL_UPDATED:
+            return inputs.shrunk(content) if is_float(content) and place in self._outputs.updated else content
         is_accumulator = place in self._outputs.written and inputs.is_constant(content)
         return inputs.probe(content, number, seed) if is_float(content) and not is_accumulator else content
 
@@ -83,7 +87,7 @@ class Reference:
                 self._failure = f"{overrun}, and only the memory that a tensor's shape covers is recorded"
                 continue
             if not written:
-                self._failure = "it writes nothing"
+                self._failure = "it changes none of its tensors; record a launch that does some work"
                 continue
             self._outputs.written |= written
             found.append(config)
