@@ -59,7 +59,8 @@ poolDefaults:
   resources:
     requests: {cpu: "4", memory: 8Gi}
     limits: {memory: 8Gi}
-  # Room in /tmp for sources, recordings and compiled kernels.
+  # Room in /tmp for sources, recordings and compiled kernels. Children may write 4 GiB, so with less than twice that,
+  # set TUNEFLEET_CHILD_DISK in `env`.
   scratchSize: 10Gi
   # A stopping measurer hands back the rest of its round, and waits until the broker has its results.
   terminationGracePeriodSeconds: 60

@@ -40,8 +40,6 @@ class Transport:
                     troubles.append(f"cannot reach {url}: {error}; is `tunefleet serve` running there?")
                     continue
                 self._has_answered = True
-                if status == http.client.INSUFFICIENT_STORAGE:
-                    raise Unavailable(f"{url}: {_refusal(status, content)}")
                 if status >= 500:
                     troubles.append(f"{url}: {_refusal(status, content)}")
                     continue

@@ -1,5 +1,6 @@
 """From a recording to a campaign, and from its results to a dispatch file."""
 
+import functools
 import os
 import re
 import time
@@ -10,7 +11,6 @@ from typing import Any
 
 import torch
 
-from ..campaign import Content
 from ..client import Client
 from ..embedded import connect
 from ..errors import Refused, TunefleetError
@@ -52,6 +52,7 @@ def tune(
     timeout: str | None = None,
     compile_timeout: str | None = None,
     compile_jobs: int | None = None,
+    replace: bool = False,
     progress: bool = True,
     **settings: Any,
 ) -> Result:
@@ -88,7 +89,9 @@ def tune(
         device = device or own_class or _device_class(client, recording.gpu, is_embedded=server is None)
         built, files = tasks.build(recording, options, device)
         campaign = {**settings, "name": name, "seed": seed, "budget": budget}
-        built = _submit(client, campaign, built, files, recording, options)
+        # With None, an embedded server takes any edit.
+        submit = functools.partial(client.submit, files=files, replace=replace or None)
+        built = _submit(lambda tables: submit({**campaign, "task": tables}), built, recording, options)
         _warn_of_gaps(recording, built)
         client.revive_failed(name)
         try:
@@ -119,17 +122,15 @@ def _keep_inputs(recording: Recording, path: Path) -> Recording:
 
 
 def _submit(
-    client: Client,
-    campaign: Mapping[str, object],
+    submit: Callable[[list[dict[str, Any]]], object],
     built: list[tasks.Task],
-    files: Mapping[str, Content],
     recording: Recording,
     options: tasks.Options,
 ) -> list[tasks.Task]:
     """Gives the tasks that were accepted. A kernel that is past one of a campaign's limits must not stop the others."""
     while built:
         try:
-            client.submit({**campaign, "task": [task.table for task in built]}, files)
+            submit([task.table for task in built])
             return built
         except Refused as error:
             odd = next((task.launch.kernel for task in built if f"task `{task.table['name']}`" in str(error)), None)

@@ -5,7 +5,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::FileHash;
-use tunefleet_core::CommandError;
+use tunefleet_core::{CommandError, JOURNAL_FULL};
 
 use crate::driver::ServiceError;
 
@@ -38,6 +38,10 @@ impl From<ServiceError> for ApiError {
         let text = error.to_string();
         match error {
             ServiceError::Command(CommandError::NotFound(_)) => Self::new(StatusCode::NOT_FOUND, text),
+            // It is no fault of the request's, so a client's search waits for room rather than give up.
+            ServiceError::Command(CommandError::Refused(why)) if why == JOURNAL_FULL => {
+                Self::new(StatusCode::INSUFFICIENT_STORAGE, text)
+            }
             ServiceError::Command(CommandError::Refused(_)) => Self::new(StatusCode::CONFLICT, text),
             ServiceError::Command(CommandError::Damaged(_)) => {
                 Self { damaged: true, ..Self::new(StatusCode::CONFLICT, text) }

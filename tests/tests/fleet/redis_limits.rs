@@ -45,7 +45,7 @@ fn a_full_redis_starts_no_work_but_allows_status_export_and_delete_even_after_a_
     assert_eq!(trials(&status(&scheduler, "live", is_held)), trials(&held));
     assert!(scheduler.process.log().lines().any(|line| line.contains("ERROR") && line.contains("Redis is full")));
     assert!(memory_ratio(&scheduler) > Some(1.0));
-    assert!(fleet.run(&scheduler, "submit new.toml").exits(2).stderr.contains("Redis is full"));
+    assert!(fleet.run(&scheduler, "submit new.toml").exits(1).stderr.contains("Redis is full"));
     assert_eq!(fleet.run(&scheduler, "export old --format trials").json_lines().len(), 1);
     for command in ["submit live.toml", "status live", "cancel unwanted", "delete unwanted", "delete old"] {
         fleet.run(&scheduler, command).exits(0);

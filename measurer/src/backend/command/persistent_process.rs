@@ -121,11 +121,13 @@ impl PersistentProcess {
                 ChildEvent::TimedOut => {}
             }
             if left.is_zero() {
-                let cause = format!(
-                    "the command did not reply to {} in {limit:?}; a reply is a flushed line of JSON whose \
-                     `{REPLY_KEY}` is the request's `id`",
-                    request["action"]
-                );
+                // A program that has replied before knows the protocol, and is merely slow.
+                let advice = match (self.last_id, request["action"].as_str()) {
+                    (1, _) => format!("a reply is a flushed line of JSON whose `{REPLY_KEY}` is the request's `id`"),
+                    (_, Some("measure")) => "if it does not hang, raise `timeout`".to_owned(),
+                    _ => "if it does not hang, raise `compile_timeout`".to_owned(),
+                };
+                let cause = format!("the command did not reply to {} in {limit:?}; {advice}", request["action"]);
                 return Err(self.child.failure(Outcome::Timeout, &cause));
             }
         }
