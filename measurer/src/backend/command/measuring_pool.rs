@@ -47,6 +47,7 @@ pub(super) struct MeasuringPool {
     idle: Idle<PoolEntry>,
     /// Held while a command's process is started or in use, so that nobody starts a second.
     turns: Turns,
+    target_turns: Turns,
     /// What each command's process last said that it needs its configurations compiled for.
     targets: Cache<FileHash, Json>,
     /// How many the machine has.
@@ -55,11 +56,23 @@ pub(super) struct MeasuringPool {
 
 impl MeasuringPool {
     pub(super) fn new(devices: usize) -> Self {
-        Self { idle: Idle::new(IDLE_LIMIT), turns: Turns::default(), targets: Cache::new(MAX_TARGETS, 0), devices }
+        Self {
+            idle: Idle::new(IDLE_LIMIT),
+            turns: Turns::default(),
+            target_turns: Turns::default(),
+            targets: Cache::new(MAX_TARGETS, 0),
+            devices,
+        }
     }
 
     pub(super) fn turn(&self, requests: &Requests, stop: &Stop) -> Result<Turn<'_>, Halt> {
         self.turns.take(requests.command_key, stop)
+    }
+
+    /// Held while finding out the target. Compile threads wait for this rather than for the process, which a timing may
+    /// take as soon as it has started.
+    pub(super) fn target_turn(&self, requests: &Requests, stop: &Stop) -> Result<Turn<'_>, Halt> {
+        self.target_turns.take(requests.command_key, stop)
     }
 
     pub(super) fn target(&self, requests: &Requests) -> Option<Json> {

@@ -53,13 +53,18 @@ impl PersistentProgram {
 
     /// What to compile for. The measuring process says that as it starts, and meanwhile a compile process starts too.
     fn target(&self, stop: &Stop) -> Result<Json, Halt> {
-        if let Some(target) = self.pool.target(&self.requests).filter(|_| self.pool.is_running(&self.requests)) {
+        let known = || self.pool.target(&self.requests).filter(|_| self.pool.is_running(&self.requests));
+        if let Some(target) = known() {
             return Ok(target);
         }
         thread::scope(|scope| {
             let ahead = || self.shared.compilers.start_ahead(&self.requests, stop);
             let compiler = thread::Builder::new().spawn_scoped(scope, ahead).map_err(Halt::cannot("start a thread"))?;
-            self.start_process_if(|| self.lacks_process() || self.pool.target(&self.requests).is_none(), stop)?;
+            let turn = self.pool.target_turn(&self.requests, stop)?;
+            if known().is_none() {
+                self.start_process_if(|| self.lacks_process() || self.pool.target(&self.requests).is_none(), stop)?;
+            }
+            drop(turn);
             compiler.join().unwrap_or_else(|panic| resume_unwind(panic))
         })?;
         Ok(self.pool.target(&self.requests).unwrap_or_default())
