@@ -14,7 +14,7 @@ import timeit
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-REPEATS = 3
+REPEATS = 5
 LAUNCHES = 2000
 
 if "SIMULATED_GPU" not in os.environ:
@@ -54,6 +54,9 @@ with tempfile.TemporaryDirectory() as scratch:
         runs = [compile_eight(jobs, Path(scratch, f"{jobs}-{repeat}")) for repeat in range(REPEATS)]
         wall, compiling, device = map(statistics.median, zip(*runs, strict=True))
         print(f"{jobs} compile jobs: {wall:.1f} s in all, {compiling:.1f} s in compilers, {device:.2f} s on the device")
-    print(f"a launch under Triton's autotuner, once it has chosen: {launch_microseconds():.1f} us")
-    with tunefleet.triton.apply(Path(scratch, "2-0", "dispatch.json")):
-        print(f"a launch under apply: {launch_microseconds():.1f} us")
+    stock, applied = [], []
+    for _ in range(REPEATS):
+        stock.append(launch_microseconds())
+        with tunefleet.triton.apply(Path(scratch, "2-0", "dispatch.json")):
+            applied.append(launch_microseconds())
+    print(f"a launch: {min(stock):.1f} us once Triton's autotuner has chosen, and {min(applied):.1f} us under apply")

@@ -48,16 +48,19 @@ class Compiler:
         return not self._has_compiled
 
     def _build_voters(self, problem: Problem, target: Mapping[str, Any]) -> None:
-        voters, wanted = problem.voters()
-        for config in voters:
-            if wanted:
-                with contextlib.suppress(Exception):
-                    self._build(problem, config, target)
-                    wanted -= 1
+        """The measuring process needs these with any configuration. Those that nobody is building go first."""
+        for waits in (False, True):
+            voters, wanted = problem.voters()
+            for config in voters:
+                if wanted:
+                    with contextlib.suppress(Exception):
+                        with contextlib.suppress(BlockingIOError):
+                            self._build(problem, config, target, waits)
+                        wanted -= 1
 
-    def _build(self, problem: Problem, config: Any, target: Mapping[str, Any]) -> None:
+    def _build(self, problem: Problem, config: Any, target: Mapping[str, Any], waits: bool = True) -> None:
         """The real launch, short of the device, since Triton specialises a binary on values and alignments."""
-        with self._only_builder(problem, config):
+        with self._only_builder(problem, config, waits):
             binary = problem.kernel.run(config, Call(problem.call.args, {**problem.call.kwargs, "warmup": True}))
         metadata, limit = binary.metadata, target["properties"]["max_shared_mem"]
         if metadata.shared > limit:
@@ -66,11 +69,11 @@ class Compiler:
             raise CompileError(f"it needs {threads} threads in a block, and the GPU allows {_MAX_THREADS}")
 
     @contextlib.contextmanager
-    def _only_builder(self, problem: Problem, config: Any) -> Iterator[None]:
+    def _only_builder(self, problem: Problem, config: Any, waits: bool) -> Iterator[None]:
         """Shapes often share a binary. A process that waits here then finds it in the cache."""
         name = encoding.digest([problem.kernel_key, configs.values_of(config)])
         with (self._locks / name).open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            fcntl.flock(lock, fcntl.LOCK_EX if waits else fcntl.LOCK_EX | fcntl.LOCK_NB)
             yield
 
     def _note_compilation(self, *, cache_hit: bool, **_: object) -> None:

@@ -33,6 +33,9 @@ class _Runner:
             raise LaunchError(f"{sys.executable} needs {needs} to measure Triton kernels: {error}") from None
         torch.set_num_threads(1)
         drivers.allow_interpreting()
+        if not drivers.is_interpreting():
+            # This hashes all of Triton, which the first configuration would otherwise be charged for.
+            triton.runtime.cache.triton_key()
         if request["stage"] == "compile":
             self._stage = compiling.Compiler(cache)
             return None
@@ -42,6 +45,8 @@ class _Runner:
         if not torch.cuda.is_available():
             raise LaunchError(f"the PyTorch {torch.__version__} of {sys.executable} finds no GPU")
         device = triton.runtime.driver.active.get_active_torch_device()
+        # This opens the GPU's context, for the same reason.
+        torch.zeros(1, device=device)
         # Kernels that make their own tensor descriptors ask the program for a workspace.
         triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device=device))
         self._stage = measuring.Measurer(cache, device)
