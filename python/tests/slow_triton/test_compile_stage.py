@@ -15,7 +15,8 @@ SCRIPT = """
         layers.matmul(torch.rand(64, 512, **half), torch.rand(512, 64, **half))
         layers.matmul(torch.rand(1, 512, **half), torch.rand(512 * 33 + 1, **half)[1:].view(512, 33))
     too_large = {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 256, "num_stages": 5}
-    result = tunefleet.triton.tune(calls, work_dir="tuning", space={"matmul_kernel": [too_large]})
+    # With a timeout above the default, its slow compilation is not cut off.
+    result = tunefleet.triton.tune(calls, work_dir="tuning", space={"matmul_kernel": [too_large]}, compile_timeout="9m")
     print(json.dumps(result.status))
     """
 ELF_MACHINES = {"cuda:90": 190, "hip:gfx942": 224}

@@ -88,9 +88,11 @@ impl PersistentProgram {
         if let Some(entry) = self.pool.take(&self.requests) {
             let own = usize::from(entry.prepared.get(&self.requests.config_key).is_some());
             let was_used_by_others = entry.prepared.values().len() > own || entry.failures_in_a_row > 0;
+            // A staged program may run other configurations as it prepares its first, as Triton's does for a reference.
+            let may_be_innocent = was_used_by_others || self.job().compile_stage;
             match self.serve_in(entry, &step) {
                 Err(Halt::Failed(failure))
-                    if was_used_by_others && matches!(failure.outcome, Outcome::Crash | Outcome::LaunchError) => {}
+                    if may_be_innocent && matches!(failure.outcome, Outcome::Crash | Outcome::LaunchError) => {}
                 result => return result,
             }
         }
