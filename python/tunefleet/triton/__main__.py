@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from ..errors import Refused, TunefleetError
 from . import apply, record, tune
+from .recorder import MAX_TENSOR_BYTES, MAX_TOTAL_BYTES
 
 _FAILED, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 _KEYWORD = re.compile(r"budget\[['\"](\w+)['\"]]|(?<=`)(server|device|compile_jobs)=?(?=`)")
@@ -35,8 +36,15 @@ def _parser() -> argparse.ArgumentParser:
     actions = parser.add_subparsers(dest="action", required=True)
     recording = actions.add_parser("record", help="run a script, and save its launches")
     recording.add_argument("-o", "--output", default="calls.zip", help="default: %(default)s")
-    recording.add_argument("--max-tensor-mib", type=float, default=64, help="the largest tensor kept; default: 64")
-    recording.add_argument("--max-total-mib", type=float, default=1024, help="floats kept in all; default: 1024")
+    recording.add_argument(
+        "--max-tensor-mib",
+        type=float,
+        default=MAX_TENSOR_BYTES >> 20,
+        help="the largest tensor kept; default: %(default)s",
+    )
+    recording.add_argument(
+        "--max-total-mib", type=float, default=MAX_TOTAL_BYTES >> 20, help="floats kept in all; default: %(default)s"
+    )
     tuning = actions.add_parser("tune", help="tune saved launches, and write WORK_DIR/dispatch.json")
     tuning.add_argument("calls", nargs="?", default="calls.zip", help="default: %(default)s")
     tuning.add_argument("--work-dir", default="tuning", help="default: %(default)s")

@@ -45,6 +45,10 @@ def key(values: Mapping[str, Any]) -> str:
     return json.dumps({name: value for name, value in values.items() if value is not None}, sort_keys=True)
 
 
+def key_of(config: Any) -> str:
+    return key(values_of(config))
+
+
 def arguments_in(values: Mapping[str, Any]) -> Values:
     return {name: value for name, value in values.items() if name not in OPTIONS and value is not None}
 

@@ -62,8 +62,8 @@ def _without_warnings() -> Iterator[None]:
 
 
 def _shape(client: Client, campaign: str, task: Task, status: TaskStatus, places: dict[str, int]) -> dict[str, Any]:
-    def place(values: Any) -> int:
-        return places.setdefault(configs.key(values), len(places))
+    def place(key: str) -> int:
+        return places.setdefault(key, len(places))
 
     trials = [trial for trial in client.history(campaign, status["id"]) if not trial.get("voided")]
     outcomes = {configs.key(trial["config"]): trial["outcome"] for trial in trials}
@@ -73,8 +73,8 @@ def _shape(client: Client, campaign: str, task: Task, status: TaskStatus, places
         "weight": task.launch.count,
         "layout": task.launch.layout,
         "numbers": task.launch.numbers,
-        "winner": place(status["best_config"]),
-        "best_own": None if best_own is None else place(best_own),
-        "right": [place(json.loads(key)) for key, outcome in outcomes.items() if outcome == "ok"],
-        "wrong": [place(json.loads(key)) for key, outcome in outcomes.items() if outcome in _HARMFUL],
+        "winner": place(configs.key(status["best_config"] or {})),
+        "best_own": None if best_own is None else place(configs.key(best_own)),
+        "right": [place(key) for key, outcome in outcomes.items() if outcome == "ok"],
+        "wrong": [place(key) for key, outcome in outcomes.items() if outcome in _HARMFUL],
     }

@@ -114,13 +114,16 @@ class Kernel:
     def named(self, call: Call) -> dict[str, Any]:
         return dict(zip(self.arg_names, call.args, strict=False), **call.kwargs)
 
+    def _positional(self, call: Call) -> dict[str, Any]:
+        return dict(zip(self.arg_names, call.args, strict=False))
+
     def pruned_configs(self, call: Call) -> list[Any]:
         """Those that Triton's autotuner would choose among."""
         if len(self.configs) <= 1:
             return list(self.configs)
         # It keeps the arguments in itself, where another thread's launch could replace them.
         autotuner: Any = copy.copy(self.autotuner)
-        autotuner.nargs = dict(zip(self.arg_names, call.args, strict=False))
+        autotuner.nargs = self._positional(call)
         return list(autotuner.prune_configs(call.kwargs))
 
     def allows(self, config: Any, call: Call) -> bool:
@@ -130,11 +133,11 @@ class Kernel:
         """
         if not (self.autotuner and self.autotuner.early_config_prune):
             return True
-        wanted, positional = config.all_kwargs(), dict(zip(self.arg_names, call.args, strict=False))
+        wanted = config.all_kwargs()
         copies = [copy.copy(other) for other in [*self.configs, config]]
         for other in copies:
             other.kwargs = dict(other.kwargs)
-        kept = self.autotuner.early_config_prune(copies, positional, **call.kwargs)
+        kept = self.autotuner.early_config_prune(copies, self._positional(call), **call.kwargs)
         return any(other.all_kwargs() == wanted for other in kept or ())
 
     def hook_arguments(self, config: Any, call: Call) -> dict[str, Any]:

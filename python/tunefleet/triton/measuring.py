@@ -50,7 +50,7 @@ class _Task:
         return time_ms
 
     def timer(self, config: Any) -> GpuTimer | InterpreterTimer:
-        key = configs.key(configs.values_of(config))
+        key = configs.key_of(config)
         if key not in self._timers:
             if len(self._timers) >= _KEPT_TIMERS:
                 del self._timers[next(iter(self._timers))]

@@ -17,7 +17,7 @@ from .buffers import Buffer, Buffers
 from .kernels import Call, Kernel, Unsupported
 from .launcher import Launcher
 from .recording import Launch, Recording
-from .shapes import Shapes, leaves
+from .shapes import Shape, leaves
 
 MAX_TENSOR_BYTES = 64 << 20
 MAX_TOTAL_BYTES = 1 << 30
@@ -51,7 +51,7 @@ class _Recorder:
         self._lock = threading.Lock()
         # By `id`, since hashing a kernel parses it. Each entry is held, so that its `id` is not used again.
         self._launchers: dict[int, tuple[Any, Launcher | None]] = {}
-        self._launches: dict[Hashable, Launch | None] = {}
+        self._launches: dict[Hashable, Launch] = {}
         self._by_key: dict[str, Launch] = {}
         self._distinct: Counter[str] = Counter()
         self._dropped: Counter[str] = Counter()
@@ -120,8 +120,9 @@ class _Recorder:
         identity = (id(launcher), signature, grid, tuple(places.values()))
         if identity not in self._launches:
             shape = launcher.shapes.shape(call)
-            own = sorted(configs.key(configs.values_of(config)) for config in _own(kernel, call))
-            key = encoding.digest([kernel.fingerprint, own, shape.numbers, shape.layout, grid, places])
+            own = kernel.pruned_configs(call) if kernel.autotuner else [_as_called(kernel, call)]
+            own_keys = sorted(map(configs.key_of, own))
+            key = encoding.digest([kernel.fingerprint, own_keys, shape.numbers, shape.layout, grid, places])
             if key not in self._by_key:
                 if self._distinct[kernel.fingerprint] >= _MAX_LAUNCHES_OF_A_KERNEL:
                     self._dropped[kernel.name] += 1
@@ -130,15 +131,21 @@ class _Recorder:
                 if not drivers.is_interpreting() and _is_capturing():
                     raise Unsupported("it was first launched while a CUDA graph was being captured")
                 _refuse_unusable(named)
-                self._by_key[key] = self._describe(launcher.shapes, kernel, call, key, buffers, grid)
+                self._by_key[key] = self._describe(kernel, call, shape, own, key, buffers, grid)
                 self._distinct[kernel.fingerprint] += 1
             self._launches[identity] = self._by_key[key]
         return self._launches[identity]
 
     def _describe(
-        self, shapes: Shapes, kernel: Kernel, call: Call, key: str, buffers: Buffers, grid: tuple[int, ...]
+        self,
+        kernel: Kernel,
+        call: Call,
+        shape: Shape,
+        own: list[Any],
+        key: str,
+        buffers: Buffers,
+        grid: tuple[int, ...],
     ) -> Launch:
-        own = _own(kernel, call)
         keywords = {name: value for name, value in call.kwargs.items() if name not in ("grid", "warmup")}
         parts = {"arguments": (call.args, keywords), "grid": call.kwargs["grid"], "configs": own}
         documents = json.loads(
@@ -160,14 +167,13 @@ class _Recorder:
                 "computed": sorted(kernel.computed),
             },
         )
-        shape, values = shapes.shape(call), [configs.values_of(config) for config in own]
         named = {**kernel.defaults, **kernel.named(call)}
         return Launch(
             kernel=kernel.name,
             count=0,
             grid=list(grid),
             sizes=shape.sizes,
-            configs=values,
+            configs=[configs.values_of(config) for config in own],
             key=key,
             fingerprint=kernel.fingerprint,
             numbers=shape.numbers,
@@ -198,10 +204,6 @@ class _Recorder:
 def _grid(kernel: Kernel, config: Any, call: Call) -> tuple[int, ...]:
     grid = call.kwargs["grid"]
     return tuple(map(int, grid(kernel.grid_arguments(config, call)) if callable(grid) else grid))
-
-
-def _own(kernel: Kernel, call: Call) -> list[Any]:
-    return kernel.pruned_configs(call) if kernel.autotuner else [_as_called(kernel, call)]
 
 
 def _as_called(kernel: Kernel, call: Call) -> Any:

@@ -62,7 +62,7 @@ class Table:
         tuned, shape = self._shapes[kernel.fingerprint], shapes.shape(call)
         same = [other for other in tuned if (other.layout, other.numbers) == (shape.layout, shape.numbers)]
         wrong = frozenset().union(*(other.wrong for other in same or tuned))
-        by_key = {configs.key(configs.values_of(config)): config for config in reversed(own)}
+        by_key = {configs.key_of(config): config for config in reversed(own)}
 
         def resolve(key: str) -> Any:
             values = json.loads(key)
@@ -81,7 +81,7 @@ class Table:
                 return False
 
         best = next((key for key in self._candidates(tuned, same, shape) if key not in wrong and is_safe(key)), None)
-        rest = [config for config in own if configs.key(configs.values_of(config)) not in wrong]
+        rest = [config for config in own if configs.key_of(config) not in wrong]
         return ([] if best is None else [resolve(best)]) + rest or own
 
     def _candidates(self, tuned: list[_TunedShape], same: list[_TunedShape], shape: Shape) -> Iterator[str]:
