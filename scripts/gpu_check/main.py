@@ -35,19 +35,25 @@ def main() -> int:
     parser.add_argument("binary", nargs="?", type=Path, default=REPOSITORY / "target/release/tunefleet")
     parser.add_argument("--steps", default=",".join(names), help="default: %(default)s")
     parser.add_argument("--small", action="store_true", help="tiny problems, to try the script on the test driver")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder to leave the campaigns' state in")
     options = parser.parse_args()
     if not options.binary.is_file():
         parser.error(f"{options.binary} is missing; build it with `cargo build --release`, or name a built tunefleet")
     if unknown := set(options.steps.split(",")) - set(names):
         parser.error(f"there is no step {', '.join(sorted(unknown))}; the steps are {', '.join(names)}")
 
-    with tempfile.TemporaryDirectory() as folder:
+    if options.keep:
+        if options.keep.exists():
+            parser.error(f"{options.keep} exists; name a new folder, so that no earlier result is reused")
+        options.keep.mkdir(parents=True)
+
+    with tempfile.TemporaryDirectory() as scratch:
         # One GPU, so that all the times are from the same one.
         os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-        check = Check(options.binary.resolve(), Path(folder), options.small)
+        check = Check(options.binary.resolve(), (options.keep or Path(scratch)).resolve(), options.small)
         for step in STEPS:
             if step.__name__ in options.steps.split(","):
-                print(f"== {step.__name__}", flush=True)
+                print(f"== {step.__name__}, at {check.seconds():.0f} s", flush=True)
                 try:
                     step(check)
                 except (RuntimeError, OSError, ValueError, TypeError, LookupError, subprocess.TimeoutExpired) as error:
