@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -14,8 +15,9 @@ pub struct BadId(usize);
 macro_rules! content_id {
     ($(#[$doc:meta])* $name:ident, $bytes:literal) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         #[serde(try_from = "String", into = "String")]
+        #[schemars(extend("pattern" = format!("^[0-9a-f]{{{}}}$", 2 * $bytes)))]
         pub struct $name([u8; $bytes]);
 
         impl $name {
@@ -89,7 +91,7 @@ fn parse_hex<const N: usize>(text: &str) -> Result<[u8; N], BadId> {
 }
 
 /// One batch of configurations. A retry is a new round with a new id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct RoundId(Uuid);
 
 impl RoundId {
@@ -107,7 +109,7 @@ impl fmt::Display for RoundId {
 }
 
 /// One measurer, from its start to its exit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct MeasurerId(pub Uuid);
 
 impl fmt::Display for MeasurerId {
@@ -117,7 +119,7 @@ impl fmt::Display for MeasurerId {
 }
 
 /// A GPU or CPU model. Times from different classes are never compared.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "String")]
 pub struct DeviceClass(String);
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{DeviceClass, MeasurerId, RoundId, TaskId};
@@ -12,7 +13,7 @@ use crate::spec::{BackendKind, Job};
 use crate::value::{Config, Values};
 
 /// Where rounds queue: one lane for each backend and device class.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Lane {
     pub backend: BackendKind,
     pub device: DeviceClass,
@@ -25,7 +26,7 @@ impl fmt::Display for Lane {
 }
 
 /// A lane that a measurer can serve.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Offer {
     pub lane: Lane,
     /// How many configurations it compiles at once. Smaller rounds leave its cores idle.
@@ -35,7 +36,7 @@ pub struct Offer {
 }
 
 /// Says which measurer gave a result.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MeasurerName {
     pub id: MeasurerId,
     /// The machine or pod.

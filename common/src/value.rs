@@ -4,22 +4,29 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use crate::expr::Expr;
+use crate::limits;
 
-/// One value of a parameter or a size. Floats are finite. A size is never `None` or a list.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One value of a parameter or a size. Floats are finite. A size is never null or a list.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Value {
     Bool(bool),
     Int(i64),
     Float(f64),
     Text(String),
-    /// Python's `None`, which is `null` in JSON.
+    /// Python's None, which is `null` in JSON.
     None,
     /// A short list or tuple, with no list inside it.
-    List(Vec<Value>),
+    List(#[schemars(schema_with = "flat_list")] Vec<Value>),
+}
+
+fn flat_list(_: &mut SchemaGenerator) -> Schema {
+    let items = json_schema!({ "type": ["boolean", "integer", "number", "string", "null"] });
+    json_schema!({ "type": "array", "items": items, "maxItems": limits::VALUE_ITEMS })
 }
 
 impl Value {
@@ -116,7 +123,7 @@ impl fmt::Display for Value {
 pub type Values = BTreeMap<String, Value>;
 
 /// A tunable parameter. Its values are distinct; numbers come in ascending order.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Parameter {
     pub name: String,
     pub values: Vec<Value>,
@@ -147,7 +154,7 @@ impl Parameter {
 }
 
 /// A configuration in compact form: for each of the task's parameters, the position of its value.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Config(pub Box<[u32]>);
 
 impl Config {

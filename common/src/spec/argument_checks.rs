@@ -1,12 +1,14 @@
 //! What a campaign file says about how one argument of a kernel is checked.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Checked, require};
 use super::{Content, ElementType, Fill, Kernel, Tolerance};
 use crate::ids::FileHash;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// How one argument is checked, where that differs from the kernel's other arguments.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ArgumentChecks {
     /// The argument's place in the kernel's `arguments`.
     pub position: usize,
@@ -18,7 +20,7 @@ pub struct ArgumentChecks {
 }
 
 /// Whether the further inputs that contenders are checked on may leave a buffer's random fill.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum InputRange {
     /// The user gave none, so negative numbers are tried too.
@@ -26,13 +28,13 @@ pub enum InputRange {
     Open,
     /// The fill's range is the user's.
     Given,
-    /// As `Given`, for the default range. Unlike writing that range out, this makes a new task, so that trials which
+    /// The default range, kept to. Unlike writing that range out, this makes a new task, so that trials which
     /// failed on negative numbers are made again.
     NonNegative,
 }
 
 /// The bytes of a stored file, from `offset` to its end.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ExpectedFile {
     pub hash: FileHash,
     pub offset: u64,

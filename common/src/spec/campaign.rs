@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::TaskSpec;
 
 /// Tasks tuned together under one budget.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CampaignSpec {
     pub name: String,
+    /// Seeds every random choice of the searches.
     pub seed: u64,
     /// The campaign's fair-share weight: with 2, it gets twice the GPU time of a campaign with 1 on the same fleet.
     pub share: f64,
@@ -20,14 +22,15 @@ pub struct CampaignSpec {
     pub models: BTreeMap<String, Model>,
     /// The tasks, in the file's order, which is for display only. Ids and names are distinct.
     #[serde(with = "super::stored_tasks")]
+    #[schemars(with = "Vec<TaskSpec>")]
     pub tasks: Vec<TaskSpec>,
-    /// What is known of a `shapes` list beyond its tasks, by the [family's](TaskSpec::family) name.
+    /// What is known of a `shapes` list beyond its tasks, by the family's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub families: BTreeMap<String, FamilySpec>,
 }
 
 /// What a shape that was not tuned needs, to be treated as the tuned ones were.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FamilySpec {
     /// The sizes that are computed from a shape's columns, each with its expression. One may use those before it.
     pub derived_sizes: Vec<(String, String)>,
@@ -37,23 +40,24 @@ pub struct FamilySpec {
 }
 
 /// A model, such as a neural network, whose latency is the weighted sum of its tasks' times.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Model {
     /// The latency that is good enough.
     pub target_ms: Option<f64>,
 }
 
 /// The first limit reached ends the campaign.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Budget {
     pub trials: Option<u64>,
+    /// Time that the devices spend on the campaign, summed over the measurers.
     pub gpu_seconds: Option<f64>,
     /// Time spent running. Downtime and pauses are not charged.
     pub wall_seconds: Option<f64>,
 }
 
 /// How many trials may pass without a real gain.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Patience {
     #[default]
@@ -62,7 +66,8 @@ pub enum Patience {
     Trials(u64),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// When a task retires, and the campaign ends, for lack of gains.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StopRules {
     pub task_patience: Patience,
     pub campaign_patience: Patience,
@@ -76,7 +81,8 @@ impl Default for StopRules {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The rule that picks the task for the next round. `gradient` is Ansor's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum AllocatorKind {
     #[default]
@@ -85,7 +91,8 @@ pub enum AllocatorKind {
     RoundRobin,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The search that picks a task's configurations.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum SearchKind {
     #[default]
@@ -95,7 +102,7 @@ pub enum SearchKind {
 }
 
 /// How several models' latencies make one number to minimise.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Objective {
     #[default]
@@ -106,7 +113,8 @@ pub enum Objective {
     Targets,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// How trials are shared among the tasks, and chosen within each.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Policy {
     pub allocator: AllocatorKind,
     pub search: SearchKind,

@@ -1,5 +1,6 @@
 //! Candidates from a client that owns a task's search.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::job_rules::check_files;
@@ -14,10 +15,12 @@ const FILE_MARK: &str = "file:";
 
 /// A configuration, and the stored files that it runs with. Two candidates with the same configuration count as one,
 /// whatever their files.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ClientCandidate {
+    /// The value of each parameter, by its name.
     pub config: Values,
+    /// Stored files, by the path at which the command finds each. Only a `command` task with no parameters takes them.
     #[serde(default, skip_serializing_if = "FileSet::is_empty")]
     pub files: FileSet,
 }
@@ -43,9 +46,10 @@ impl ClientCandidate {
 }
 
 /// What a client sends for one task.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClientAnswer {
+    /// Those that were sent before are ignored.
     pub candidates: Vec<ClientCandidate>,
     /// Whether the search has nothing to propose after these.
     pub finished: bool,

@@ -1,5 +1,6 @@
 //! What a CUDA task has beyond a kernel: how it is launched, and how it is timed.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Checked, SpecError, require};
@@ -7,7 +8,8 @@ use super::{Access, Argument, Content, Kernel, TaskSpec};
 use crate::expr::Expr;
 use crate::value::{Value, Values};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A CUDA kernel, and how to compile and launch it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CudaJob {
     /// Its function may name parameters, as in `reduce<TYPE, BLOCK>`.
     pub kernel: Kernel,
@@ -34,7 +36,8 @@ pub struct CudaJob {
     pub sanitize: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What compiles a CUDA task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CudaCompiler {
     /// Quick, and for device code only.
@@ -50,8 +53,8 @@ impl CudaCompiler {
     }
 }
 
-/// Expressions over parameters and sizes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A launch's geometry, as expressions over parameters and sizes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Launch {
     pub block: [String; 3],
     /// The grid's size in blocks, along x, y and z.
@@ -60,7 +63,8 @@ pub struct Launch {
     pub shared_bytes: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// How the reference of a CUDA task is launched.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ReferenceLaunch {
     pub launch: Launch,
     /// The configuration under which the reference is compiled and launched.
@@ -71,7 +75,7 @@ pub struct ReferenceLaunch {
 }
 
 /// What the L2 cache holds when a timed launch starts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum L2 {
     /// What the launch before left there.

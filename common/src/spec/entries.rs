@@ -2,6 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -9,9 +10,14 @@ use crate::limits;
 use crate::space::rows::Rows;
 use crate::value::Config;
 
-#[derive(Serialize, Deserialize)]
-struct Packed {
+/// A sorted list of configurations. Each is a row that holds, for each parameter, the position of its value.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "PackedConfigs")]
+pub(super) struct Packed {
+    /// How many bits each parameter's position takes in a row.
     bits: Vec<u8>,
+    /// The rows, in base64. A row's positions are packed from the lowest bit of its first byte upwards, and it is
+    /// padded to whole bytes, of which it has at least one.
     rows: String,
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::SpaceSpec;
@@ -10,7 +11,8 @@ use crate::ids::FileHash;
 use crate::limits;
 use crate::value::{Config, Value, Values};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Another tuner's measurements, from one file of a task's `history`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct History {
     /// The file's path, as the campaign file writes it.
     pub file: String,

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ArgumentChecks, CudaJob};
 use crate::ids::FileHash;
 use crate::value::{Value, Values};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// What measures a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum BackendKind {
     C,
@@ -37,7 +39,8 @@ impl fmt::Display for BackendKind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What a measurer runs for each configuration, by backend.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[allow(clippy::large_enum_variant, reason = "a task has one, behind an `Arc`, and `C(Kernel)` is released")]
 pub enum Job {
@@ -108,7 +111,8 @@ impl Job {
 /// Files by their path in a scratch folder: relative, with `/` between names and no `..`.
 pub type FileSet = BTreeMap<String, FileHash>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// A trial that passes one of these limits ends as a `timeout`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Timeouts {
     pub compile_seconds: f64,
     /// The limit on one call of a kernel, or one run of a command.
@@ -125,7 +129,7 @@ impl Timeouts {
 }
 
 /// A function to compile, check and time. Parameters and sizes reach it as macros.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Kernel {
     /// The sources, the local headers that they include, and input data.
     pub files: FileSet,
@@ -168,7 +172,7 @@ impl Kernel {
 
 /// A function with the kernel's arguments whose output is right. It sees the sizes, and the default configuration's
 /// parameters too, except in a `c` task where it has a source of its own.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reference {
     /// A path in the kernel's `files`.
     pub source: String,
@@ -176,20 +180,22 @@ pub struct Reference {
 }
 
 /// A float is right when |got - wanted| <= absolute + relative * |wanted|. `None` suits the element type.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Tolerance {
     pub relative: Option<f64>,
     pub absolute: Option<f64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One argument of a kernel.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Argument {
     pub name: String,
     pub element: ElementType,
     pub content: Content,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What is passed for an argument.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
     /// Passed by value. A number that fits the element type.
@@ -199,7 +205,7 @@ pub enum Content {
 }
 
 /// A buffer's content before the call.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Fill {
     /// Uniform from `low` up to, but not including, `high`. The same on every machine.
@@ -216,7 +222,8 @@ pub enum Fill {
     },
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What a kernel does with a buffer. Those that it writes are its outputs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Access {
     #[default]
@@ -246,7 +253,8 @@ impl Argument {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The type of a scalar, or of a buffer's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ElementType {
     I8,
@@ -311,7 +319,7 @@ impl ElementType {
 }
 
 /// A program whose last line of output is a time in milliseconds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CommandJob {
     /// The program and its arguments, in which `{NAME}` stands for a parameter or a size. Other braces stay.
     pub command: Vec<String>,
@@ -331,7 +339,7 @@ pub struct CommandJob {
 }
 
 /// Answers from a recording.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ReplayJob {
     pub recording: FileHash,
     /// 0 answers at once; 1 waits the recorded compile time and each launch.

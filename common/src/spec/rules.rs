@@ -25,7 +25,8 @@ impl CampaignSpec {
             }
             let mut check = || {
                 task.check()?;
-                require(task.id == task.content_id(), "id", "be the hash of the task's content")?;
+                let id = task.content_id();
+                require(task.id == id, "id", format_args!("be the hash of the task's content, which is {id}"))?;
                 require(ids.insert(task.id), "id", "differ from every other task's; merge equal tasks")?;
                 let is_new = std::iter::once(&task.name).chain(&task.aliases).all(|name| names.insert(name));
                 require(is_new, "name", "differ from every other task's")?;

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::expr::{Expr, ExprError};
@@ -9,7 +10,7 @@ use crate::limits;
 use crate::value::{Config, Parameter, Value, Values};
 
 /// Which configurations a task has.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SpaceSpec {
     /// The tunable parameters, sorted by name.
     pub parameters: Vec<Parameter>,
@@ -18,6 +19,7 @@ pub struct SpaceSpec {
     /// A recording's entries or a task's `configs`, sorted. Where they are given, no other configuration is valid, and
     /// nor is one of them that breaks a constraint.
     #[serde(default, with = "super::entries")]
+    #[schemars(with = "Option<super::entries::Packed>")]
     pub entries: Option<Vec<Config>>,
 }
 

@@ -4,6 +4,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::Schema;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::ser::{self, SerializeSeq};
 use serde::{Deserializer, Serializer};
@@ -22,6 +23,20 @@ fn no_job() -> Job {
 
 fn is_same<T: PartialEq>(left: &Arc<T>, right: &Arc<T>) -> bool {
     Arc::ptr_eq(left, right) || left == right
+}
+
+/// Makes a task's JSON Schema that of its stored form.
+pub(super) fn allow_shared_parts(task: &mut Schema) {
+    let parts = ["space", "job"];
+    if let Some(Json::Array(required)) = task.get_mut("required") {
+        required.retain(|key| !parts.iter().any(|part| key == part));
+    }
+    if let Some(Json::Object(properties)) = task.get_mut("properties") {
+        let about = "The parts that are left out, as they equal those of the task before, which has the same `shape_of`. \
+                     A part that is not listed here is required.";
+        let items = json!({ "type": "string", "enum": parts });
+        properties.insert(AS_BEFORE.to_owned(), json!({ "description": about, "type": "array", "items": items }));
+    }
 }
 
 pub(super) fn serialize<S: Serializer>(tasks: &[TaskSpec], serializer: S) -> Result<S::Ok, S::Error> {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{History, Job, SpaceSpec};
@@ -11,7 +12,8 @@ use crate::ids::{DeviceClass, TaskId};
 use crate::value::{Config, Values};
 
 /// One kernel at one problem size on one device class.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(transform = super::stored_tasks::allow_shared_parts)]
 pub struct TaskSpec {
     pub id: TaskId,
     pub name: String,

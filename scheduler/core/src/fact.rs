@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::{DeviceClass, MeasurerId, RoundId, TaskId};
 use tunefleet_common::outcome::{Failure, Measurement, Verdict};
@@ -131,13 +132,19 @@ pub enum Phase {
     Cancelled,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Why a campaign ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum StopReason {
+    /// A limit of its budget was reached.
     Budget,
+    /// Its patience ran out with no real gain.
     Stalled,
+    /// Its models met their targets.
     Target,
+    /// Every task has retired.
     AllRetired,
+    /// It was cancelled.
     Operator,
 }
 
@@ -171,13 +178,19 @@ impl TaskState {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Why a task gets no more trials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RetireReason {
+    /// Its patience ran out with no real gain.
     Stalled,
+    /// Its search has no configuration left.
     Exhausted,
+    /// It has only failures.
     NoValidConfig,
+    /// It is fast enough for its target.
     Target,
+    /// It was retired on request.
     Operator,
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::FileHash;
 
@@ -12,7 +13,8 @@ use crate::run::Run;
 use crate::state::Campaign;
 use crate::view::format::count;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A campaign that is set aside, since its journal cannot be read.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DamagedCampaign {
     pub campaign: String,
     /// Where the damage is, and what it is.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::DeviceClass;
 
@@ -9,16 +10,19 @@ use super::CampaignState;
 use crate::command::CommandError;
 use crate::scheduler::Scheduler;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// How far the measurements that were requested for a family have come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DispatchProgress {
     /// How many pairs of a shape and a configuration are still to be measured, on each class that has any.
     pub due: BTreeMap<DeviceClass, u64>,
+    /// The campaign's remeasurements so far, these among them.
     pub remeasurements: u64,
     pub state: CampaignState,
     /// False once the campaign has ended, even while it runs again for these measurements.
     pub is_tuning: bool,
     /// Whether it has work that no measurer can do.
     pub is_blocked: bool,
+    /// What keeps tasks from running, such as the lack of a measurer.
     pub obstacles: Vec<String>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::TaskId;
 use tunefleet_common::outcome::Outcome;
@@ -24,20 +25,24 @@ use crate::state::{Task, TaskIndex};
 const MAX_FAILURE_GROUPS: usize = 3;
 const MAX_WITHDRAWN: usize = 8;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Why a campaign and its tasks stand where they do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub campaign: String,
     pub state: CampaignState,
     pub stop_reason: Option<StopReason>,
+    /// Why it runs, waits or has ended, in words for people.
     pub why: String,
     /// The cut in latency, as a fraction of it, that a trial must be expected to make under `auto` patience.
     pub least_gain_per_trial: f64,
+    /// Reasons to doubt a winner or a time.
     #[serde(default)]
     pub warnings: Vec<String>,
     pub tasks: Vec<TaskExplanation>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Why a task is or is not getting trials.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskExplanation {
     pub id: TaskId,
     pub name: String,
@@ -45,12 +50,15 @@ pub struct TaskExplanation {
     pub family: Option<String>,
     pub state: TaskPhase,
     pub reason: Option<RetireReason>,
+    /// In words for people.
     pub why: String,
     /// The task's fraction of the latency that is still to be cut.
     pub latency_share: f64,
     /// The task's fraction of the campaign's trials.
     pub trial_share: f64,
+    /// Trials since its last real gain.
     pub trials_since_gain: u64,
+    /// The number of trials without a real gain that retires it, if there is one.
     pub patience: Option<u64>,
     /// The cut in latency, as a fraction of it, that its next trial is expected to make.
     pub expected_gain_per_trial: Option<f64>,
@@ -64,11 +72,13 @@ pub struct TaskExplanation {
     /// How many of its timeouts are compilations that were cut off, and so are not known to fail.
     #[serde(default)]
     pub cut_off: u64,
+    /// Reasons to doubt its winner or its times.
     #[serde(default)]
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A configuration that passed its trial, and failed when it was measured again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WithdrawnConfig {
     pub config: Values,
     /// The time of its trial.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::{DeviceClass, TaskId};
 use tunefleet_common::outcome::Timing;
@@ -18,14 +19,14 @@ use crate::policy::noise;
 use crate::state::{Campaign, Task, TrialIndex};
 
 /// A campaign's families, sorted by name and then by device class.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FamilyList {
     pub campaign: String,
     pub families: Vec<FamilyResults>,
 }
 
 /// The members of one family that were measured on one device class.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FamilyResults {
     pub name: String,
     /// `None` until a member is bound to a class.
@@ -42,7 +43,8 @@ pub struct FamilyResults {
     pub left_out: Vec<LeftOutTask>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One task of a family, with its results.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ShapeResults {
     pub task: String,
     pub id: TaskId,
@@ -50,9 +52,10 @@ pub struct ShapeResults {
     pub kernel_name: Option<String>,
     /// Its sizes, apart from the derived ones.
     pub sizes: Values,
+    /// The values of the family's derived sizes.
     pub derived_sizes: Values,
     pub weight: f64,
-    /// Its place in [`FamilyResults::spaces`].
+    /// Its place in the family's `spaces`.
     pub space: usize,
     pub default: Option<Config>,
     /// The latest time of each measured configuration in milliseconds, or `None` where it failed. The task's winner is
@@ -66,7 +69,8 @@ pub struct ShapeResults {
     pub is_active: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A member of a family that a dispatch file cannot serve with the others.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LeftOutTask {
     pub task: String,
     pub why: String,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::{DeviceClass, MeasurerId, RoundId};
 use tunefleet_common::round::{Lane, Offer};
@@ -14,17 +15,22 @@ use crate::run::{Run, RunnableRounds};
 use crate::scheduler::Scheduler;
 use crate::state::{MeasurerRecord, Task, TaskIndex};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A live measurer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MeasurerView {
     pub id: MeasurerId,
+    /// The machine or pod.
     pub host: String,
+    /// Its number among the measurers of one process.
     pub slot: u32,
     /// `idle`, `busy` or `set_aside`.
     pub state: String,
     /// Why the measurer is set aside, if it is.
     pub error: Option<String>,
     pub offers: Vec<Offer>,
+    /// The rounds that it holds.
     pub rounds: Vec<RoundId>,
+    /// The time that it has spent on rounds since it started.
     pub busy_seconds: f64,
     /// How its results differ from those of its class's other measurers, if they do.
     #[serde(default)]

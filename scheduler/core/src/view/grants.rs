@@ -1,5 +1,6 @@
 //! What a client that owns searches should do next.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::TaskId;
 
@@ -8,14 +9,16 @@ use crate::command::CommandError;
 use crate::run::ClientGrant;
 use crate::scheduler::Scheduler;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What the clients that own a campaign's searches should propose next.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Grants {
     pub state: CampaignState,
     /// In the allocator's order. A client answers the first that is its own, and then looks again.
     pub grants: Vec<Grant>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A request for the candidates of one task's next round.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Grant {
     pub task: String,
     pub id: TaskId,

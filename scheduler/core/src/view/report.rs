@@ -1,5 +1,6 @@
 //! Everything that a campaign's report shows.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::results::{FailureGroup, cause, failure_groups};
@@ -12,7 +13,8 @@ use crate::state::{Campaign, Task};
 const MAX_POINTS: usize = 400;
 const MAX_CAUSES: usize = 50;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The figures behind a campaign's report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CampaignReport {
     pub status: Status,
     pub explanation: Explanation,
@@ -27,7 +29,7 @@ pub struct CampaignReport {
 
 /// A point on a model's latency curve. The curve uses first measurements, not finals, and starts once every task that
 /// ever gets a valid result has one. A family's shapes are not waited for: until its first result, each counts with it.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LatencyPoint {
     pub trials: u64,
     pub gpu_seconds: f64,
@@ -35,10 +37,11 @@ pub struct LatencyPoint {
 }
 
 /// Failures with one cause, over all tasks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FailureCause {
     #[serde(flatten)]
     pub group: FailureGroup,
+    /// The names of the tasks that failed so.
     pub tasks: Vec<String>,
 }
 

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::{DeviceClass, FileHash, TaskId};
 use tunefleet_common::outcome::Outcome;
@@ -16,19 +17,23 @@ use crate::policy::noise;
 use crate::run::{find_task, find_tasks};
 use crate::state::{Campaign, Task, TaskIndex, Trial};
 
-/// One line of `export --format trials`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A trial: the first measurement of one configuration. It is also one line of `export --format trials`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TrialLine {
+    /// The task's name.
     pub task: String,
+    /// The value of each parameter, by its name.
     pub config: Values,
     /// The stored files that a client sent with it.
     #[serde(default, skip_serializing_if = "FileSet::is_empty")]
     pub files: FileSet,
     pub outcome: Outcome,
+    /// `None` unless the outcome is `ok`.
     pub time_ms: Option<f64>,
     /// The GPU's clock while it was timed, for a `cuda` task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clock_mhz: Option<NonZeroU32>,
+    /// What went wrong, unless the outcome is `ok`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// The time as it was measured, where `time_ms` is corrected or the trial was withdrawn.
@@ -37,6 +42,7 @@ pub struct TrialLine {
     /// Who measured it. A replay has neither this nor a toolchain.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub measurer: Option<MeasurerName>,
+    /// The compiler and driver that it was measured with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub toolchain: Option<String>,
 }
@@ -73,18 +79,22 @@ fn only(campaign: &Campaign, task: Option<&str>) -> Result<Option<BTreeSet<TaskI
 }
 
 /// One entry of a task's cost history.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct HistoryEntry {
+    /// Its place in the history, from 0.
     pub index: usize,
     #[serde(flatten)]
     pub trial: TrialLine,
     /// The fastest first measurement up to this entry. Finals do not change it.
     pub best_ms: Option<f64>,
+    /// Whether it was a real gain, which renews the task's patience.
     pub gain: bool,
+    /// Whether it was taken from an identical task of another campaign.
     pub reused: bool,
     /// Whether it no longer counts. Its configuration may come again later in the history.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub voided: bool,
+    /// The time that it took on the device.
     pub gpu_seconds: f64,
     pub compile_seconds: f64,
 }
@@ -107,8 +117,8 @@ impl HistoryEntry {
     }
 }
 
-/// `export --format best`. Everything is sorted by name, so that two records diff well.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Each task's winner, as `export --format best` prints it. All is sorted by name, so that two records diff well.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BestRecord {
     pub campaign: String,
     pub tasks: Vec<Winner>,
@@ -116,9 +126,11 @@ pub struct BestRecord {
     pub missing: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A task's fastest valid configuration.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Winner {
     pub name: String,
+    /// The names of equal tasks that were merged into this one.
     pub aliases: Vec<String>,
     pub id: TaskId,
     pub backend: BackendKind,
@@ -130,17 +142,23 @@ pub struct Winner {
     pub toolchain: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    /// The value of each parameter, by its name.
     pub config: Values,
     /// The stored files that a client sent with it.
     #[serde(default, skip_serializing_if = "FileSet::is_empty")]
     pub files: FileSet,
+    /// The median of its samples.
     pub time_ms: f64,
+    /// A robust standard deviation of the samples, as a fraction of `time_ms`.
     pub spread: f64,
     /// The GPU's clock during the timing that `time_ms` comes from, for a `cuda` task.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clock_mhz: Option<NonZeroU32>,
+    /// Whether `time_ms` comes from the finals, which time the best configurations again side by side.
     pub confirmed: bool,
+    /// The time of the task's default configuration, if it has one that ran.
     pub default_ms: Option<f64>,
+    /// `default_ms / time_ms`.
     pub speedup: Option<f64>,
     /// The fraction by which `speedup` may be off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -191,7 +209,7 @@ impl Winner {
 }
 
 /// Failures with one cause.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FailureGroup {
     pub outcome: Outcome,
     pub count: u64,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::{DeviceClass, TaskId};
 use tunefleet_common::outcome::Outcome;
@@ -17,14 +18,20 @@ use crate::run::Run;
 use crate::scheduler::{JOURNAL_FULL, Scheduler};
 use crate::state::{Task, TaskIndex};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Where a campaign stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     pub campaign: String,
     pub state: CampaignState,
+    /// `None` until it has ended.
     pub stop_reason: Option<StopReason>,
+    /// First measurements of configurations, failed or not. Budgets and patience count these.
     pub trials: u64,
+    /// Later measurements of the same configurations. They cost time, and are no trials.
     pub remeasurements: u64,
+    /// Time that the devices have spent on it, summed over the measurers.
     pub gpu_seconds: f64,
+    /// Time spent running, without pauses and downtime.
     pub wall_seconds: f64,
     /// The sum of weight × best time, over the tasks that have one.
     pub latency_ms: f64,
@@ -39,10 +46,15 @@ pub struct Status {
     pub budget: Budget,
     /// How much is spent of the budget that is nearest to running out, from 0 to 1.
     pub progress: Option<f64>,
+    /// Its fair-share weight among the fleet's campaigns.
     pub share: f64,
+    /// Trials since the last real gain in the weighted total.
     pub trials_since_gain: u64,
+    /// The number of trials without a real gain that ends it, if there is one.
     pub patience: Option<u64>,
+    /// Rounds that are queued or being measured.
     pub open_rounds: u64,
+    /// Rounds that were lost, such as with their measurer, and issued again.
     pub reissued_rounds: u64,
     /// Trials of tasks that an edit has replaced. They no longer count against the trial budget.
     pub superseded_trials: u64,
@@ -58,13 +70,15 @@ pub struct Status {
     pub families: Vec<FamilyStatus>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The totals of a family: the tasks of one `shapes` list, or those of one `group` that have sizes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FamilyStatus {
     pub name: String,
     /// The number of its tasks.
     pub shapes: u64,
     /// How many of them have retired.
     pub retired: u64,
+    /// The sum of its shapes' weights.
     #[serde(serialize_with = "whole_where_possible")]
     pub weight: f64,
     pub trials: u64,
@@ -115,7 +129,8 @@ fn families(tasks: &[TaskStatus]) -> Vec<FamilyStatus> {
     members.iter().map(|(name, shapes)| FamilyStatus::of(name, shapes)).collect()
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Whether a campaign issues rounds. It has ended when it is `finished` or `cancelled`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum CampaignState {
     Running,
@@ -150,16 +165,21 @@ impl CampaignState {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The latency of one of a campaign's models.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelStatus {
     pub name: String,
+    /// The sum of weight × best time, over the model's tasks that have one.
     pub latency_ms: f64,
+    /// False when `latency_ms` leaves out a task with no valid result.
     pub complete: bool,
+    /// The latency that is good enough.
     pub target_ms: Option<f64>,
     pub target_met: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Whether a task gets trials. One that is `draining` gets no more, and retires once its last measurements are in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TaskPhase {
     Active,
@@ -177,23 +197,31 @@ impl TaskPhase {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Where a task stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TaskStatus {
     pub id: TaskId,
     pub name: String,
+    /// The names of equal tasks that were merged into this one.
     pub aliases: Vec<String>,
     #[serde(default)]
     pub family: Option<String>,
+    /// The problem sizes and other fixed values, by name.
     #[serde(default)]
     pub sizes: Values,
+    /// The sum of `weights`.
     #[serde(serialize_with = "whole_where_possible")]
     pub weight: f64,
+    /// How often each model calls it, by the model's name.
     pub weights: BTreeMap<String, f64>,
     pub state: TaskPhase,
+    /// `None` while it is active.
     pub reason: Option<RetireReason>,
     pub backend: BackendKind,
+    /// `None` until it is bound to a class.
     pub device: Option<DeviceClass>,
     pub trials: u64,
+    /// How many results ended in each way. An outcome with none is left out.
     pub outcomes: BTreeMap<Outcome, u64>,
     /// The outcomes as they were settled, where withdrawn or void results make them differ from `outcomes`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -201,10 +229,13 @@ pub struct TaskStatus {
     /// Results that no longer count, among neither `trials` nor `reused`.
     #[serde(default)]
     pub voided: u64,
+    /// The winner's time. `None` while it has no valid result.
     pub best_ms: Option<f64>,
+    /// The winner's value of each parameter, by its name.
     pub best_config: Option<Values>,
     /// Whether `best_ms` comes from the finals.
     pub confirmed: bool,
+    /// The time of its default configuration, if it has one that ran.
     pub default_ms: Option<f64>,
     /// The fraction by which `default_ms / best_ms` may be off.
     #[serde(default)]
@@ -223,8 +254,11 @@ pub struct TaskStatus {
     /// The toolchain behind `best_ms`. For a command, it is what the command stated.
     #[serde(default)]
     pub toolchain: Option<String>,
+    /// Its `flop` over `best_ms`, in GFLOP/s.
     pub gflops: Option<f64>,
+    /// Trials since its last real gain.
     pub trials_since_gain: u64,
+    /// The number of trials without a real gain that retires it, if there is one.
     pub patience: Option<u64>,
     pub remeasurements: u64,
     pub gpu_seconds: f64,
@@ -239,6 +273,7 @@ pub struct TaskStatus {
     pub seeded_from: Vec<String>,
     /// The task's commonest error, while it has no valid result.
     pub error: Option<String>,
+    /// Reasons to doubt its winner or its times.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
