@@ -12,7 +12,7 @@ use ureq::http::{Method, Request, StatusCode, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 
 use super::{CampaignAccess, parse};
-use crate::api::{ApiError, CommandResponse, MAX_SPEC_BYTES, Page, Query, VALIDATION_TIMEOUT};
+use crate::api::{ApiError, BYTES, CommandResponse, JSON, MAX_SPEC_BYTES, Page, Query, VALIDATION_TIMEOUT};
 use crate::error::Error;
 use crate::tls;
 
@@ -65,24 +65,24 @@ impl ServerAccess {
                 MAX_SPEC_BYTES >> 20
             )));
         }
-        let mut answer = self.exchange(&method, &path, &body)?;
+        let mut answer = self.exchange(&method, &path, JSON, &body)?;
         let missing =
             serde_json::from_str::<ApiError>(&answer.body).map(|problem| problem.missing_files).unwrap_or_default();
         if !missing.is_empty() {
             for (hash, content) in missing.iter().filter_map(|hash| loaded.files.get_key_value(hash)) {
-                success(self.exchange(&Method::PUT, &format!("/v1/files/{hash}"), content)?)?;
+                success(self.exchange(&Method::PUT, &format!("/v1/files/{hash}"), BYTES, content)?)?;
             }
-            answer = self.exchange(&method, &path, &body)?;
+            answer = self.exchange(&method, &path, JSON, &body)?;
         }
         Ok(parse::<CommandResponse>(&success(answer)?)?.result)
     }
 
     /// Asks each server in turn until one answers as the leader. Every request can be repeated.
-    fn exchange(&self, method: &Method, path: &str, body: &[u8]) -> Result<HttpAnswer, Error> {
+    fn exchange(&self, method: &Method, path: &str, media_type: &str, body: &[u8]) -> Result<HttpAnswer, Error> {
         let mut errors = Vec::new();
         for _ in &self.servers {
             let server = &self.servers[self.leader.get()];
-            match self.send(method, &format!("{server}{path}"), body) {
+            match self.send(method, &format!("{server}{path}"), media_type, body) {
                 Ok(HttpAnswer { status, body: text }) if status.is_server_error() => {
                     errors.push(format!("{server}: {}", message(status, &text)))
                 }
@@ -96,10 +96,13 @@ impl ServerAccess {
         Err(Error::Unavailable(errors.join("\n")))
     }
 
-    fn send(&self, method: &Method, url: &str, body: &[u8]) -> Result<HttpAnswer, ureq::Error> {
+    fn send(&self, method: &Method, url: &str, media_type: &str, body: &[u8]) -> Result<HttpAnswer, ureq::Error> {
         let mut request = Request::builder().method(method).uri(url);
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));
+        }
+        if !body.is_empty() {
+            request = request.header("content-type", media_type);
         }
         if body.len() > LARGE_BODY_BYTES {
             request = request.header("expect", "100-continue");
@@ -144,12 +147,12 @@ impl CampaignAccess for ServerAccess {
                 format!("{}/tasks/{}/history?{}", path_of(campaign), encode(task), paging(page))
             }
         };
-        success(self.exchange(&Method::GET, &path, &[])?)
+        success(self.exchange(&Method::GET, &path, JSON, &[])?)
     }
 
     fn command(&self, command: Command) -> Result<CommandOutcome, Error> {
         let (method, path, body) = route(&command);
-        Ok(parse::<CommandResponse>(&success(self.exchange(&method, &path, &body)?)?)?.result)
+        Ok(parse::<CommandResponse>(&success(self.exchange(&method, &path, JSON, &body)?)?)?.result)
     }
 
     fn is_live(&self) -> bool {

@@ -3,17 +3,20 @@
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tunefleet_common::ids::FileHash;
 use tunefleet_core::{CommandError, JOURNAL_FULL};
 
+use super::JSON;
 use crate::driver::ServiceError;
 
 /// The body of a response that is not a success.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct ApiError {
     #[serde(skip)]
     status: StatusCode,
+    /// What is wrong, in words for people.
     pub(crate) error: String,
     /// The files to upload before submitting again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -57,6 +60,6 @@ impl From<ServiceError> for ApiError {
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let body = serde_json::to_string(&self).expect("a problem has only text keys");
-        (self.status, [(CONTENT_TYPE, "application/json")], body).into_response()
+        (self.status, [(CONTENT_TYPE, JSON)], body).into_response()
     }
 }

@@ -1,5 +1,6 @@
 //! The questions that can be asked of a scheduler, and their answers.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tunefleet_core::archive::Summary;
 use tunefleet_core::fact::StopReason;
@@ -23,10 +24,12 @@ pub(crate) enum Query {
 }
 
 /// Which part of a long answer to give. Queries run on the scheduler's thread, so none may take long.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
 pub(crate) struct Page {
+    /// How many entries to skip. For the next page, give the last page's `next`.
     #[serde(default)]
     pub(crate) from: usize,
+    /// The most entries to give. The default is 10,000, and a value outside 1 to 10,000 counts as the nearer of those.
     pub(crate) limit: Option<usize>,
 }
 
@@ -42,14 +45,17 @@ impl Page {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+/// One page of a long list.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
 pub(crate) struct Paged<T> {
     pub(crate) entries: Vec<T>,
     /// The `from` of the next page, unless this is the last.
     pub(crate) next: Option<usize>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+/// The campaigns of a scheduler.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct CampaignList {
     pub(crate) campaigns: Vec<CampaignSummary>,
     /// Those that are set aside. They have a list of their own, since they have none of a summary's figures.
@@ -57,11 +63,13 @@ pub(crate) struct CampaignList {
     pub(crate) damaged: Vec<DamagedCampaign>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+/// A campaign's main figures. Each means what it does in the campaign's status.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct CampaignSummary {
     pub(crate) campaign: String,
     pub(crate) state: CampaignState,
     pub(crate) stop_reason: Option<StopReason>,
+    /// How many tasks it has.
     pub(crate) tasks: usize,
     pub(crate) trials: u64,
     pub(crate) gpu_seconds: f64,
@@ -89,7 +97,8 @@ impl From<&Summary> for CampaignSummary {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+/// The live measurers of a scheduler.
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct MeasurerList {
     pub(crate) measurers: Vec<tunefleet_core::view::MeasurerView>,
 }

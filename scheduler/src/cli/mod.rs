@@ -12,6 +12,7 @@ mod location;
 mod logging;
 mod measure;
 mod measurer;
+mod openapi;
 mod operate;
 mod output;
 mod pick;
@@ -60,6 +61,8 @@ enum Action {
     Tune(tune::Tune),
     /// Run a scheduler with an HTTP API, on RabbitMQ and Redis or on a state folder
     Serve(serve::Serve),
+    /// Print the OpenAPI document of a scheduler's HTTP API
+    Openapi(openapi::Openapi),
     /// Measure rounds for a scheduler, through RabbitMQ
     Measurer(measurer::MeasurerCommand),
     /// Send a campaign to a scheduler, or amend one that it has
@@ -131,6 +134,7 @@ impl Action {
             Self::Doctor(doctor) => doctor.run(),
             Self::Tune(tune) => tune.run(),
             Self::Serve(serve) => serve.run(),
+            Self::Openapi(openapi) => openapi.run(),
             Self::Measurer(measurer) => measurer.run(),
             Self::Submit(submit) => submit.run(),
             Self::Status(status) => status.run(),

@@ -43,7 +43,11 @@ fn header(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
 }
 
 fn is_page(request: &Request) -> bool {
-    request.method() == Method::GET && !request.uri().path().starts_with("/v1/")
+    is_page_route(request.method(), request.uri().path())
+}
+
+pub(super) fn is_page_route(method: &Method, path: &str) -> bool {
+    method == Method::GET && !path.starts_with("/v1/")
 }
 
 /// The token that the request gives. A browser can give it only as a Basic password, which it then attaches even to

@@ -1,10 +1,11 @@
-//! The routes that submit, show and command campaigns.
+//! The routes that submit and command campaigns.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use axum::extract::{Path, Query as Parameters, Request, State};
 use axum::http::StatusCode;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use tunefleet_common::limits;
@@ -12,109 +13,125 @@ use tunefleet_common::spec::CampaignSpec;
 use tunefleet_common::value::Values;
 use tunefleet_core::Command;
 
+use super::route::Route;
 use super::state::ApiState;
-use super::support::{ApiResult, blocking, no_route, read_body};
-use crate::api::{ApiError, MAX_SPEC_BYTES, Page, Query, VALIDATION_TIMEOUT};
+use super::support::{ApiResult, blocking, read_body};
+use crate::api::{ApiError, CommandResponse, MAX_SPEC_BYTES, VALIDATION_TIMEOUT};
 
 /// Validation builds search spaces, so only two run at once, to leave cores and memory to the scheduler.
 static VALIDATIONS: Semaphore = Semaphore::const_new(2);
 
-#[derive(Deserialize)]
+pub(super) fn routes() -> Vec<Route<ApiState>> {
+    vec![
+        Route::put("/v1/campaigns/{campaign}", submit)
+            .named("campaigns", "submit_campaign", "Create or amend a campaign")
+            .about(
+                "The body is a campaign file as `tunefleet submit` resolves it: values are listed, and files are named by \
+                 hash. Its `name` must be the one in the path. The server checks it again, and if a task's `id` is not the \
+                 hash of its content, the error gives the right one. **A campaign runs its code on the measurers.**",
+            )
+            .query::<SubmitOptions>(&["replace"])
+            .takes::<CampaignSpec>("The campaign.", MAX_SPEC_BYTES)
+            .answers::<CommandResponse>(StatusCode::CREATED, "The campaign is new.")
+            .answers::<CommandResponse>(StatusCode::OK, "The campaign was amended, or was like this already.")
+            .refuses(
+                StatusCode::CONFLICT,
+                "The files in `missing_files` are not stored: store them, and submit again. Or the name is taken, and \
+                 `replace` is not set.",
+            )
+            .refuses(StatusCode::INSUFFICIENT_STORAGE, "The journal has no room for the campaign."),
+        on_campaign("/v1/campaigns/{campaign}/pause", |campaign| Command::Pause { campaign })
+            .named("campaigns", "pause_campaign", "Issue no more rounds for a campaign until it is resumed")
+            .refuses(StatusCode::CONFLICT, "The campaign has ended."),
+        on_campaign("/v1/campaigns/{campaign}/resume", |campaign| Command::Resume { campaign })
+            .named("campaigns", "resume_campaign", "Continue a paused or cancelled campaign")
+            .refuses(StatusCode::CONFLICT, "The campaign has finished."),
+        on_campaign("/v1/campaigns/{campaign}/cancel", |campaign| Command::Cancel { campaign })
+            .named("campaigns", "cancel_campaign", "End a campaign and keep its results"),
+        on_campaign("/v1/campaigns/{campaign}/repair", |campaign| Command::Repair { campaign })
+            .named("campaigns", "repair_campaign", "Keep the part of a damaged campaign that comes before the damage")
+            .about("The scheduler saves the rest. A campaign that is not damaged is `unchanged`."),
+        Route::delete("/v1/campaigns/{campaign}", delete)
+            .named("campaigns", "delete_campaign", "Remove a campaign and its cost histories for good")
+            .answers_receipt()
+            .refuses(StatusCode::CONFLICT, "The campaign is running."),
+        on_task("/v1/campaigns/{campaign}/tasks/{task}/retire", |campaign, task| Command::Retire { campaign, task })
+            .named("campaigns", "retire_task", "Give a task no more trials")
+            .about("`task` may also name a family, which stands for each of its shapes."),
+        on_task("/v1/campaigns/{campaign}/tasks/{task}/revive", |campaign, task| Command::Revive { campaign, task })
+            .named("campaigns", "revive_task", "Give a retired task trials again, with its whole patience")
+            .about("`task` may also name a family, which stands for those of its shapes that can go on.")
+            .refuses(
+                StatusCode::CONFLICT,
+                "The task has no configuration left, has met its target, or has a default that fails.",
+            ),
+        Route::post("/v1/campaigns/{campaign}/families/{family}/measure", measure)
+            .named("campaigns", "measure_family", "Measure configurations on each shape of a family")
+            .about(
+                "Each is timed side by side with the winner of every shape that has one and allows it. These are \
+                 remeasurements, not trials. A finished campaign runs until they are in; `get_dispatch_progress` says \
+                 how many are due.",
+            )
+            .takes::<MeasureRequest>("The configurations.", limits::ROUND_BYTES)
+            .answers_receipt()
+            .refuses(
+                StatusCode::CONFLICT,
+                "The campaign is cancelled, there are too many configurations, or one of them suits no shape.",
+            )
+            .refuses(StatusCode::INSUFFICIENT_STORAGE, "The journal has no room for the request."),
+        Route::post("/v1/hosts/{host}/void", void)
+            .named("fleet", "void_host", "Withdraw every result that a machine gave")
+            .about("This holds for all campaigns, and reopens the tasks that rested on those results.")
+            .answers_receipt()
+            .refuses(StatusCode::NOT_FOUND, "No result and no live measurer is from this host."),
+    ]
+}
+
+fn on_campaign(path: &'static str, command: fn(String) -> Command) -> Route<ApiState> {
+    Route::post(path, move |State(api): State<ApiState>, Path(campaign)| api.command(command(campaign)))
+        .answers_receipt()
+}
+
+fn on_task(path: &'static str, command: fn(String, String) -> Command) -> Route<ApiState> {
+    Route::post(path, move |State(api): State<ApiState>, Path((campaign, task))| api.command(command(campaign, task)))
+        .answers_receipt()
+}
+
+/// The configurations to measure on a family's shapes.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Filter {
-    task: Option<String>,
-    family: Option<String>,
-    #[serde(default)]
-    from: usize,
-    limit: Option<usize>,
+struct MeasureRequest {
+    /// At most 256. Each gives the value of each parameter, by its name.
+    configs: Vec<Values>,
 }
 
-pub(super) async fn status(State(api): State<ApiState>, Path(campaign): Path<String>) -> ApiResult {
-    api.ask(Query::Status { campaign }).await
-}
-
-pub(super) async fn view(
-    State(api): State<ApiState>,
-    Path((campaign, what)): Path<(String, String)>,
-    Parameters(filter): Parameters<Filter>,
-) -> ApiResult {
-    let Filter { task, family, from, limit } = filter;
-    api.ask(match what.as_str() {
-        "explain" => Query::Explain { campaign, task },
-        "report" => Query::Report { campaign },
-        "best" => Query::Best { campaign, task },
-        "families" => Query::Families { campaign, family },
-        "dispatch-progress" => Query::DispatchProgress { campaign },
-        "trials" => Query::Trials { campaign, task, page: Page { from, limit } },
-        _ => return Err(no_route()),
-    })
-    .await
-}
-
-pub(super) async fn history(
-    State(api): State<ApiState>,
-    Path((campaign, task)): Path<(String, String)>,
-    Parameters(page): Parameters<Page>,
-) -> ApiResult {
-    api.ask(Query::History { campaign, task, page }).await
-}
-
-pub(super) async fn operate(
-    State(api): State<ApiState>,
-    Path((campaign, action)): Path<(String, String)>,
-) -> ApiResult {
-    api.command(match action.as_str() {
-        "pause" => Command::Pause { campaign },
-        "resume" => Command::Resume { campaign },
-        "repair" => Command::Repair { campaign },
-        "cancel" => Command::Cancel { campaign },
-        _ => return Err(no_route()),
-    })
-    .await
-}
-
-pub(super) async fn operate_task(
-    State(api): State<ApiState>,
-    Path((campaign, task, action)): Path<(String, String, String)>,
-) -> ApiResult {
-    api.command(match action.as_str() {
-        "retire" => Command::Retire { campaign, task },
-        "revive" => Command::Revive { campaign, task },
-        _ => return Err(no_route()),
-    })
-    .await
-}
-
-pub(super) async fn measure(
+async fn measure(
     State(api): State<ApiState>,
     Path((campaign, family)): Path<(String, String)>,
     request: Request,
 ) -> ApiResult {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Body {
-        configs: Vec<Values>,
-    }
-    let Body { configs } = serde_json::from_slice(&read_body(request, limits::ROUND_BYTES).await?)
+    let MeasureRequest { configs } = serde_json::from_slice(&read_body(request, limits::ROUND_BYTES).await?)
         .map_err(|error| ApiError::bad_request(format!("the body must be {{\"configs\": [...]}}: {error}")))?;
     api.command(Command::Measure { campaign, family, configs }).await
 }
 
-pub(super) async fn delete(State(api): State<ApiState>, Path(campaign): Path<String>) -> ApiResult {
+async fn delete(State(api): State<ApiState>, Path(campaign): Path<String>) -> ApiResult {
     api.command(Command::Delete { campaign }).await
 }
 
-pub(super) async fn void(State(api): State<ApiState>, Path(host): Path<String>) -> ApiResult {
+async fn void(State(api): State<ApiState>, Path(host): Path<String>) -> ApiResult {
     api.command(Command::Void { host }).await
 }
 
-#[derive(Deserialize)]
-pub(super) struct SubmitOptions {
+#[derive(Deserialize, JsonSchema)]
+struct SubmitOptions {
+    /// Whether it may take the place of a campaign of this name that has not ended and shares no task with it. That one is
+    /// most likely another user's.
     #[serde(default)]
     replace: bool,
 }
 
-pub(super) async fn submit(
+async fn submit(
     State(api): State<ApiState>,
     Path(campaign): Path<String>,
     Parameters(options): Parameters<SubmitOptions>,

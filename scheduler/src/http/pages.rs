@@ -4,14 +4,16 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use axum::Extension;
 use axum::extract::{Path, State};
+use axum::handler::Handler;
+use axum::http::StatusCode;
 use axum::response::Html;
-use axum::routing::get;
-use axum::{Extension, Router};
 use maud::Markup;
 use tunefleet_common::lock;
 use tunefleet_core::view::FamilyList;
 
+use super::route::Route;
 use super::state::ApiState;
 use super::support::blocking;
 use crate::api::ApiError;
@@ -24,10 +26,16 @@ const PLOT_LIFETIMES: u32 = 10;
 /// Each campaign's family plots, and until when they are shown.
 type PlotCache = Arc<Mutex<HashMap<String, (Markup, Instant)>>>;
 
-pub(super) fn routes() -> Router<ApiState> {
-    Router::new()
-        .route("/", get(overview))
-        .route("/campaigns/{campaign}", get(campaign).layer(Extension(PlotCache::default())))
+pub(super) fn routes() -> Vec<Route<ApiState>> {
+    vec![
+        Route::get("/", overview)
+            .named("pages", "get_overview_page", "Show the campaigns and measurers in a browser")
+            .about("It has the live campaigns, and the 100 that ended last.")
+            .answers_raw(StatusCode::OK, "text/html", "The page."),
+        Route::get("/campaigns/{campaign}", campaign.layer(Extension(PlotCache::default())))
+            .named("pages", "get_campaign_page", "Show a campaign's live report in a browser")
+            .answers_raw(StatusCode::OK, "text/html", "The page."),
+    ]
 }
 
 async fn overview(State(api): State<ApiState>) -> Result<Html<String>, ApiError> {

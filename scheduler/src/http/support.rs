@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
 
 use super::connections::Stalled;
-use crate::api::ApiError;
+use crate::api::{ApiError, JSON};
 
 pub(super) type ApiResult = Result<Response, ApiError>;
 
@@ -50,9 +50,12 @@ pub(super) async fn blocking<T: Send + 'static>(
 }
 
 pub(super) fn json(status: StatusCode, text: String) -> Response {
-    (status, [(CONTENT_TYPE, "application/json")], text).into_response()
+    (status, [(CONTENT_TYPE, JSON)], text).into_response()
 }
 
 pub(super) fn no_route() -> ApiError {
-    ApiError::new(StatusCode::NOT_FOUND, "there is no such route; the API starts at /v1/campaigns")
+    ApiError::new(
+        StatusCode::NOT_FOUND,
+        "there is no such route; the API starts at /v1/campaigns, and /openapi.json describes it",
+    )
 }

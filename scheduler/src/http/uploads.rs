@@ -7,10 +7,13 @@ use axum::http::StatusCode;
 use axum::http::header::EXPECT;
 use axum::response::IntoResponse;
 use futures_util::StreamExt;
+use schemars::JsonSchema;
+use serde::Serialize;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tunefleet_common::ids::FileHash;
 use tunefleet_common::limits;
 
+use super::route::Route;
 use super::state::ApiState;
 use super::support::{ApiResult, blocking, declared_length, json, read_body};
 use crate::api::ApiError;
@@ -26,14 +29,40 @@ const MEMORY_WAIT: Duration = Duration::from_secs(15);
 /// the scheduler's memory.
 static MEMORY: Semaphore = Semaphore::const_new(2 * MAX_BYTES);
 
-pub(super) async fn put(State(api): State<ApiState>, Path(hash): Path<FileHash>, request: Request) -> ApiResult {
+/// A file that the scheduler now holds.
+#[derive(Serialize, JsonSchema)]
+struct StoredFile {
+    hash: FileHash,
+}
+
+pub(super) fn routes() -> Vec<Route<ApiState>> {
+    let upload = |route: Route<ApiState>| {
+        route.takes_bytes("The file.", MAX_BYTES).refuses(
+            StatusCode::INSUFFICIENT_STORAGE,
+            "The store has no room for the file. With `Expect: 100-continue`, one over 16 MiB is refused before it is sent.",
+        )
+    };
+    vec![
+        upload(Route::put("/v1/files/{hash}", put))
+            .named("files", "put_file", "Store a file under its hash")
+            .about("The hash must be that of the body. The file is removed with the last campaign that names it.")
+            .answers_nothing(StatusCode::NO_CONTENT, "The file is stored."),
+        upload(Route::post("/v1/files", post))
+            .named("files", "post_file", "Store a file, and learn its hash")
+            .about(
+                "For clients that cannot compute BLAKE3 themselves. The file is removed with the last campaign that names it.",
+            )
+            .answers::<StoredFile>(StatusCode::OK, "The file is stored."),
+    ]
+}
+
+async fn put(State(api): State<ApiState>, Path(hash): Path<FileHash>, request: Request) -> ApiResult {
     store(api, request, Some(hash)).await.map(|_| StatusCode::NO_CONTENT.into_response())
 }
 
-/// Answers with the hash, for clients that cannot compute BLAKE3 themselves.
-pub(super) async fn post(State(api): State<ApiState>, request: Request) -> ApiResult {
+async fn post(State(api): State<ApiState>, request: Request) -> ApiResult {
     let hash = store(api, request, None).await?;
-    Ok(json(StatusCode::OK, serde_json::json!({ "hash": hash }).to_string()))
+    Ok(json(StatusCode::OK, serde_json::to_string(&StoredFile { hash }).expect("it has only text keys")))
 }
 
 async fn store(api: ApiState, request: Request, stated: Option<FileHash>) -> Result<FileHash, ApiError> {
