@@ -19,7 +19,7 @@ from .campaign import Content
 from .dispatch import Dispatch
 from .errors import Refused, Replaced, TunefleetError, Unavailable
 from .progress import REDRAW_SECONDS, Display
-from .transport import Transport, log
+from .transport import BYTES, JSON, Transport, log
 from .views import Best, Damaged, Status, Trial, has_ended
 
 _BAD_INPUT = 2
@@ -259,9 +259,13 @@ class Client:
 
     def request(self, method: str, *path: str, query: str = "", body: object = None) -> Any:
         """Any route under /v1/, by the parts of its path. A `body` that is not bytes is sent as JSON."""
+        media_type = BYTES
         if not (body is None or isinstance(body, bytes)):
-            body = json.dumps(body, allow_nan=False, default=_plain_number).encode()
-        content = self._transport.request(method, _path(*path) + query, body)
+            body, media_type = json.dumps(body, allow_nan=False, default=_plain_number).encode(), JSON
+        content = self._transport.request(method, _path(*path) + query, body, media_type)
+        # A file that is stored under its hash gets an answer with no body.
+        if method == "PUT" and not content:
+            return None
         try:
             return json.loads(content)
         except ValueError:

@@ -11,6 +11,9 @@ from urllib.parse import urlsplit
 from .advice import reword
 from .errors import Refused, Unavailable
 
+JSON = "application/json"
+BYTES = "application/octet-stream"
+
 # A frozen scheduler takes connections and never answers.
 _ANSWER_SECONDS = 20.0
 _RETRY_SECONDS = 0.25
@@ -27,7 +30,7 @@ class Transport:
         self._check_server = check_server
         self._has_answered = False
 
-    def request(self, method: str, path: str, body: bytes | None = None) -> bytes:
+    def request(self, method: str, path: str, body: bytes | None = None, media_type: str = BYTES) -> bytes:
         """Asks each server in turn until one answers as the leader. Every request of the API can be repeated."""
         started, has_warned = time.monotonic(), False
         while True:
@@ -35,7 +38,7 @@ class Transport:
             urls = self.urls
             for position, url in enumerate(urls):
                 try:
-                    status, content = self._send(url, method, path, body)
+                    status, content = self._send(url, method, path, body, media_type)
                 except (OSError, http.client.HTTPException) as error:
                     troubles.append(f"cannot reach {url}: {error}; is `tunefleet serve` running there?")
                     continue
@@ -56,12 +59,14 @@ class Transport:
                 has_warned = True
             time.sleep(_RETRY_SECONDS)
 
-    def _send(self, url: str, method: str, path: str, body: bytes | None) -> tuple[int, bytes]:
+    def _send(self, url: str, method: str, path: str, body: bytes | None, media_type: str) -> tuple[int, bytes]:
         parts = urlsplit(url)
         kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
         connection = kind(parts.netloc, timeout=_ANSWER_SECONDS, blocksize=_PIECE_BYTES)
         try:
             headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
+            if body is not None:
+                headers["Content-Type"] = media_type
             # A socket's timeout covers the whole of one write, so a large body goes in pieces.
             if body:
                 headers["Content-Length"] = str(len(body))
