@@ -11,6 +11,7 @@ pub(super) struct Schema {}
 
 impl Schema {
     pub(super) fn run(self) -> Result<(), Error> {
-        print(include_str!("../../../docs/campaign.schema.json")).map(drop)
+        // The file is a link into docs/, because `cargo package` takes nothing from outside the crate's folder.
+        print(include_str!("campaign.schema.json")).map(drop)
     }
 }

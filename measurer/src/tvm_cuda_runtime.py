@@ -1,0 +1,1 @@
+../../python/tunefleet/tvm/cuda_runtime.py
