@@ -9,10 +9,12 @@ use crate::backend::c::CompilerNames;
 use crate::backend::cuda::{CudaDriver, Installation, Nvcc, Nvrtc, sanitizer};
 use crate::device::{amd, detect_cpu_class};
 use crate::process::{self, Child, ChildEvent};
+use crate::python_survey::{self, Presence};
 use crate::stop::Stop;
 
-/// What the runner of TVM's candidates loads its CUDA runtime with, so that the two cannot disagree.
-const TVM_CUDA_SCRIPT: &str = include_str!("../../python/tunefleet/tvm/cuda_runtime.py");
+/// What the runner of TVM's candidates loads its CUDA runtime with, so that the two cannot disagree. The file is a
+/// link into the Python package, because `cargo package` takes nothing from outside the crate's folder.
+const TVM_CUDA_SCRIPT: &str = include_str!("tvm_cuda_runtime.py");
 /// Starting a driver can take seconds for each GPU.
 const TVM_CUDA_LIMIT: Duration = Duration::from_secs(60);
 
@@ -50,6 +52,11 @@ impl Survey {
             sanitizer: sanitizer::find().ok(),
             amd_gpus,
         }
+    }
+
+    /// `python3`, named `python`, and if that works its `numpy`, `torch`, `triton` and `tvm`.
+    pub fn python(scratch: &Path) -> Vec<(&'static str, Presence)> {
+        python_survey::take(scratch)
     }
 
     /// Whether the TVM of `python3` can use a GPU. None where there is no Python or no TVM.

@@ -55,7 +55,9 @@ def connect(
         python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
         python.chmod(0o700)
         environment = binary.environment(token)
-        environment["PATH"] = os.pathsep.join([folder, environment.get("PATH", os.defpath)])
+        # The program's folder is listed too, or the program would put it first, ahead of this `python3`.
+        search_path = [folder, environment.get("PATH", os.defpath), os.path.dirname(command[0])]
+        environment["PATH"] = os.pathsep.join(search_path)
         with log_path.open("wb") as output:
             # In a session of its own it outlives Ctrl-C, so that results can still be fetched.
             process = subprocess.Popen(

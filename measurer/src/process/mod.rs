@@ -4,6 +4,7 @@ mod capture;
 mod environment;
 mod footprint;
 mod limits;
+mod python_environment;
 mod stray_files;
 mod supervisor;
 
@@ -26,6 +27,8 @@ use self::capture::Capture;
 pub(crate) use self::footprint::{Footprint, memory_limit_bytes};
 pub use self::limits::ChildLimits;
 use self::limits::Watched;
+pub use self::python_environment::child_search_path;
+pub(crate) use self::python_environment::own_environment;
 use crate::files::Scratch;
 use crate::halt::Halt;
 use crate::stop::{STOP_POLL, Stop};
@@ -39,6 +42,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 pub(crate) fn command(program: impl AsRef<OsStr>, folder: &Path) -> Command {
     let mut command = Command::new(program);
     command.current_dir(folder).env_clear().envs(environment::scrubbed()).env("PWD", folder);
+    command.envs(child_search_path().map(|path| ("PATH", path)));
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

@@ -1,13 +1,13 @@
 //! `tunefleet doctor`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Serialize;
 use tunefleet_common::ids::DeviceClass;
 use tunefleet_common::spec::BackendKind;
-use tunefleet_measurer::{CudaDriver, Gpu, Machine, Nvcc, Nvrtc, Survey};
+use tunefleet_measurer::{CudaDriver, Gpu, Machine, Nvcc, Nvrtc, Presence, Survey};
 
 use super::check::InMemory;
 use super::output::Format;
@@ -32,19 +32,41 @@ struct Diagnosis {
 struct Finding {
     name: String,
     ok: bool,
+    /// It is optional and not installed, which is no problem.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    absent: bool,
     /// What was found, or else what is wrong and what to do.
     detail: String,
 }
 
 impl Finding {
     fn new(name: impl Into<String>, found: Result<String, String>) -> Self {
-        Self { name: name.into(), ok: found.is_ok(), detail: found.unwrap_or_else(|problem| problem) }
+        Self { name: name.into(), ok: found.is_ok(), absent: false, detail: found.unwrap_or_else(|problem| problem) }
+    }
+
+    fn optional(name: &str, presence: Presence) -> Self {
+        match presence {
+            Presence::Works(found) => Self::new(name, Ok(found)),
+            Presence::Absent(advice) => Self { absent: true, ..Self::new(name, Ok(advice)) },
+            Presence::Unusable(problem) => Self::new(name, Err(problem)),
+        }
+    }
+
+    fn verdict(&self) -> &'static str {
+        match self {
+            Self { absent: true, .. } => "absent",
+            Self { ok: true, .. } => "ok",
+            _ => "problem",
+        }
     }
 }
 
 impl Doctor {
     pub(super) fn run(self) -> Result<(), Error> {
         let host = MeasurerHost::open(&HostOptions::default(), vec![BackendKind::Cuda], Arc::new(InMemory::default()))?;
+        // Importing PyTorch and trying nvcc each take seconds, so they overlap.
+        let scratch = host.scratch().to_owned();
+        let python = std::thread::spawn(move || python(&scratch));
         let Survey { cpu, c_compiler, cpp_compiler, driver, nvrtc, nvcc, sanitizer, amd_gpus } =
             Survey::take(host.scratch());
         let has_c = c_compiler.is_ok();
@@ -69,7 +91,7 @@ impl Doctor {
         let has_cuda = gpus.iter().any(|gpu| gpu.ok);
         checks.extend(gpus);
         checks.extend(mps_warning.map(|warning| Finding::new("mps", Err(warning.to_owned()))));
-        checks.extend(Survey::tvm_cuda(host.scratch()).map(|found| Finding::new("tvm cuda", found)));
+        checks.extend(python.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         let works = |backend| match backend {
             BackendKind::C => has_c,
             BackendKind::Cuda => has_cuda,
@@ -123,10 +145,17 @@ fn gpus(driver: &CudaDriver, machine: &Arc<Machine>) -> Vec<Finding> {
     driver.gpus.iter().enumerate().map(finding).collect()
 }
 
+fn python(scratch: &Path) -> Vec<Finding> {
+    let mut found: Vec<_> =
+        Survey::python(scratch).into_iter().map(|(name, presence)| Finding::optional(name, presence)).collect();
+    if found.iter().any(|finding| finding.name == "tvm" && !finding.absent) {
+        found.extend(Survey::tvm_cuda(scratch).map(|cuda| Finding::new("tvm cuda", cuda)));
+    }
+    found
+}
+
 fn text(report: &Diagnosis) -> String {
-    let line = |check: &Finding| {
-        format!("{:<8} {:<13} {}\n", if check.ok { "ok" } else { "problem" }, check.name, check.detail)
-    };
+    let line = |check: &Finding| format!("{:<8} {:<13} {}\n", check.verdict(), check.name, check.detail);
     let usable: Vec<&str> =
         report.backends.iter().filter(|(_, works)| **works).map(|(kind, _)| kind.as_str()).collect();
     format!("{}\nBackends that run here: {}.", report.checks.iter().map(line).collect::<String>(), usable.join(", "))

@@ -55,7 +55,7 @@ enum Action {
     Schema(schema::Schema),
     /// Validate a campaign file and count its configurations
     Check(check::Check),
-    /// Report the compilers, NVRTC, driver and GPUs here, and what to do about any that are missing
+    /// Report the compilers, driver, GPUs and Python packages here, and what to do about any that are missing
     Doctor(doctor::Doctor),
     /// Run or resume a campaign on this machine, with no servers
     Tune(tune::Tune),

@@ -131,7 +131,8 @@ fn is_absent(program: &str) -> bool {
     if program.contains(['{', '/']) {
         return program.starts_with('/') && !program.contains('{') && !Path::new(program).is_file();
     }
-    env::var_os("PATH").is_some_and(|path| !env::split_paths(&path).any(|folder| folder.join(program).is_file()))
+    tunefleet_measurer::child_search_path()
+        .is_some_and(|path| !env::split_paths(&path).any(|folder| folder.join(program).is_file()))
 }
 
 fn status(embedded: &Embedded, campaign: &str) -> Result<Status, Error> {

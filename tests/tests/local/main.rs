@@ -3,6 +3,7 @@
 
 mod amending;
 mod checks;
+mod doctor;
 mod examples;
 mod interface;
 mod interruptions;

@@ -112,6 +112,7 @@ impl Component {
 /// The folders that may be a toolkit or an environment.
 fn prefixes() -> Vec<PathBuf> {
     let mut prefixes: Vec<PathBuf> = PREFIX_VARIABLES.into_iter().flat_map(paths_in).collect();
+    prefixes.extend(process::own_environment());
     prefixes.extend(paths_in("PATH").iter().filter_map(|folder| Some(folder.parent()?.to_owned())));
     let usual = ["usr/local/cuda", "usr/local/cuda-*", "opt/cuda", "usr"];
     prefixes.extend(usual.iter().flat_map(|place| expand("/".as_ref(), place)));
