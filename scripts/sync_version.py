@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Copies the version in the root Cargo.toml to the files whose formats cannot refer to it."""
+"""Copies the version in the root Cargo.toml, and the package's requirements, to files that cannot refer to them."""
 
 import argparse
 import re
@@ -10,10 +10,23 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 #: For each file, a pattern for the text that stands just before each copy of the version.
 COPIES = {
+    "Cargo.toml": r'^tunefleet.*, version = "=',
+    "pyproject.toml": r'^version = "',
     "python/pyproject.toml": r'^version = "',
     "charts/tunefleet/Chart.yaml": r'^version: |^appVersion: "',
     "compose.yaml": r"image: tunefleet-[\w-]+:",
 }
+#: Patterns for the parts of python/pyproject.toml that the root's repeats. The table ends at an empty line.
+REQUIREMENTS = [r"^requires-python = .*", r"^tunefleet-triton = .*", r"^\[project\.optional-dependencies]\n(?:.+\n)+"]
+
+
+def with_requirements(text: str) -> str:
+    """The root's pyproject.toml, with the requirements of the one in python/."""
+    source = (ROOT / "python/pyproject.toml").read_text(encoding="utf-8")
+    for pattern in REQUIREMENTS:
+        (old,), (new,) = (re.findall(pattern, file, flags=re.MULTILINE) for file in (text, source))
+        text = text.replace(old, new)
+    return text
 
 
 def main() -> int:
@@ -27,12 +40,16 @@ def main() -> int:
         new, count = re.subn(rf'({prefix})[^"\s]+', rf"\g<1>{version}", old, flags=re.MULTILINE)
         if count == 0:
             sys.exit(f"{name} holds no version; update COPIES in {Path(__file__).name}")
+        if name == "pyproject.toml":
+            new = with_requirements(new)
         if new != old and is_check:
             stale.append(name)
         elif new != old:
             (ROOT / name).write_text(new, encoding="utf-8")
     for name in stale:
-        print(f"{name} is not at version {version}; run scripts/sync_version.py", file=sys.stderr)
+        print(
+            f"{name} has an outdated copy of the version or a requirement; run scripts/sync_version.py", file=sys.stderr
+        )
     return 1 if stale else 0
 
 

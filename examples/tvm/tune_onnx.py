@@ -1,6 +1,6 @@
 """Tunes an ONNX model, compiles it with stock TVM, checks the library against ONNX Runtime, and times it.
 
-pip install './python[tvm]' onnx onnxruntime
+pip install '.[tvm]' onnx onnxruntime
 python examples/tvm/tune_onnx.py resnet.onnx --shape input=1,3,224,224 --wall-time 10m
 python examples/tvm/tune_onnx.py bert.onnx --sizes batch=1,length=32,weight=3 --sizes batch=1,length=128
 

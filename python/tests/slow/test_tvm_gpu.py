@@ -104,8 +104,8 @@ def test_a_candidate_over_the_targets_limits_fails_on_the_client():
 @pytest.mark.parametrize(
     ("target", "absent", "words"),
     [
-        (CUDA, "cuda.pathfinder", r"pip install './python\[tvm-cuda\]'"),
-        (NVPTX, "cuda.bindings.nvjitlink", r"pip install './python\[tvm-nvptx\]'"),
+        (CUDA, "cuda.pathfinder", r"pip install 'tunefleet\[tvm-cuda\]'"),
+        (NVPTX, "cuda.bindings.nvjitlink", r"pip install 'tunefleet\[tvm-nvptx\]'"),
         ({"kind": "cuda", "arch": "sm_50"}, None, '"arch": "sm_90"'),
         ({"kind": "nvptx", "mcpu": "sm_50"}, None, '"mcpu": "sm_90"'),
     ],

@@ -4,6 +4,6 @@ try:
     from .shapes import bind
     from .tuning import Interrupted, Result, tune
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(f"{error}; install the `tvm` extra: pip install './python[tvm]'") from error
+    raise ModuleNotFoundError(f"{error}; install the `tvm` extra: pip install 'tunefleet[tvm]'") from error
 
 __all__ = ["Interrupted", "Result", "bind", "tune"]

@@ -77,7 +77,7 @@ def require_compiler(target: Target) -> None:
             key = "arch" if kind == "cuda" else "mcpu"
             fix = f'name the measurers\' GPU, as in {{"kind": "{kind}", "{key}": "sm_90"}}; CUDA 13 starts at sm_75'
         else:
-            fix = f"install the compiler and its headers: pip install './python[{_EXTRAS[kind]}]'"
+            fix = f"install the compiler and its headers: pip install 'tunefleet[{_EXTRAS[kind]}]'"
         raise TunefleetError(f"no kernel can be built for {kind} {_arch(target)} here ({cause}); {fix}") from None
 
 
