@@ -43,6 +43,8 @@ if [ "${1:-}" = --slow ]; then
   "$tools/triton/bin/pip" install -q --root-user-action=ignore triton==3.9.0 pytest
   conda_install kubernetes kube-apiserver etcd kubernetes-helm kubernetes-server
   conda_install helm-3 helm 'kubernetes-helm=3'
+  # Programs that run on glibc 2.17, and that library itself.
+  CONDA_OVERRIDE_GLIBC=2.17 conda_install old-linux python sysroot_linux-64=2.17 python=3.10 pip gcc=13 gxx=13 bash coreutils
   conda_install node coredns coredns kubernetes-client
   apt_install containernetworking-plugins debootstrap iproute2 iptables
   # A Docker engine brings its own, which Debian's package would replace.
