@@ -1,4 +1,4 @@
-//! Turns the bytes of a user's file into text, and unpacks gzip.
+//! Turns the bytes of a user's file into text, unpacks gzip, and makes users' text safe to show.
 
 pub mod csv;
 
@@ -52,6 +52,20 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, TextError> {
         Some(line) => Err(TextError::Binary { line }),
         None => Ok(text),
     }
+}
+
+/// Whether a character could end a line, steer a terminal or reorder the text around it.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The text with each [unprintable](is_unprintable) character written as `\u{1b}` or `\r`, except for those in `kept`.
+pub fn escaped(text: &str, kept: &[char]) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unprintable(c) && !kept.contains(&c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
 }
 
 /// Unpacks gzip data of up to [`MAX_UNPACKED_BYTES`], and passes anything else through.

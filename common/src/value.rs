@@ -55,15 +55,24 @@ impl Value {
         !matches!(self, Self::None | Self::List(_))
     }
 
-    /// The `None` or list that this text spells, in JSON or Python. A recording holds such values as text, because the
-    /// ids of replayed tasks depend on that.
+    /// The number, boolean, `None` or list that this text spells, in JSON or Python. KTT writes every value as text, and a
+    /// recording holds `None` and lists so. They stay text there, because the ids of replayed tasks depend on that.
     pub(crate) fn spelt_out(&self) -> Option<Self> {
         let Self::Text(text) = self else { return None };
-        if text != "None" && !text.starts_with(['[', '(']) {
-            return None;
-        }
+        let is_python = matches!(text.as_str(), "None" | "True" | "False") || text.starts_with(['[', '(']);
         let as_python = || Expr::parse(&format!("[{text}]")).ok()?.evaluate_list(&Values::new()).ok()?.pop();
-        serde_json::from_str(text).ok().or_else(as_python).filter(|value| !value.is_scalar())
+        let spelt = serde_json::from_str(text).ok().or_else(|| is_python.then(as_python)?);
+        spelt.filter(|value| !matches!(value, Self::Text(_)))
+    }
+
+    /// What the value spells, or else the value itself.
+    pub(crate) fn typed(&self) -> Self {
+        self.spelt_out().unwrap_or_else(|| self.clone())
+    }
+
+    /// As [`as_f64`](Self::as_f64), and also for text that spells a number, such as `"16"`.
+    pub fn spelt_number(&self) -> Option<f64> {
+        self.as_f64().or_else(|| self.spelt_out()?.as_f64())
     }
 
     /// The value as a campaign file writes it.
@@ -140,14 +149,22 @@ impl Parameter {
         (Self { name, values }, positions)
     }
 
-    /// The position of `wanted` among the parameter's values. Where no value is exactly that, `2.0` matches `2`, and the
-    /// texts `"None"` and `"[1, 2]"` match what they spell.
+    /// Where every value is text that spells a number of its own: the parameter that has those numbers, and the position
+    /// in it of each value. As text, `"128"` comes before `"16"`.
+    pub fn as_numbers(&self) -> Option<(Self, Vec<u32>)> {
+        let number = |value: &Value| value.spelt_out().filter(|spelt| spelt.as_f64().is_some());
+        let numbers: Vec<Value> = self.values.iter().map(number).collect::<Option<_>>()?;
+        Some(Self::sorted(self.name.clone(), &numbers)).filter(|(sorted, _)| sorted.values.len() == numbers.len())
+    }
+
+    /// The position of `wanted` among the parameter's values. Where no value is exactly that, `2.0` matches `2`, and texts
+    /// such as `"16"`, `"None"` and `"[1, 2]"` match what they spell.
     pub fn position_of(&self, wanted: &Value) -> Option<u32> {
-        let find = |matches: &dyn Fn(&Value) -> bool| self.values.iter().position(matches);
-        let position = find(&|value| value == wanted).or_else(|| match wanted {
-            Value::Text(_) => wanted.spelt_out().and_then(|spelt| find(&|value| *value == spelt)),
-            Value::None | Value::List(_) => find(&|value| value.spelt_out().as_ref() == Some(wanted)),
-            number => find(&|value| value.as_f64() == number.as_f64()),
+        let position = self.values.iter().position(|value| value == wanted).or_else(|| {
+            let wanted = wanted.typed();
+            let is_same =
+                |value: Value| value.as_f64().map_or(value == wanted, |number| wanted.as_f64() == Some(number));
+            self.values.iter().map(Value::typed).position(is_same)
         });
         position.map(|position| position as u32)
     }

@@ -106,3 +106,7 @@ def test_explanations_and_bad_keywords_speak_of_python(client):
         client.dispatch("explained", max_configs=0)
     with pytest.raises(tunefleet.TunefleetError, match="`compile_jobs` cannot be 0"), tunefleet.connect(compile_jobs=0):
         pass
+
+
+def test_a_kernels_text_cannot_steer_the_terminal_through_a_message():
+    assert advice.reword("\x1b[31mred\x1b[0m\x9b\u202e\r\n\té") == "red\n\té"

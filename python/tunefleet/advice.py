@@ -66,9 +66,12 @@ _TEXT_KEYS = ("why", "obstacles", "warnings", "error")
 _SNIPPET = re.compile(r"`(?:([a-z_]+) = )?(true|false|[\d\"\[{][^`]*)`")
 _SNIPPET_WORD = re.compile(r'"[^"]*"|(\w+) = |\b(true|false)\b|\{ | \}')
 _BAD_FLAG = re.compile(r"invalid value '(.*)' for '--([a-z-]+) <\w+>'(.*?)\s*For more information.*", re.DOTALL)
+# A terminal's escape sequences, and any other character that could steer it or reorder a line.
+_UNPRINTABLE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def reword(text: str) -> str:
+    text = _UNPRINTABLE.sub("", text)
     text = _BAD_FLAG.sub(lambda bad: f"`{bad[2].replace('-', '_')}` cannot be {bad[1]}{bad[3]}", text)
     return _replace(text.removeprefix("error: "), PHRASES)
 

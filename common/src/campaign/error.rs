@@ -67,6 +67,5 @@ impl Problem {
 /// Escapes control characters and limits the length, since messages quote the file and go to a terminal.
 fn printable(text: &str) -> String {
     const MAX_CHARS: usize = 1000;
-    let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().take(MAX_CHARS).map(shown).collect()
+    crate::text::escaped(&text.chars().take(MAX_CHARS).collect::<String>(), &[])
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use crate::text::is_unprintable;
 use crate::value::Value;
 
 /// The words of C and C++ that no field may be named.
@@ -66,12 +67,62 @@ pub(super) fn argument(value: &Value) -> String {
     let is_tokens = |text: &str| {
         text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
             && text.chars().all(|c| c.is_ascii_alphanumeric() || "_ :.".contains(c))
+            && !text.contains("__VA_")
     };
     match value {
         Value::Text(text) if is_tokens(text) => text.clone(),
         Value::List(items) => format!("({})", items.iter().map(argument).collect::<Vec<_>>().join(", ")),
         Value::None => value.c_token(),
         other => literal(other),
+    }
+}
+
+/// The value as what a `#define` stands for. Text stays the tokens that it was for the kernel's compiler, unless it could
+/// reach past its line or be refused there. Then it becomes a string.
+pub fn macro_body(value: &Value) -> String {
+    match value {
+        Value::Text(text) if !is_whole_tokens(text) => string(text),
+        Value::List(items) => items.iter().map(macro_body).collect::<Vec<_>>().join(", "),
+        other => other.c_token(),
+    }
+}
+
+/// Whether every dialect of C and C++ reads the text as the same complete tokens, with no comment among them.
+fn is_whole_tokens(text: &str) -> bool {
+    let has_trigraph = "=/'()!<>-".chars().any(|last| text.contains(&format!("??{last}")));
+    let pastes_nothing =
+        ["##", "%:%:"].iter().any(|paste| text.trim().starts_with(paste) || text.trim().ends_with(paste));
+    if has_trigraph || pastes_nothing || text.contains(is_unprintable) || text.contains("/*") || text.contains("__VA_")
+    {
+        return false;
+    }
+    let mut rest = text;
+    loop {
+        let (code, literal) = rest.split_at(rest.find(['"', '\'']).unwrap_or(rest.len()));
+        if code.contains("//") || code.contains(|c: char| c == '\\' || !(c.is_ascii() || c.is_alphabetic())) {
+            return false;
+        }
+        let Some(quote) = literal.chars().next() else { return true };
+        let mut is_escaped = false;
+        let is_end = |c: char| {
+            let is_end = c == quote && !is_escaped;
+            is_escaped = c == '\\' && !is_escaped;
+            is_end
+        };
+        let Some((content, after)) = literal[1..].split_once(is_end) else { return false };
+        let is_read_alike = match quote {
+            // C++ reads a raw string, which ends where an ordinary one does only in this form.
+            '"' if code.ends_with('R') => content.starts_with('(') && content.ends_with(')') && !content.contains('"'),
+            // C++ reads a digit separator, as in `1'000'000`.
+            '\'' if code.ends_with(|c: char| c.is_ascii_alphanumeric()) => {
+                content.chars().all(|c| c.is_ascii_alphanumeric())
+            }
+            _ => true,
+        };
+        if !is_read_alike {
+            return false;
+        }
+        rest = after;
     }
 }
 

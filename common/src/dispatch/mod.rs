@@ -15,6 +15,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 pub use c_header::c_header;
+pub use c_text::macro_body;
 pub use layout::line as json_line;
 pub use picker::Picker;
 pub use sizes::{ShapeKey, SizeType};

@@ -273,12 +273,11 @@ pub(crate) fn check_task_name(name: &str) -> Checked {
 
 fn check_name(name: &str, limit_bytes: usize) -> Checked {
     // Marks that reorder text or break lines could make one name pass for another in a table or a log.
-    let is_layout = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let problem = if name.trim().is_empty() {
         "must not be empty".to_owned()
     } else if name.len() > limit_bytes {
         format!("must fit the limit of {limit_bytes} bytes, and this one has {}", name.len())
-    } else if name.contains(|c: char| c.is_control() || is_layout(c)) {
+    } else if name.contains(crate::text::is_unprintable) {
         "must not hold control characters, such as tabs and line breaks".to_owned()
     } else if name.trim() != name {
         "must not start or end with a space".to_owned()

@@ -1,6 +1,7 @@
 //! The campaign file as it is being written. Text from the T1 file gets in only as a string or a comment.
 
 use super::Imported;
+use crate::text::is_unprintable;
 use crate::value::Value;
 
 const COMMENT_WIDTH: usize = 116;
@@ -74,11 +75,6 @@ fn bullet(text: &str) -> String {
         comment += &format!(" {word}");
     }
     comment
-}
-
-/// Whether a character could end a comment, steer a terminal or reorder the text around it.
-fn is_unprintable(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 pub(super) fn one_line(text: &str) -> String {

@@ -9,7 +9,7 @@ use super::dispatch::FamilyOptions;
 use super::location::{CampaignLocation, is_inherited};
 use super::measure::MeasureOptions;
 use super::operate::TaskName;
-use super::output::{note, print, print_json};
+use super::output::{note, print, print_json, print_json_text};
 use crate::access::CampaignAccess;
 use crate::api::{Page, Paged, Query};
 use crate::error::Error;
@@ -82,9 +82,9 @@ impl Export {
                 let history = |page| Query::History { campaign: campaign.clone(), task: task.clone(), page };
                 print_json(&t4::document(&all_pages(access, history)?))
             }
-            ExportFormat::Dispatch => print(&dispatch_file()?.to_json()).map(drop),
+            ExportFormat::Dispatch => print_json_text(&dispatch_file()?.to_json()).map(drop),
             ExportFormat::C => print(&c_header(&dispatch_file()?).map_err(Error::Failed)?).map(drop),
-            ExportFormat::Vllm => print(&self.families.vllm_file(access, &campaign)?).map(drop),
+            ExportFormat::Vllm => print_json_text(&self.families.vllm_file(access, &campaign)?).map(drop),
         }
     }
 
@@ -164,7 +164,7 @@ fn each_page<T: DeserializeOwned>(
 
 fn print_pages(access: Source<'_>, query: impl Fn(Page) -> Query) -> Result<(), Error> {
     each_page(access, query, |entries: Vec<Box<RawValue>>| {
-        print(&entries.iter().flat_map(|entry| [entry.get(), "\n"]).collect::<String>())
+        print_json_text(&entries.iter().flat_map(|entry| [entry.get(), "\n"]).collect::<String>())
     })
 }
 

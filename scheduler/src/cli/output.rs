@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use serde::Serialize;
+use tunefleet_common::text::is_unprintable;
 
 use crate::error::Error;
 
@@ -20,7 +21,16 @@ impl Format {
 }
 
 pub(super) fn print_json(result: &impl Serialize) -> Result<(), Error> {
-    print(&(serde_json::to_string_pretty(result).expect("results have only text keys") + "\n")).map(drop)
+    print_json_text(&(serde_json::to_string_pretty(result).expect("results have only text keys") + "\n")).map(drop)
+}
+
+/// As [`print()`], for JSON. Its strings may hold unprintable characters above the space as they are, so those are escaped.
+pub(super) fn print_json_text(json: &str) -> Result<bool, Error> {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c > ' ' && is_unprintable(c) { text += &format!("\\u{:04x}", u32::from(c)) } else { text.push(c) }
+    }
+    print(&text)
 }
 
 /// False when the reader has gone, as `head` does, which is no error.
@@ -40,5 +50,5 @@ pub(super) fn note(text: &str) {
 
 /// Keeps a kernel's or a user's text from steering the terminal.
 pub(super) fn plain(text: &str) -> String {
-    console::strip_ansi_codes(text).replace(|c: char| c.is_control() && c != '\n' && c != '\t', " ")
+    console::strip_ansi_codes(text).replace(|c: char| is_unprintable(c) && c != '\n' && c != '\t', " ")
 }

@@ -9,7 +9,7 @@ use tunefleet_common::text;
 use tunefleet_common::value::Values;
 use tunefleet_core::view::format::{count, settings};
 
-use super::output::{note, print};
+use super::output::{note, print, print_json_text};
 use crate::error::Error;
 
 const MAX_LINE_BYTES: u64 = 1 << 20;
@@ -54,7 +54,7 @@ impl Pick {
         if self.sizes.is_empty() {
             return family.answer_lines();
         }
-        print(&family.answer(&family.read_words(&self.sizes)?)?).map(drop)
+        print_json_text(&family.answer(&family.read_words(&self.sizes)?)?).map(drop)
     }
 }
 
@@ -119,7 +119,7 @@ impl Family<'_> {
                 errors += 1;
                 answer
             });
-            if !print(&answer)? {
+            if !print_json_text(&answer)? {
                 break;
             }
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use tunefleet_common::text::escaped;
 use tunefleet_common::value::Value;
 use tunefleet_core::view::TrialLine;
 
@@ -17,11 +18,13 @@ pub(crate) fn render(trials: &[TrialLine]) -> String {
     let rows = (1_u64..).zip(trials).map(|(number, trial)| {
         let time_ms = trial.time_ms.map(|time_ms| time_ms.to_string()).unwrap_or_default();
         let values = parameters.iter().map(|name| match trial.config.get(*name) {
-            Some(Value::Text(value)) => text(value),
-            other => other.map(Value::to_string).unwrap_or_default(),
+            Some(number) if number.spelt_number().is_some() => number.to_string().trim().to_owned(),
+            other => text(&other.map(Value::to_string).unwrap_or_default()),
         });
         let own = [number.to_string(), text(&trial.task), trial.outcome.to_string(), time_ms];
-        own.into_iter().chain(values).chain([text(trial.error.as_deref().unwrap_or_default())]).collect()
+        // A compiler's message may be in colour.
+        let error = console::strip_ansi_codes(trial.error.as_deref().unwrap_or_default());
+        own.into_iter().chain(values).chain([text(&error)]).collect()
     });
     let mut writer = csv::Writer::from_writer(Vec::new());
     std::iter::once(header)
@@ -33,9 +36,10 @@ pub(crate) fn render(trials: &[TrialLine]) -> String {
     if table.is_ascii() { table } else { format!("\u{feff}{table}") }
 }
 
-/// A cell that a spreadsheet would run as a formula gets an apostrophe.
+/// A cell that cannot steer a terminal. One that a spreadsheet would run as a formula gets an apostrophe.
 fn text(cell: &str) -> String {
+    let cell = escaped(&cell.replace("\r\n", "\n"), &['\n', '\t']);
     let is_formula =
-        cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    if is_formula { format!("'{cell}") } else { cell.to_owned() }
+        cell.starts_with('\t') || cell.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+    if is_formula { format!("'{cell}") } else { cell }
 }

@@ -10,6 +10,7 @@ mod plot;
 mod tasks;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use tunefleet_common::text::escaped;
 
 pub(crate) use campaign::campaign;
 pub(crate) use family::families;
@@ -28,7 +29,7 @@ pub(crate) enum PageMode {
 }
 
 fn page(title: &str, mode: PageMode, content: &Markup) -> String {
-    html! {
+    let markup = html! {
         (DOCTYPE)
         html lang="en" {
             head {
@@ -45,8 +46,9 @@ fn page(title: &str, mode: PageMode, content: &Markup) -> String {
                 script { (PreEscaped(include_str!("page.js"))) }
             }
         }
-    }
-    .into_string()
+    };
+    // Markup's own escaping lets through the marks that reorder text.
+    escaped(&markup.into_string(), &['\n', '\r', '\t'])
 }
 
 /// A heading that starts with `>` is that of a column of numbers.

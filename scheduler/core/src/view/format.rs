@@ -1,10 +1,11 @@
 //! Numbers and configurations as people read them.
 
+use tunefleet_common::text::escaped;
 use tunefleet_common::value::Values;
 
 /// A configuration as `A=1 B=2`.
 pub fn settings(config: &Values) -> String {
-    config.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" ")
+    escaped(&config.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(" "), &[])
 }
 
 /// A time with about three digits, in the unit that suits it.
