@@ -116,12 +116,21 @@ impl ArgumentReader<'_> {
                 self.draft.note(format!("The local argument `{name}` becomes `shared_memory`."));
                 return Ok(None);
             }
+            let is_filled = object.has("FillType") || object.has("FillValue");
             self.fill(object, &name, element, &mut row)?;
             let is_output = object.take("Output").is_some_and(|field| field.json != 0 && field.json != false);
             // As in KTT, a buffer may be written unless the file says otherwise.
             let access = match access {
                 Some("read") | None if is_output => "read-write",
                 None if !is_constant => "read-write",
+                // The other tuners fill such a buffer all the same, so their kernels may add to it or write only a part.
+                Some("write") if is_filled => {
+                    self.draft.note(format!(
+                        "`{name}` is WriteOnly but has a fill, so it is \"read-write\" and starts every launch with that. \
+                         If the kernel overwrites all of it, \"write\" checks more and tunes sooner."
+                    ));
+                    "read-write"
+                }
                 access => access.unwrap_or("read"),
             };
             if access != "read" {

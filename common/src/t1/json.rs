@@ -18,7 +18,8 @@ pub(super) struct Field {
     pub(super) json: Json,
 }
 
-/// The fields of an object that have not been taken yet. A null counts as absent.
+/// The fields of an object that have not been taken yet. A null counts as absent, and so does an optional
+/// field that is empty.
 pub(super) struct JsonObject {
     place: String,
     fields: Map<String, Json>,
@@ -33,17 +34,22 @@ impl Field {
         self.refusal(format_args!("it needs {wanted}, not {:.60}", self.json.to_string()))
     }
 
+    /// `None` if it is empty.
+    pub(super) fn filled(self) -> Option<Self> {
+        (!is_empty(&self.json)).then_some(self)
+    }
+
     pub(super) fn object(self) -> Result<JsonObject, Refusal> {
         let Json::Object(mut fields) = self.json else { return Err(self.mismatch("an object")) };
         fields.retain(|_, json| !json.is_null());
         Ok(JsonObject { place: self.place, fields })
     }
 
-    /// A list's items. BAT writes a list of one as the item alone.
+    /// A list's items, without the empty ones. BAT writes a list of one as the item alone.
     pub(super) fn items(self) -> Vec<Self> {
         let Json::Array(items) = self.json else { return vec![self] };
         let item = |(index, json)| Self { place: format!("{}[{index}]", self.place), json };
-        items.into_iter().enumerate().map(item).collect()
+        items.into_iter().enumerate().filter(|(_, json)| !is_empty(json)).map(item).collect()
     }
 
     pub(super) fn text(&self) -> Result<String, Refusal> {
@@ -93,10 +99,14 @@ impl JsonObject {
     }
 
     pub(super) fn has(&self, key: &str) -> bool {
-        self.fields.keys().any(|written| is_same_key(written, key))
+        self.fields.iter().any(|(written, json)| is_same_key(written, key) && !is_empty(json))
     }
 
     pub(super) fn take(&mut self, key: &str) -> Option<Field> {
+        self.take_even_if_empty(key)?.filled()
+    }
+
+    pub(super) fn take_even_if_empty(&mut self, key: &str) -> Option<Field> {
         let (key, json) = self.fields.remove_entry(key).or_else(|| {
             let written = self.fields.keys().find(|written| is_same_key(written, key))?.clone();
             self.fields.remove_entry(&written)
@@ -105,7 +115,7 @@ impl JsonObject {
     }
 
     pub(super) fn required(&mut self, key: &str) -> Result<Field, Refusal> {
-        self.take(key).ok_or_else(|| {
+        self.take_even_if_empty(key).ok_or_else(|| {
             let near = suggest::closest(key, self.fields.keys().map(String::as_str));
             let advice = near.map_or("a T1 file needs it".to_owned(), |near| format!("is `{near}` meant to be it?"));
             format!("{} is missing; {advice}", self.place_of(key))
@@ -126,7 +136,19 @@ impl JsonObject {
 
     /// Names the fields that nothing took.
     pub(super) fn finish(self, draft: &mut Draft) {
-        self.fields.keys().for_each(|key| draft.leave_out(self.place_of(key)));
+        let unused = self.fields.iter().filter(|(_, json)| !is_empty(json));
+        unused.for_each(|(key, _)| draft.leave_out(self.place_of(key)));
+    }
+}
+
+/// Whether it holds nothing, as `""`, `[""]` and `{"Name": ""}` do where a template was not filled in.
+fn is_empty(json: &Json) -> bool {
+    match json {
+        Json::Null => true,
+        Json::String(text) => text.trim().is_empty(),
+        Json::Array(items) => items.iter().all(is_empty),
+        Json::Object(fields) => fields.values().all(is_empty),
+        Json::Bool(_) | Json::Number(_) => false,
     }
 }
 

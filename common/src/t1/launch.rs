@@ -50,10 +50,11 @@ impl LaunchReader<'_> {
     }
 
     fn problem(&mut self, field: Field, kernel: &mut JsonObject, block: &[String]) -> Result<Vec<String>, Refusal> {
-        if field.json.as_array().is_some_and(|sides| !(1..=AXES.len()).contains(&sides.len())) {
-            return Err(field.mismatch("one to three sizes"));
-        }
+        let (written, refusal) = (field.json.as_array().map_or(1, Vec::len), field.mismatch("one to three sizes"));
         let sizes = self.expressions(field.items())?;
+        if sizes.len() != written || !(1..=AXES.len()).contains(&written) {
+            return Err(refusal);
+        }
         let mut divisors = Vec::new();
         for (index, axis) in AXES.iter().enumerate().take(sizes.len()) {
             let mut factors = self.expressions(kernel.items(&format!("GridDiv{axis}")))?;

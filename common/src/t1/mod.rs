@@ -36,7 +36,7 @@ pub fn import(path: &Path) -> Result<Imported, String> {
 
 fn convert(text: &str, path: &Path) -> Result<Imported, Refusal> {
     let mut top = JsonObject::parse(text)?;
-    if top.has("cache") || top.has("results") {
+    if ["cache", "results"].iter().any(|key| top.take_even_if_empty(key).is_some()) {
         return Err("it holds results, not a T1 input; name it in a task's `history` or `recording`".to_owned());
     }
     let mut draft = Draft::default();
@@ -64,10 +64,13 @@ fn convert(text: &str, path: &Path) -> Result<Imported, Refusal> {
     argument::read_all(&mut kernel, problem_size.as_deref(), &tunables, &mut draft)?;
 
     if let Some(field) = kernel.take("SimulationInput") {
+        // KTT adds the extension itself.
+        let written = field.text()?;
+        let file = Some(format!("{written}.json")).filter(|file| path.with_file_name(file).is_file());
         draft.note(format!(
             "SimulationInput `{}` is not used, so the kernel really runs. Give that file as `history` to guide the \
              search, or as the `recording` of a `replay` task.",
-            field.text()?
+            file.unwrap_or(written)
         ));
     }
     if kernel.take("ReferenceArguments").is_some() {
@@ -97,16 +100,26 @@ fn source(kernel: &mut JsonObject, path: &Path, draft: &mut Draft) -> Result<(),
 fn flags(kernel: &mut JsonObject, draft: &mut Draft) -> Result<(), Refusal> {
     let mut words = Vec::new();
     for option in kernel.items("CompilerOptions") {
-        let option = option.text()?;
-        // KTT joins the options with spaces, so one may hold several.
-        if option.contains(['"', '\'']) {
-            words.push(quoted(&option));
-        } else {
-            words.extend(option.split_whitespace().map(quoted));
-        }
+        words.extend(split_options(&option.text()?).into_iter().map(quoted));
     }
     if !words.is_empty() {
         draft.set("flags", list(words));
     }
     Ok(())
+}
+
+/// KTT joins the options with spaces, so one text may hold several. No shell ever sees them, so quotes stay, as those of
+/// `-DNAME="a b"` must. Text with a quote that is never closed stays whole.
+fn split_options(text: &str) -> Vec<&str> {
+    let mut open_quote = None;
+    let is_gap = |c: char| {
+        match (open_quote, c) {
+            (None, '"' | '\'') => open_quote = Some(c),
+            (Some(quote), _) if quote == c => open_quote = None,
+            _ => {}
+        }
+        open_quote.is_none() && c.is_whitespace()
+    };
+    let words = text.split(is_gap).filter(|word| !word.is_empty()).collect();
+    if open_quote.is_none() { words } else { vec![text] }
 }

@@ -1,7 +1,7 @@
 //! `General`, `Budget` and `Search`.
 
 use super::draft::{self, Draft, quoted};
-use super::json::{JsonObject, Refusal};
+use super::json::{Field, JsonObject, Refusal};
 use crate::limits;
 
 #[derive(Clone, Copy)]
@@ -32,19 +32,32 @@ pub(super) fn read(top: &mut JsonObject, configurations: f64, draft: &mut Draft)
                 _ => draft.leave_out(field.place),
             }
         }
+        objective(&mut general, draft)?;
         general.take("FormatVersion");
         general.finish(draft);
     }
     budget(top, configurations, draft)?;
     if let Some(field) = top.take("Search") {
         let mut search = field.object()?;
-        let name = search.required("Name")?.text()?;
+        let name = search.required("Name")?.filled().as_ref().map(Field::text).transpose()?.unwrap_or_default();
         match name.to_lowercase().as_str() {
+            "" => {}
             "random" | "random_sample" => draft.settings.push(RANDOM.to_owned()),
             "deterministic" | "brute_force" => draft.settings.push(EXHAUSTIVE.to_owned()),
             _ => draft.note(format!("The search `{name}` gives way to tunefleet's own.")),
         }
         search.finish(draft);
+    }
+    Ok(())
+}
+
+/// BAT's `Objective` and `Minimize`.
+fn objective(general: &mut JsonObject, draft: &mut Draft) -> Result<(), Refusal> {
+    let name = general.optional("Objective", Field::text)?.unwrap_or_else(|| "time".to_owned());
+    let is_maximised = general.take("Minimize").is_some_and(|field| field.json == false || field.json == 0);
+    if is_maximised || !name.eq_ignore_ascii_case("time") {
+        let end = if is_maximised { "highest" } else { "lowest" };
+        draft.note(format!("The file asks for the {end} `{name:.100}`, but tunefleet looks for the lowest time."));
     }
     Ok(())
 }
@@ -55,6 +68,11 @@ fn budget(top: &mut JsonObject, configurations: f64, draft: &mut Draft) -> Resul
     for field in top.items("Budget") {
         let mut object = field.object()?;
         let (limit, field) = (object.required("Type")?.choice(&LIMITS)?, object.required("BudgetValue")?);
+        let place = field.place.clone();
+        let Some(field) = field.filled() else {
+            draft.note(format!("{place} is empty, so it sets no limit."));
+            continue;
+        };
         match (limit, field.number()?) {
             (_, ..=0.0) => return Err(field.mismatch("a positive number")),
             (Limit::Count, count) if count.fract() != 0.0 => return Err(field.mismatch("a whole number")),

@@ -34,7 +34,7 @@ impl Tunables {
         let parameters: Vec<Parameter> = declared.iter().map(|one| one.parameter.clone()).collect();
         let sizes = constants.map(|field| sizes(field, &parameters, draft)).transpose()?.unwrap_or_default();
         let conditions = space.items("Conditions").into_iter().map(|field| condition(field, draft));
-        let constraints = conditions.collect::<Result<Vec<_>, _>>()?;
+        let constraints = conditions.filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()?;
         space.finish(draft);
 
         if !constraints.is_empty() {
@@ -91,7 +91,10 @@ fn parameters(field: Field, draft: &mut Draft) -> Result<Vec<DeclaredParameter>,
         values.dedup();
         // The declared type is ignored, since the values show their own.
         object.take("Type");
-        let default = object.take("Default").map(|field| field.json);
+        // Empty text is a default only where it is a value, as it is for a qualifier that may be left out.
+        let has_empty_text = values.contains(&Value::Text(String::new()));
+        let default = if has_empty_text { object.take_even_if_empty("Default") } else { object.take("Default") };
+        let default = default.map(|field| field.json);
         object.finish(draft);
         declared.push(DeclaredParameter { parameter: Parameter { name, values }, toml, default });
     }
@@ -109,12 +112,13 @@ fn values(field: &Field) -> Result<(Vec<Value>, String), Refusal> {
     Ok((values.map_err(|error| field.refusal(format_args!("in `{text:.60}`: {error}")))?, quoted(&text)))
 }
 
-fn condition(field: Field, draft: &mut Draft) -> Result<String, Refusal> {
+/// `None` for a condition whose expression is empty.
+fn condition(field: Field, draft: &mut Draft) -> Result<Option<String>, Refusal> {
     if field.json.is_string() {
-        return field.text();
+        return field.text().map(Some);
     }
     let mut object = field.object()?;
-    let expression = object.required("Expression")?.text()?;
+    let expression = object.required("Expression")?.filled().as_ref().map(Field::text).transpose()?;
     // The declared parameters are ignored, since the expression names them.
     object.take("Parameters");
     object.finish(draft);

@@ -26,6 +26,24 @@ fn a_kernel_for_kernel_tuner_runs_unchanged() {
 }
 
 #[test]
+fn an_imported_kernel_may_add_to_a_write_only_buffer_that_has_a_fill() {
+    let t1 = serde_json::json!({
+        "ConfigurationSpace": {"TuningParameters": [{"Name": "B", "Values": "[16, 32]"}]},
+        "KernelSpecification": {
+            "Language": "CUDA", "KernelName": "k", "KernelFile": "k.cu", "CompilerOptions": [""],
+            "GlobalSize": {"X": "64 // B"}, "LocalSize": {"X": "B"},
+            "Arguments": [{"Type": "float", "Size": 64, "MemoryType": "Vector", "AccessType": "WriteOnly",
+                           "FillType": "Constant", "FillValue": 0}],
+        },
+    });
+    let host = Host::new();
+    host.folder.write("k.cu", "__global__ void k(float *y) { y[blockIdx.x * B + threadIdx.x] += 2; }");
+    host.folder.write("t1.json", t1.to_string());
+    host.folder.write("c.toml", host.run("import t1.json").exits(0).stdout);
+    expect(&host.tune(), &[OK; 2]);
+}
+
+#[test]
 fn templates_and_dynamic_shared_memory_above_48_kb_work_with_nvrtc_12() {
     let source = "namespace n { template <typename T, int Count> __global__ void k(T *y) {\n\
                   extern __shared__ char s[];\ns[Count - 1] = 5;\n*y = s[Count - 1]; } }";

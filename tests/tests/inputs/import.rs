@@ -47,7 +47,7 @@ fn assert_named(finished: &Finished, words: &[&str]) {
 fn kernel_tuners_grid_comes_from_the_problem_size() {
     let folder = Folder::default();
     let finished = import(&folder, KERNEL_TUNER).exits(0);
-    assert_named(&finished, &["GlobalSize", "genetic_algorithm", "General.OutputFormat"]);
+    assert_named(&finished, &["GlobalSize", "genetic_algorithm", "General.OutputFormat", "WriteOnly"]);
     assert!(finished.stdout.contains(r#"block_size_y = "[2**i for i in range(4)]""#), "{}", finished.stdout);
     assert_eq!(count(&folder), 34);
     let spec = load(&folder);
@@ -57,7 +57,7 @@ fn kernel_tuners_grid_comes_from_the_problem_size() {
     assert_eq!(
         arguments,
         [
-            Content::Buffer { length: 50_000, fill: Fill::Constant(0.0), access: Access::Write },
+            Content::Buffer { length: 50_000, fill: Fill::Constant(0.0), access: Access::ReadWrite },
             Content::Buffer {
                 length: 50_100,
                 fill: Fill::Random { seed: 1, low: 0.0, high: 2.5 },
@@ -102,6 +102,101 @@ fn bats_constants_become_sizes() {
     let spec = load(&folder);
     assert_eq!((spec.budget.trials, &spec.tasks[0].sizes["PRECISION"]), (Some(5), &Value::Int(32)));
     assert_eq!(launch(&spec, &[]).0.grid, [33, 1, 1]);
+}
+
+#[test]
+fn blank_text_is_left_out_and_joined_options_are_split() {
+    let folder = Folder::default();
+    let mut t1: serde_json::Value = serde_json::from_str(BAT).unwrap();
+    t1["KernelSpecification"]["SimulationInput"] = json!("");
+    t1["KernelSpecification"]["Arguments"][0]["Name"] = json!(" ");
+    for (options, flags) in [
+        (json!([""]), &[][..]),
+        (json!(""), &[]),
+        (json!([" ", null, "-DA=1"]), &["-DA=1"]),
+        (json!([r#" -DA="a b"  -DB=' ' -lineinfo"#]), &[r#"-DA="a b""#, "-DB=' '", "-lineinfo"]),
+    ] {
+        t1["KernelSpecification"]["CompilerOptions"] = options;
+        import(&folder, t1.to_string()).exits(0);
+        assert_eq!(load(&folder).tasks[0].job.kernel().unwrap().flags, flags);
+    }
+}
+
+/// The JSON pointer of every value in `json`.
+fn pointers(json: &serde_json::Value, at: &str) -> Vec<String> {
+    let fields = json.as_object().into_iter().flatten().map(|(key, json)| (key.clone(), json));
+    let items = json.as_array().into_iter().flatten().enumerate().map(|(index, json)| (index.to_string(), json));
+    let inner = fields.chain(items).flat_map(|(key, json)| pointers(json, &format!("{at}/{key}")));
+    inner.chain([at.to_owned()]).collect()
+}
+
+#[test]
+fn whatever_may_be_left_out_may_be_empty() {
+    let folder = Folder::default();
+    let convert = |t1: &serde_json::Value| tunefleet_common::t1::import(&folder.write("t1.json", t1.to_string()));
+    let mut compared = 0;
+    for dialect in [KERNEL_TUNER, KTT, BAT] {
+        let t1: serde_json::Value = serde_json::from_str(dialect).unwrap();
+        // A parameter's own values may well be empty text.
+        for pointer in pointers(&t1, "").into_iter().filter(|pointer| !pointer.contains("/Values/")) {
+            let with = |json| {
+                let mut changed = t1.clone();
+                *changed.pointer_mut(&pointer).unwrap() = json;
+                convert(&changed)
+            };
+            let absent = with(json!(null));
+            for empty in [json!(""), json!(" "), json!([]), json!([""]), json!({})] {
+                let found = with(empty.clone());
+                assert!(absent.is_err() || found == absent, "{pointer} as {empty}: {found:?}");
+                compared += usize::from(absent.is_ok());
+            }
+        }
+    }
+    assert!(compared > 500, "{compared}");
+}
+
+#[test]
+fn a_part_that_was_not_filled_in_has_no_effect() {
+    let folder = Folder::default();
+    let mut t1: serde_json::Value = serde_json::from_str(BAT).unwrap();
+    t1["Search"] = json!({"Name": "", "Attributes": [{"Name": "popsize", "Value": 1}]});
+    t1["Budget"] = json!([{"Type": "ConfigurationCount", "BudgetValue": ""}]);
+    t1["ConfigurationSpace"]["Conditions"] = json!([{"Parameters": ["BLOCK"], "Expression": ""}]);
+    let qualifier = json!({"Name": "RESTRICT", "Values": ["", "__restrict__"], "Default": ""});
+    t1["ConfigurationSpace"]["TuningParameters"].as_array_mut().unwrap().push(qualifier);
+    assert_named(&import(&folder, t1.to_string()).exits(0), &["sets no limit"]);
+    let spec = load(&folder);
+    let task = &spec.tasks[0];
+    assert_eq!((spec.policy.search, spec.budget.trials, task.space.constraints.len()), (SearchKind::Auto, None, 0));
+    assert_eq!(task.default.as_ref().unwrap().values(&task.space.parameters)["RESTRICT"], Value::Text(String::new()));
+}
+
+#[test]
+fn an_objective_other_than_the_lowest_time_is_named() {
+    let folder = Folder::default();
+    let mut t1: serde_json::Value = serde_json::from_str(BAT).unwrap();
+    for (objective, is_minimised, words) in
+        [("GFLOPs", false, "highest `GFLOPs`"), ("energy", true, "lowest `energy`"), ("time", false, "highest `time`")]
+    {
+        t1["General"] = json!({"Objective": objective, "Minimize": is_minimised});
+        assert_named(&import(&folder, t1.to_string()).exits(0), &[words]);
+    }
+    t1["General"] = json!({"Objective": "Time", "Minimize": true});
+    assert!(!import(&folder, t1.to_string()).exits(0).stderr.contains("asks for"));
+}
+
+#[test]
+fn a_write_only_buffer_is_poisoned_only_if_it_has_no_fill() {
+    let folder = Folder::default();
+    let mut t1: serde_json::Value = serde_json::from_str(BAT).unwrap();
+    for (fill, access) in
+        [(json!(null), Access::Write), (json!("Constant"), Access::ReadWrite), (json!("Random"), Access::ReadWrite)]
+    {
+        t1["KernelSpecification"]["Arguments"] =
+            json!([{"Type": "float", "Size": 8, "MemoryType": "Vector", "AccessType": "WriteOnly", "FillType": fill}]);
+        import(&folder, t1.to_string()).exits(0);
+        assert!(matches!(launch(&load(&folder), &[]).1[0], Content::Buffer { access: found, .. } if found == access));
+    }
 }
 
 #[test]
