@@ -1,6 +1,7 @@
 //! Reads a task's `configs`: its whole space, or the configurations to try first in a space that it already has.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::num::NonZeroUsize;
 
 use super::document::{Item, Table};
 use super::entry::Instance;
@@ -95,4 +96,18 @@ pub(super) fn first(
         }
     }
     Ok(configs)
+}
+
+/// A task's `first_configs`, each once, and how many at their end a history suggested.
+pub(super) fn in_order(
+    mut configs: Vec<Config>,
+    suggested: impl IntoIterator<Item = Config>,
+) -> (Vec<Config>, Option<NonZeroUsize>) {
+    let mut seen = HashSet::new();
+    configs.retain(|config| seen.insert(config.clone()));
+    let listed = configs.len();
+    let room = limits::FIRST_CONFIGS.saturating_sub(listed);
+    configs.extend(suggested.into_iter().filter(|config| seen.insert(config.clone())).take(room));
+    let suggested = NonZeroUsize::new(configs.len() - listed);
+    (configs, suggested)
 }

@@ -1,5 +1,6 @@
 //! Reads a task's `history`, and keeps as much of each file as a search can learn from.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use rand::SeedableRng;
@@ -9,6 +10,7 @@ use rand_chacha::ChaCha8Rng;
 use super::document::Item;
 use super::entry::Instance;
 use super::error::{Problem, Read};
+use super::guidance::{self, Guidance};
 use super::scope::Scope;
 use super::store::Store;
 use super::vllm::Winners;
@@ -16,10 +18,7 @@ use crate::ids::FileHash;
 use crate::limits;
 use crate::recording::{Recording, RecordingError};
 use crate::spec::{History, Job, Policy, SearchKind, SpaceSpec, TaskSpec};
-use crate::value::{Config, Parameter, Value};
-
-/// A history with fewer successful measurements is left out, since the search would fit no model to it.
-const MIN_TIMES: usize = 6;
+use crate::value::{Config, Parameter, Value, Values};
 
 /// A configuration and its time in milliseconds. `None` is a failure.
 type TimedConfig = (Config, Option<f64>);
@@ -35,6 +34,8 @@ pub(super) struct Histories<'a> {
     pub(super) measured: Vec<History>,
     /// vLLM's files, each with the item that names it.
     pub(super) winners: Vec<(Item<'a>, Arc<Winners>)>,
+    /// The fastest configuration of each file that is too short for a model.
+    pub(super) fastest: Vec<Values>,
 }
 
 pub(super) fn read<'a>(
@@ -50,7 +51,7 @@ pub(super) fn read<'a>(
     if let Some(extra) = items.get(limits::HISTORIES) {
         return Err(extra.problem(format!("`history` has more files than the limit of {}", limits::HISTORIES)));
     }
-    let (mut histories, mut winners) = (Vec::<History>::new(), Vec::new());
+    let mut histories = Histories::default();
     for (item, shared) in items.into_iter().zip(&task.entry.shared.histories) {
         let file = scope.path(item, &store.folder)?;
         let is_shared = task.shape.is_some() && file == item.text()?;
@@ -58,24 +59,27 @@ pub(super) fn read<'a>(
         let history = match if is_shared { shared.get_or_init(open).clone()? } else { open()? } {
             HistoryFile::Winners(found) => {
                 require_overlap(&file, item, found.names().collect(), ours)?;
-                winners.push((item, found));
+                histories.winners.push((item, found));
                 continue;
             }
             HistoryFile::Measured(..) if is_shared && !task.is_heavy => continue,
-            HistoryFile::Measured(hash, recording) => select(&file, item, hash, &recording, ours)?,
-        };
-        let times = history.results.iter().filter(|(_, time_ms)| time_ms.is_some()).count();
-        if times < MIN_TIMES {
-            let problem = item.problem(format!("`{}` is too short to guide a search, and is left out", history.file));
-            warnings.push(problem.with_help(format!("it needs {MIN_TIMES} times, and has {times}")));
-        } else if histories.iter().all(|other| other.hash != history.hash) {
-            if matches!(job, Job::Replay(replay) if replay.recording == history.hash) {
-                warnings.push(item.problem("this is the task's own recording, so its search knows the answers"));
+            HistoryFile::Measured(hash, recording) => {
+                warnings.extend(recording.objective_warning(&format!("`{file}`")).map(|text| item.problem(text)));
+                select(&file, item, hash, &recording, ours)?
             }
-            histories.push(history);
+        };
+        match guidance::assess(&history, item, ours, warnings) {
+            Guidance::Model if histories.measured.iter().all(|other| other.hash != history.hash) => {
+                if matches!(job, Job::Replay(replay) if replay.recording == history.hash) {
+                    warnings.push(item.problem("this is the task's own recording, so its search knows the answers"));
+                }
+                histories.measured.push(history);
+            }
+            Guidance::Fastest(values) => histories.fastest.push(values),
+            Guidance::Model | Guidance::None => {}
         }
     }
-    Ok(Histories { measured: histories, winners })
+    Ok(histories)
 }
 
 /// A warning if the task has a `history` that its search ignores: only `search = "auto"` has a model to guide.
@@ -135,13 +139,23 @@ fn select(file: &str, item: Item<'_>, hash: FileHash, recording: &Recording, our
     Ok(History { file: file.to_owned(), hash, space, results })
 }
 
-/// A recording holds `None` and lists as text. Where the task's `own` parameter has such values, this gives the
-/// recording's parameter with them too, and where each of its values has moved to.
+/// The recording's parameter with its values written as the task's `own` parameter writes them, and where each has moved
+/// to. One side may have `"16"`, `"1"` or `"None"` where the other has 16, `true` or `None`.
 fn respelt(their: &Parameter, own: Option<&Parameter>) -> (Parameter, Vec<u32>) {
-    let own = own.filter(|own| !own.values.iter().all(Value::is_scalar));
-    let respell = |value: &Value| own.filter(|own| !own.values.contains(value)).and_then(|_| value.spelt_out());
-    let values: Vec<Value> = their.values.iter().map(|value| respell(value).unwrap_or_else(|| value.clone())).collect();
-    Parameter::sorted(their.name.clone(), &values)
+    let meaning = |value: &Value| match value.spelt_number() {
+        Some(number) => number.to_string(),
+        None => format!("{:?}", value.typed()),
+    };
+    let own_values = own.map_or(&[][..], |own| &own.values);
+    let by_meaning: HashMap<String, &Value> = own_values.iter().map(|value| (meaning(value), value)).collect();
+    let is_all_text = own.is_some() && own_values.iter().all(|value| matches!(value, Value::Text(_)));
+    let respell = |value: &Value| match by_meaning.get(&meaning(value)) {
+        _ if own_values.binary_search_by(|own| own.total_cmp(value)).is_ok() => value.clone(),
+        Some(&own) => own.clone(),
+        None if is_all_text => Value::Text(value.to_string()),
+        None => value.typed(),
+    };
+    Parameter::sorted(their.name.clone(), &their.values.iter().map(respell).collect::<Vec<_>>())
 }
 
 /// Keeps `count` results: the `count / 4` fastest, then a fixed random sample of the rest, failures included.

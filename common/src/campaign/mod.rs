@@ -8,6 +8,7 @@ mod document;
 mod duration;
 mod entry;
 mod error;
+mod guidance;
 mod history;
 mod includes;
 mod job;
@@ -210,6 +211,9 @@ fn task_items(top: Table<'_>) -> Read<Vec<Item<'_>>> {
 }
 
 fn merge(first: &mut TaskSpec, equal: TaskSpec) {
+    let listed = if first.listed_configs().is_empty() { equal.listed_configs() } else { first.listed_configs() };
+    let suggested = [&*first, &equal].into_iter().flat_map(|task| &task.first_configs[task.listed_configs().len()..]);
+    (first.first_configs, first.suggested_configs) = configs::in_order(listed.to_vec(), suggested.cloned());
     first.aliases.push(equal.name);
     for (model, weight) in equal.weights {
         *first.weights.entry(model).or_default() += weight;
@@ -218,11 +222,10 @@ fn merge(first: &mut TaskSpec, equal: TaskSpec) {
     first.group = first.group.take().or(equal.group);
     first.flop = first.flop.or(equal.flop);
     first.shape_of = first.shape_of.take().or(equal.shape_of);
-    if first.history.is_empty() {
-        first.history = equal.history;
-    }
-    if first.first_configs.is_empty() {
-        (first.first_configs, first.suggested_configs) = (equal.first_configs, equal.suggested_configs);
+    for history in equal.history {
+        if first.history.len() < limits::HISTORIES && first.history.iter().all(|known| known.hash != history.hash) {
+            first.history.push(history);
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads one task: a `[[task]]`, or one of its shapes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::document::{Item, Table};
@@ -10,7 +10,6 @@ use super::scope::Scope;
 use super::store::{Kind, Store};
 use super::{configs, cuda, history, job, space};
 use crate::ids::{DeviceClass, FileHash, TaskId};
-use crate::limits;
 use crate::recording::Recording;
 use crate::space::Size;
 use crate::spec::{BackendKind, Job, ReplayJob, TaskSpec};
@@ -58,6 +57,8 @@ fn read_in_scope(task: Instance<'_>, scope: &Scope<'_>, campaign: &str, store: &
             );
             device = Some(DeviceClass::any());
             let (hash, recording) = recording(table, scope, store)?;
+            let objective = recording.objective_warning("this recording");
+            warnings.extend(table.get("recording").zip(objective).map(|(item, text)| item.problem(text)));
             recorded_on = recording.device_name.as_deref().map(DeviceClass::new);
             let replay = ReplayJob { recording: hash, pace: table.optional("pace", Item::number)?.unwrap_or(0.0) };
             (
@@ -91,15 +92,15 @@ fn read_in_scope(task: Instance<'_>, scope: &Scope<'_>, campaign: &str, store: &
     };
     let space = spec.check().map_err(|error| table.item.locate(error))?;
     spec.id = spec.content_id();
-    let mut first = configs::first(task, &spec, &space, &mut warnings)?;
-    let listed = first.iter().collect::<HashSet<_>>().len();
-    for (item, winners) in histories.winners.iter().filter(|_| !spec.client_search) {
-        first.extend(winners.nearest(task, *item, &spec, &space, &mut warnings));
+    let listed = configs::first(task, &spec, &space, &mut warnings)?;
+    let mut suggested = Vec::new();
+    if !spec.client_search {
+        for (item, winners) in &histories.winners {
+            suggested.extend(winners.nearest(task, *item, &spec, &space, &mut warnings));
+        }
+        suggested.extend(histories.fastest.iter().filter_map(|values| space.nearest(values, spec.default.as_ref())));
     }
-    let mut seen = HashSet::new();
-    spec.first_configs =
-        first.into_iter().filter(|config| seen.insert(config.clone())).take(limits::FIRST_CONFIGS).collect();
-    spec.suggested_configs = (spec.first_configs.len() - listed).try_into().ok();
+    (spec.first_configs, spec.suggested_configs) = configs::in_order(listed, suggested);
     warnings.extend(space.erroring_constraints().filter_map(|note| {
         let message = format!("`{}` raises an error for some configurations, which are left out", note.constraint);
         Some(table.get("constraints")?.problem(message).with_help(note.error.as_ref()?.to_string()))

@@ -23,7 +23,7 @@ impl Recording {
     fn size_bytes(&self) -> usize {
         let config_bytes = size_of::<Box<[u32]>>() + size_of::<u32>() * self.space.parameters.len();
         let entry_bytes = |entry: &Entry| config_bytes + size_of::<Entry>() + size_of_val(&entry.samples_ms[..]);
-        self.entries.iter().map(entry_bytes).sum()
+        self.entries.iter().map(entry_bytes).sum::<usize>() + size_of_val(&self.file_order[..])
     }
 }
 

@@ -26,6 +26,14 @@ impl<'a> Fields<'a> {
         self.0.iter().find(|(key, _)| key == name).map(|&(_, raw)| raw)
     }
 
+    /// The JSON text of a configuration's values, in the order of `names`, which are the first entry's.
+    pub(super) fn spellings(&self, names: &[String]) -> Result<Vec<Cow<'a, str>>, String> {
+        let spellings: Option<Vec<_>> = names.iter().map(|name| Some(self.written(name)?.get().into())).collect();
+        spellings.filter(|_| self.0.len() == names.len()).ok_or_else(|| {
+            format!("its parameters differ from the first entry's ({}); keep one kernel to a file", names.join(", "))
+        })
+    }
+
     pub(super) fn names(&self) -> Vec<String> {
         self.0.iter().map(|(name, _)| name.to_string()).collect()
     }
@@ -69,6 +77,11 @@ fn number_in(written: &str) -> Option<f64> {
 
 pub(super) fn string(raw: &RawValue) -> Option<String> {
     raw.get().starts_with('"').then(|| serde_json::from_str(raw.get()).ok())?
+}
+
+/// As [`string`], but `None` for one that is blank.
+pub(super) fn word(raw: &RawValue) -> Option<String> {
+    string(raw).filter(|text| !text.trim().is_empty())
 }
 
 /// The items of a list; none for anything else.

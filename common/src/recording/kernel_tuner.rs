@@ -6,12 +6,13 @@ use serde_json::value::RawValue;
 
 use super::json::{self, Fields};
 use super::table::EntryTable;
-use super::{Entry, RecordingError, mean_of, named_failure, result_of};
+use super::{Entry, RecordingError, mean_of, named_failure, no_time, result_of};
 
 pub(super) fn read<'a>(
     cache: &Fields<'a>,
     names: Option<Vec<String>>,
     value_lists: Option<Fields<'a>>,
+    objective: Option<String>,
 ) -> Result<EntryTable<'a>, RecordingError> {
     let value_lists = value_lists.unwrap_or_default();
     let names = names.unwrap_or_else(|| value_lists.names());
@@ -30,9 +31,12 @@ pub(super) fn read<'a>(
         let spellings = repeated.or_else(|| split_key(key, &declared)).ok_or_else(|| {
             refuse(&format!("its key needs one value for each of {}, joined by commas", names.join(", ")))
         })?;
-        let entry = entry_of(&fields).ok_or_else(|| refuse("it has no `time`; add one in milliseconds"))?;
+        let entry =
+            entry_of(&fields).ok_or_else(|| refuse(&no_time(objective.as_deref(), "add one in milliseconds")))?;
+        table.score_next(objective.as_ref().and_then(|name| json::number(fields.get(name)?)));
         table.push(spellings, entry);
     }
+    table.objective = objective;
     Ok(table)
 }
 

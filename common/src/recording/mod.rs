@@ -1,8 +1,10 @@
-//! Recorded measurements of a whole space: Kernel Tuner caches and T4 results.
+//! Recorded measurements of a whole space: Kernel Tuner caches, T4 results and KTT's JSON results.
 
 mod cache;
 mod json;
 mod kernel_tuner;
+mod ktt;
+mod objective;
 mod t4;
 mod table;
 #[cfg(test)]
@@ -11,9 +13,11 @@ mod tests;
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use self::json::Fields;
+use crate::limits;
 use crate::outcome::{Failure, Outcome};
 use crate::spec::SpaceSpec;
 use crate::text::{self, TextError};
@@ -21,20 +25,30 @@ use crate::value::Config;
 
 /// Kernel Tuner once wrote failures as 1e20 ms, and now writes some as the greatest float.
 const SENTINEL_MS: f64 = 1e19;
+/// How AutoTVM and Ansor begin each line.
+const TVM_LOG_STARTS: [&str; 2] = [r#"{"input": ["#, r#"{"i": ["#];
 
 /// Why a file is not a usable recording. The caller adds the file's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RecordingError {
     #[error(transparent)]
     Text(#[from] TextError),
-    #[error("{0}; a recording is a Kernel Tuner cache or T4 results, in JSON: repair that place or record it again")]
+    #[error(
+        "{0}; a recording is a Kernel Tuner cache, or T4 or KTT results, in JSON: repair that place or record it again"
+    )]
     Json(String),
-    #[error("it has neither `cache` nor `results`; give a Kernel Tuner cache or a T4 results file")]
+    #[error("it has neither `cache` nor `results`; give a Kernel Tuner cache, T4 results or KTT's JSON results")]
     UnknownFormat,
     #[error("it holds no complete entry; record at least one configuration")]
     Empty,
     #[error("{place}: {problem}")]
     Content { place: String, problem: String },
+}
+
+impl RecordingError {
+    fn of_whole_file(problem: &str) -> Self {
+        Self::Content { place: "line 1".to_owned(), problem: problem.to_owned() }
+    }
 }
 
 /// What was recorded for one configuration.
@@ -57,9 +71,12 @@ pub struct Recording {
     pub device_name: Option<String>,
     /// What was recorded for each configuration, in the order of `space.entries`.
     entries: Vec<Entry>,
+    /// The positions in `entries`, in the order of the file.
+    file_order: Vec<usize>,
+    objective_notice: Option<String>,
 }
 
-/// The top level of either format. Entries stay as JSON text until each is read.
+/// The top level of any of the formats. Entries stay as JSON text until each is read.
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
 struct RecordingFile<'a> {
@@ -74,17 +91,35 @@ struct RecordingFile<'a> {
     metadata: Option<Fields<'a>>,
     #[serde(borrow)]
     results: Option<Vec<&'a RawValue>>,
+    #[serde(borrow)]
+    objective: Option<&'a RawValue>,
+    #[serde(borrow, rename = "Metadata")]
+    ktt_metadata: Option<Fields<'a>>,
+    #[serde(borrow, rename = "Results")]
+    ktt_results: Option<Vec<&'a RawValue>>,
+    #[serde(rename = "KernelSpecification")]
+    t1_kernel: Option<IgnoredAny>,
 }
 
 impl Recording {
-    /// Reads either format, plain or gzip. A file that is still being written gives its complete entries.
+    /// Reads any of the formats, plain or gzip. A file that is still being written gives its complete entries.
     pub fn parse(bytes: &[u8]) -> Result<Self, RecordingError> {
         let bytes = text::gunzip(bytes)?;
         let text = text::decode(&bytes)?;
+        if TVM_LOG_STARTS.iter().any(|start| text.starts_with(start)) {
+            let problem =
+                "it is a TVM log, which only a what-if replay reads; give a Kernel Tuner cache, or T4 or KTT results";
+            return Err(RecordingError::of_whole_file(problem));
+        }
         let repaired;
         let document = match serde_json::from_str(&text) {
             Ok(document) => document,
             Err(_) if text.trim().is_empty() => return Err(RecordingError::Empty),
+            Err(_) if text.trim_start().starts_with('<') => {
+                let problem = "it is XML, which is not read; have KTT save its results with `OutputFormat::JSON`. \
+                               Its `LoadResults` and `SaveResults` convert a file";
+                return Err(RecordingError::of_whole_file(problem));
+            }
             Err(_) => {
                 repaired = json::repair(&text);
                 serde_json::from_slice(&repaired).map_err(|error| RecordingError::Json(error.to_string()))?
@@ -94,22 +129,42 @@ impl Recording {
     }
 
     fn from_document(document: RecordingFile<'_>) -> Result<Self, RecordingError> {
-        let metadata = document.metadata.unwrap_or_default();
-        let table = match (&document.cache, &document.results) {
-            (Some(cache), _) => kernel_tuner::read(cache, document.tune_params_keys, document.tune_params)?,
-            (None, Some(results)) => t4::read(results, &metadata)?,
-            (None, None) => return Err(RecordingError::UnknownFormat),
+        let metadata = document.metadata.or(document.ktt_metadata).unwrap_or_default();
+        let (table, kernel_name) = match (&document.cache, &document.results, &document.ktt_results) {
+            (Some(cache), ..) => {
+                let objective = objective::other_than_time(document.objective, "time");
+                (kernel_tuner::read(cache, document.tune_params_keys, document.tune_params, objective)?, None)
+            }
+            (_, Some(results), _) => (t4::read(results, &metadata)?, None),
+            (.., Some(results)) => ktt::read(results, &metadata)?,
+            _ if document.t1_kernel.is_some() => {
+                let problem = "it is a T1 input, which holds no results; give the file that tuning it wrote";
+                return Err(RecordingError::of_whole_file(problem));
+            }
+            _ => return Err(RecordingError::UnknownFormat),
         };
-        let (space, entries) = table.finish()?;
-        let name = |given: Option<String>, key| {
-            given.or_else(|| metadata.get(key).and_then(json::string)).filter(|name| !name.is_empty())
+        let name = |given: Option<String>, keys: &[&str]| {
+            let written = given.or_else(|| keys.iter().find_map(|key| json::string(metadata.get(key)?)))?;
+            // These names only relate tasks to each other, so an odd one is no reason to refuse the file.
+            let name = text::escaped(written.trim(), &[]);
+            Some(name[..name.floor_char_boundary(limits::NAME_BYTES)].trim_end().to_owned())
+                .filter(|name| !name.is_empty())
         };
         Ok(Self {
-            space: Arc::new(space),
-            kernel_name: name(document.kernel_name, "kernel_name"),
-            device_name: name(document.device_name, "device_name"),
-            entries,
+            kernel_name: name(document.kernel_name.or(kernel_name), &["kernel_name"]),
+            device_name: name(document.device_name, &["device_name", "device", "Device"]),
+            ..table.finish()?
         })
+    }
+
+    /// A warning if the tuner optimised something other than the time. It starts with the `subject`, which names the file.
+    pub fn objective_warning(&self, subject: &str) -> Option<String> {
+        self.objective_notice.as_ref().map(|notice| format!("{subject} {notice}"))
+    }
+
+    /// The entries in the order in which they were measured. One that was measured again stands at its last place.
+    pub fn in_file_order(&self) -> impl Iterator<Item = &Entry> {
+        self.file_order.iter().map(|&position| &self.entries[position])
     }
 
     pub(crate) fn entries(&self) -> impl Iterator<Item = (&Config, &Entry)> {
@@ -136,19 +191,43 @@ fn is_time(time_ms: f64) -> bool {
 /// Reads the field that holds either a time or the name of a failure.
 fn result_of(time: &RawValue, unit_ms: f64) -> Result<f64, Failure> {
     match (json::number(time), json::string(time)) {
-        (Some(time), _) if is_time(time) && is_time(time * unit_ms) => Ok(time * unit_ms),
         (None, Some(name)) => Err(named_failure(&name)),
-        _ => Err(Failure::new(Outcome::LaunchError, "the recording has no positive, finite time")),
+        (time, _) => timed(time.filter(|&time| is_time(time)).unwrap_or(0.0) * unit_ms),
     }
 }
 
-/// Covers Kernel Tuner's names (`CompilationFailedConfig`) and T4's (`compile`).
+fn timed(time_ms: f64) -> Result<f64, Failure> {
+    let failure = || Failure::new(Outcome::LaunchError, "the recording has no positive, finite time");
+    is_time(time_ms).then_some(time_ms).ok_or_else(failure)
+}
+
+fn unit_in_ms(unit: &str) -> Result<f64, String> {
+    match unit.trim().to_lowercase().as_str() {
+        "s" | "second" | "seconds" => Ok(1e3),
+        // Kernel Tuner spells it with one l.
+        "" | "ms" | "millisecond" | "milliseconds" | "miliseconds" => Ok(1.0),
+        "us" | "µs" | "μs" | "microsecond" | "microseconds" => Ok(1e-3),
+        "ns" | "nanosecond" | "nanoseconds" => Ok(1e-6),
+        _ => Err(format!("`{unit:.40}` is no unit of time; use seconds, milliseconds, microseconds or nanoseconds")),
+    }
+}
+
+/// Why an entry that has no time is refused. `fix` is for a file whose objective is the time.
+fn no_time(objective: Option<&str>, fix: &str) -> String {
+    match objective {
+        Some(name) => format!("it has no `time`, and tunefleet cannot rank by `{name:.100}`; record the time too"),
+        None => format!("it has no `time`; {fix}"),
+    }
+}
+
+/// Covers Kernel Tuner's names (`CompilationFailedConfig`), T4's (`compile`) and KTT's (`ValidationFailed`).
 fn named_failure(name: &str) -> Failure {
     let outcomes = [
         ("compil", Outcome::CompileError),
         ("timeout", Outcome::Timeout),
         ("correctness", Outcome::WrongResult),
         ("verif", Outcome::WrongResult),
+        ("validation", Outcome::WrongResult),
         ("crash", Outcome::Crash),
     ];
     let lower = name.to_lowercase();

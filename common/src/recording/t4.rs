@@ -1,10 +1,11 @@
-//! T4 results. Kernel Tuner states one unit in the metadata; KTT states one with each measurement.
+//! T4 results. The unit of time stands in the metadata, or with each measurement.
 
 use serde_json::value::RawValue;
 
 use super::json::{self, Fields};
 use super::table::EntryTable;
-use super::{Entry, RecordingError, mean_of, named_failure, result_of};
+use super::{Entry, RecordingError, mean_of, named_failure, no_time, objective, result_of, unit_in_ms};
+use crate::outcome::Failure;
 
 pub(super) fn read<'a>(results: &[&'a RawValue], metadata: &Fields<'_>) -> Result<EntryTable<'a>, RecordingError> {
     let refuse = |index: usize| {
@@ -16,18 +17,22 @@ pub(super) fn read<'a>(results: &[&'a RawValue], metadata: &Fields<'_>) -> Resul
 
     // A failed entry may have no measurement to give the unit of its compile time.
     let first_unit = || results.iter().find_map(|raw| unit_name(&time_measurement(&Fields::of(raw)?)?));
-    let file_unit = metadata.get("timeunit").and_then(json::string).or_else(first_unit);
+    let file_unit = metadata.get("timeunit").and_then(json::word).or_else(first_unit);
     let file_unit = file_unit.as_deref().unwrap_or("ms");
 
     for (index, raw) in results.iter().enumerate() {
         let (fields, configuration) = parts(raw).map_err(refuse(index))?;
-        let spellings: Option<Vec<_>> =
-            names.iter().map(|name| Some(configuration.written(name)?.get().into())).collect();
-        let spellings = spellings.filter(|_| configuration.0.len() == names.len()).ok_or_else(|| {
-            let names = names.join(", ");
-            refuse(index)(format!("its parameters differ from the first entry's ({names}); keep one kernel to a file"))
-        })?;
-        table.push(spellings, entry_of(&fields, file_unit).map_err(refuse(index))?);
+        let spellings = configuration.spellings(&names).map_err(refuse(index))?;
+        let time = time_measurement(&fields);
+        // A failed entry may have no measurement, and so cannot show that its objective is a time.
+        if table.objective.is_none() && (time.is_some() || failure_of(&fields).is_none()) {
+            let time_name = time.as_ref().and_then(|time| json::string(time.get("name")?)).unwrap_or_default();
+            table.objective = objective::other_than_time(fields.get("objectives"), &time_name);
+        }
+        let entry = entry_of(&fields, time, file_unit, table.objective.as_deref()).map_err(refuse(index))?;
+        let score = table.objective.as_ref().and_then(|name| json::number(measurement(&fields, name)?.get("value")?));
+        table.score_next(score);
+        table.push(spellings, entry);
     }
     Ok(table)
 }
@@ -39,55 +44,47 @@ fn parts(raw: &RawValue) -> Result<(Fields<'_>, Fields<'_>), String> {
         .ok_or_else(|| "it has no `configuration`; add an object with each parameter's value".to_owned())
 }
 
-fn entry_of(fields: &Fields<'_>, file_unit: &str) -> Result<Entry, String> {
-    let measurement = time_measurement(fields);
-    let unit = measurement.as_ref().and_then(unit_name);
-    let unit = unit.as_deref().unwrap_or(file_unit);
-    let unit_ms = unit_in_ms(unit).ok_or_else(|| {
-        format!("`{unit:.40}` is no unit of time; use seconds, milliseconds, microseconds or nanoseconds")
-    })?;
+fn entry_of(
+    fields: &Fields<'_>,
+    time: Option<Fields<'_>>,
+    file_unit: &str,
+    objective: Option<&str>,
+) -> Result<Entry, String> {
+    let unit_ms = unit_in_ms(time.as_ref().and_then(unit_name).as_deref().unwrap_or(file_unit))?;
     let times = fields.get("times").and_then(Fields::of).unwrap_or_default();
     let samples_ms = json::numbers(times.get("runtimes"), unit_ms);
     let compile = times.get("compilation_time").or_else(|| times.get("compilation")).and_then(json::number);
-
-    let invalidity = fields.get("invalidity").and_then(json::string);
-    let is_wrong = fields.get("correctness").is_some_and(|raw| raw.get() == "false" || json::number(raw) == Some(0.0));
-    let result = match (invalidity.as_deref(), measurement.and_then(|measurement| measurement.written("value"))) {
-        (Some(name), _) if !name.trim().eq_ignore_ascii_case("correct") => Err(named_failure(name)),
-        (None, _) if is_wrong => Err(named_failure("correctness 0")),
+    let result = match (failure_of(fields), time.and_then(|time| time.written("value"))) {
+        (Some(failure), _) => Err(failure),
         (_, Some(time)) => result_of(time, unit_ms),
-        (_, None) => Ok(mean_of(&samples_ms).ok_or("it has no time; add a measurement named `time`")?),
+        (_, None) => Ok(mean_of(&samples_ms).ok_or_else(|| no_time(objective, "add a measurement of that name"))?),
     };
     Ok(Entry::new(result, samples_ms, compile.map(|time| time * unit_ms)))
 }
 
+fn failure_of(fields: &Fields<'_>) -> Option<Failure> {
+    let is_wrong = fields.get("correctness").is_some_and(|raw| raw.get() == "false" || json::number(raw) == Some(0.0));
+    match fields.get("invalidity").and_then(json::word) {
+        Some(name) => (!name.trim().eq_ignore_ascii_case("correct")).then(|| named_failure(&name)),
+        None => is_wrong.then(|| named_failure("correctness 0")),
+    }
+}
+
+fn measurement<'a>(fields: &Fields<'a>, wanted: &str) -> Option<Fields<'a>> {
+    let is_wanted = |found: &Fields<'_>| found.get("name").and_then(json::string).is_some_and(|name| name == wanted);
+    json::items(fields.get("measurements")).into_iter().filter_map(Fields::of).find(is_wanted)
+}
+
 /// The measurement that is the kernel's time: one with a known name, or else an objective in a unit of time.
 fn time_measurement<'a>(fields: &Fields<'a>) -> Option<Fields<'a>> {
-    let measurements = json::items(fields.get("measurements"));
-    let named = |wanted: &str| {
-        let is_wanted =
-            |found: &Fields<'_>| found.get("name").and_then(json::string).is_some_and(|name| name == wanted);
-        measurements.iter().filter_map(|raw| Fields::of(raw)).find(is_wanted)
-    };
-    named("time").or_else(|| named("TotalDuration")).or_else(|| {
+    measurement(fields, "time").or_else(|| measurement(fields, "TotalDuration")).or_else(|| {
         let objectives = json::items(fields.get("objectives")).into_iter().filter_map(json::string);
         objectives
-            .filter_map(|name| named(&name))
-            .find(|found| unit_name(found).as_deref().and_then(unit_in_ms).is_some())
+            .filter_map(|name| measurement(fields, &name))
+            .find(|found| unit_name(found).is_some_and(|unit| unit_in_ms(&unit).is_ok()))
     })
 }
 
 fn unit_name(measurement: &Fields<'_>) -> Option<String> {
-    measurement.get("unit").and_then(json::string).filter(|unit| !unit.is_empty())
-}
-
-fn unit_in_ms(unit: &str) -> Option<f64> {
-    match unit.to_lowercase().as_str() {
-        "s" | "second" | "seconds" => Some(1e3),
-        // Kernel Tuner spells it with one l.
-        "" | "ms" | "millisecond" | "milliseconds" | "miliseconds" => Some(1.0),
-        "us" | "µs" | "μs" | "microsecond" | "microseconds" => Some(1e-3),
-        "ns" | "nanosecond" | "nanoseconds" => Some(1e-6),
-        _ => None,
-    }
+    measurement.get("unit").and_then(json::word)
 }

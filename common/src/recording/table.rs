@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use super::{Entry, RecordingError};
+use super::{Entry, Recording, RecordingError, objective};
 use crate::limits::PARAMETERS as MAX_PARAMETERS;
 use crate::spec::SpaceSpec;
 use crate::value::{Config, Parameter, Value};
@@ -19,6 +20,10 @@ struct Column<'a> {
 pub(super) struct EntryTable<'a> {
     columns: Vec<Column<'a>>,
     rows: Vec<(Vec<u32>, Entry)>,
+    /// What the tuner optimised, if that was not the time.
+    pub(super) objective: Option<String>,
+    /// The value of that objective, by row.
+    scores: HashMap<usize, f64>,
 }
 
 impl<'a> EntryTable<'a> {
@@ -32,7 +37,7 @@ impl<'a> EntryTable<'a> {
             return refuse(format!("it names `{name}` twice; remove one"));
         }
         let columns = names.iter().map(|name| Column { name: name.clone(), ..Column::default() }).collect();
-        Ok(Self { columns, rows: Vec::new() })
+        Ok(Self { columns, rows: Vec::new(), objective: None, scores: HashMap::new() })
     }
 
     /// Adds an entry, given the JSON text of each parameter's value.
@@ -46,8 +51,13 @@ impl<'a> EntryTable<'a> {
         self.rows.push((self.columns.iter_mut().zip(spellings).map(position).collect(), entry));
     }
 
-    /// The space and its entries, in one order. Of two entries for one configuration, the later stands.
-    pub(super) fn finish(self) -> Result<(SpaceSpec, Vec<Entry>), RecordingError> {
+    /// Gives the next entry its value of the [objective](Self::objective).
+    pub(super) fn score_next(&mut self, score: Option<f64>) {
+        self.scores.extend(score.filter(|score| score.is_finite()).map(|score| (self.rows.len(), score)));
+    }
+
+    /// A recording that has no names yet. Of two entries for one configuration, the later stands.
+    pub(super) fn finish(self) -> Result<Recording, RecordingError> {
         if self.rows.is_empty() {
             return Err(RecordingError::Empty);
         }
@@ -55,10 +65,23 @@ impl<'a> EntryTable<'a> {
             self.columns.into_iter().map(|column| Parameter::sorted(column.name, &column.values)).enumerate().collect();
         columns.sort_by(|(_, (left, _)), (_, (right, _))| left.name.cmp(&right.name));
         let config = |row: &[u32]| columns.iter().map(|(index, (_, moved))| moved[row[*index] as usize]).collect();
-        let rows: BTreeMap<Config, Entry> = self.rows.into_iter().map(|(row, entry)| (config(&row), entry)).collect();
-        let (configs, entries) = rows.into_iter().unzip();
+        let rows: BTreeMap<Config, (usize, Entry)> =
+            self.rows.into_iter().enumerate().map(|(place, (row, entry))| (config(&row), (place, entry))).collect();
+        let (configs, (places, entries)): (Vec<Config>, (Vec<usize>, Vec<Entry>)) = rows.into_iter().unzip();
         let parameters = columns.into_iter().map(|(_, (parameter, _))| parameter).collect();
-        Ok((SpaceSpec { parameters, constraints: Vec::new(), entries: Some(configs) }, entries))
+
+        let score = |(place, entry): (&usize, &Entry)| Some((*entry.result.as_ref().ok()?, *self.scores.get(place)?));
+        let scores = || places.iter().zip(&entries).filter_map(score).collect::<Vec<_>>();
+        let mut file_order: Vec<usize> = (0..entries.len()).collect();
+        file_order.sort_by_key(|&position| places[position]);
+        Ok(Recording {
+            space: Arc::new(SpaceSpec { parameters, constraints: Vec::new(), entries: Some(configs) }),
+            kernel_name: None,
+            device_name: None,
+            objective_notice: self.objective.map(|name| objective::notice(&name, &scores())),
+            entries,
+            file_order,
+        })
     }
 }
 

@@ -114,6 +114,79 @@ fn quoted_times_and_a_capitalised_verdict_are_no_failures() {
     assert_eq!(outcomes(&parse(t4)), [Ok(2.0)]);
 }
 
+fn ktt(unit: &str, results: &[(u32, &str)]) -> String {
+    let result = |(block, fields): &(u32, &str)| {
+        let pairs = format!(r#"{{"Name": "B", "Value": {block}, "IsDouble": false}}, {{"Name": "A", "Value": "row"}}"#);
+        format!(r#"{{"Configuration": [{pairs}], {fields}}}"#)
+    };
+    let results: Vec<String> = results.iter().map(result).collect();
+    format!(r#"{{"Metadata": {{"Device": "Some GPU", "TimeUnit": "{unit}"}}, "Results": [{}]}}"#, results.join(", "))
+}
+
+#[test]
+fn ktts_results_come_in_milliseconds_with_their_outcomes() {
+    let launches = r#""ComputationResults": [{"Duration": 1, "Overhead": 200}, {"Duration": 2, "Overhead": 300}]"#;
+    let (without_total, with_total) = (
+        format!(r#""KernelName": "blur", "Status": "Ok", "ExtraDuration": 1, {launches}"#),
+        format!(r#""Status": "", "TotalDuration": 8, "CompilationOverhead": 250, {launches}"#),
+    );
+    let results = [
+        (1, without_total.as_str()),
+        (2, &with_total),
+        (3, r#""Status": "CompilationFailed", "TotalDuration": 0"#),
+        (4, r#""Status": "ValidationFailed", "TotalDuration": 1"#),
+        (5, r#""Status": "ComputationFailed", "TotalDuration": 0"#),
+        (6, r#""Status": "DeviceLimitsExceeded", "TotalDuration": 0"#),
+    ];
+    let failures = [Outcome::CompileError, Outcome::WrongResult, Outcome::LaunchError, Outcome::LaunchError].map(Err);
+    for (unit, ms) in [("Seconds", 1e3), ("Milliseconds", 1.0), ("Microseconds", 1e-3), ("Nanoseconds", 1e-6)] {
+        let recording = parse(&ktt(unit, &results));
+        assert_eq!(outcomes(&recording), [&[Ok(4.0 * ms), Ok(8.0 * ms)][..], &failures].concat());
+        assert_eq!([0, 1].map(|at| recording.entries[at].compile_seconds), [500.0 * ms / 1e3, 250.0 * ms / 1e3]);
+        assert_eq!(recording.kernel_name.zip(recording.device_name), Some(("blur".into(), "Some GPU".into())));
+    }
+}
+
+#[test]
+fn what_is_not_one_kernels_results_in_json_is_named() {
+    let timed = |name: &str| format!(r#""KernelName": "{name}", "TotalDuration": 1"#);
+    let two_kernels = refusal(&ktt("Seconds", &[(1, &timed("a")), (1, &timed("b"))]));
+    assert!(two_kernels.starts_with("entry 2 of `Results`: it is of `b`"), "{two_kernels}");
+    assert!(refusal(&ktt("", &[(1, &timed("a"))])).contains("no `TimeUnit`"));
+    assert!(refusal(&ktt("Seconds", &[(1, r#""Status": "Ok""#)])).contains("no time"));
+    assert!(
+        refusal("<?xml version=\"1.0\"?>\n<Root></Root>").contains("KTT save its results with `OutputFormat::JSON`")
+    );
+    assert!(refusal(r#"{"KernelSpecification": {}}"#).contains("T1 input"));
+    assert!(refusal("{\"input\": [\"cuda\"]}\n{\"input\": [\"cuda\"]}\n").contains("TVM log"));
+}
+
+#[test]
+fn only_an_objective_that_is_not_the_time_is_warned_of() {
+    let t4 = |objectives: &str, measurement: &str| {
+        let failed = format!(r#"{{"configuration": {{"x": 1}}, "objectives": {objectives}, "invalidity": "compile"}}"#);
+        let valid = format!(
+            r#"{{"configuration": {{"x": 2}}, "objectives": {objectives}, "times": {{"runtimes": [1]}},
+                "measurements": [{measurement}]}}"#
+        );
+        parse(&format!(r#"{{"results": [{failed}, {valid}]}}"#)).objective_warning("it")
+    };
+    let energy = r#"{"name": "energy", "value": 0.123456, "unit": "J"}"#;
+    assert_eq!(t4(r#"["time"]"#, energy), None);
+    assert_eq!(t4(r#"["latency"]"#, r#"{"name": "latency", "value": 3, "unit": "us"}"#), None);
+    for objectives in [r#"["energy"]"#, r#"["time", "energy"]"#] {
+        let warning = t4(objectives, energy).unwrap();
+        assert!(warning.starts_with("it was tuned for `energy`") && warning.contains("scores 0.1235"), "{warning}");
+    }
+    let cache = |objective: &str, entry: &str| {
+        format!(r#"{{"tune_params_keys": ["x"], "objective": {objective}, "cache": {{"1": {entry}}}}}"#)
+    };
+    for (objective, is_warned_of) in [(r#""time""#, false), ("null", false), (r#"["time", "GB/s"]"#, true)] {
+        assert_eq!(parse(&cache(objective, r#"{"time": 1}"#)).objective_warning("it").is_some(), is_warned_of);
+    }
+    assert!(refusal(&cache(r#""score""#, r#"{"score": 1}"#)).contains("cannot rank by `score`"));
+}
+
 #[test]
 fn errors_name_the_place() {
     assert!(refusal(&cache(r#""1,2,3": {"time": 1}"#)).starts_with("entry \"1,2,3\" of `cache`: its key needs"));
@@ -130,7 +203,7 @@ fn errors_name_the_place() {
 fn the_cache_parses_once_and_evicts_the_least_recently_used() {
     let files = [1, 2, 3].map(|x| cache(&format!(r#""1,{x}": {{"time": 1}}"#)).into_bytes());
     let hashes = files.each_ref().map(|file| FileHash::of(file));
-    let recordings = RecordingCache::new(5 * (size_of::<Entry>() + 24) / 2);
+    let recordings = RecordingCache::new(5 * (size_of::<Entry>() + 32) / 2);
     let first = recordings.get_or_parse(hashes[0], &files[0]).unwrap();
     recordings.get_or_parse(hashes[1], &files[1]).unwrap();
     assert!(Arc::ptr_eq(&first, &recordings.get_or_parse(hashes[0], b"not read again").unwrap()));

@@ -59,7 +59,7 @@ impl Space {
 }
 
 fn distance(value: &Value, wanted: &Value) -> u64 {
-    let doublings = match (value.as_f64(), wanted.as_f64()) {
+    let doublings = match (value.spelt_number(), wanted.spelt_number()) {
         (Some(left), Some(right)) if left > 0.0 && right > 0.0 => (left.log2() - right.log2()).abs(),
         (Some(left), Some(right)) => (1.0 + (left - right).abs().min(f64::MAX)).log2(),
         _ if value == wanted || value.spelt_out().as_ref() == Some(wanted) => 0.0,

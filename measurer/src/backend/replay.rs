@@ -26,6 +26,7 @@ pub(crate) fn run(
     let paced_since = (job.pace > 0.0).then(Instant::now);
     let mut paced = Duration::ZERO;
     let mut best_ms = round.best_ms;
+    let mut warning = recording.objective_warning("its recording");
     for candidate in &round.candidates {
         stop.check()?;
         // Results that are compared with each other count only together, so handing some back would never end.
@@ -34,10 +35,11 @@ pub(crate) fn run(
         }
         let missing = || Halt::Unfit(format!("the recording has no entry for {:?}", candidate.values));
         let entry = recording.entry(&candidate.config).ok_or_else(missing)?;
-        let measurement = match round.compile_limit_seconds {
+        let mut measurement = match round.compile_limit_seconds {
             Some(limit) if job.pace > 0.0 && entry.compile_seconds > limit => Measurement::cut_off(limit),
             _ => measure(entry, round.purpose, best_ms),
         };
+        measurement.warnings.extend(warning.take());
         if let Some(start) = paced_since {
             // Counted from the round's start, so that oversleeping does not add up.
             paced += duration(job.pace * (measurement.compile_seconds + measurement.device_seconds));

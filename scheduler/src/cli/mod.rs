@@ -99,7 +99,7 @@ enum Action {
     Repair(repair::Repair),
     /// Remove a campaign and its cost histories for good
     Delete(operate::Delete),
-    /// Replay a finished TVM run, and show what a stall policy would have saved
+    /// Replay a finished tuning run, and show what a stall policy would have saved
     WhatIf(what_if::WhatIf),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(tunefleet completions bash)")]

@@ -72,7 +72,7 @@ impl TuningLog {
         self.lengths[position] += 1;
         if self.lengths[position] > limits::VALUES_PER_PARAMETER {
             let limit = limits::VALUES_PER_PARAMETER;
-            return Err(format!("one task has more trials than the limit of {limit}; cut the log before this line"));
+            return Err(format!("one task has more trials than the limit of {limit}; cut the log short"));
         }
         let result = result.and_then(|time_ms| {
             if time_ms > 0.0 && time_ms < FAILURE_MS { Ok(time_ms) } else { Err(Outcome::LaunchError) }

@@ -1,6 +1,7 @@
 //! Replays another tuner's finished run under tunefleet's allocators and patience.
 
 mod log;
+mod recording;
 mod replay;
 mod study;
 mod trace;
@@ -17,7 +18,7 @@ pub(crate) use study::WhatIfReport;
 
 const DATABASE_RECORDS: [&str; 2] = ["database_tuning_record.json", "database_tuning_record.json.gz"];
 
-/// Reads an AutoTVM or Ansor log, a MetaSchedule database or its folder, or a CSV trace; plain or gzip.
+/// Reads an AutoTVM or Ansor log, a MetaSchedule database or its folder, a CSV trace or a recording; plain or gzip.
 pub(crate) fn read(path: &Path) -> Result<TuningLog, String> {
     let in_folder = || DATABASE_RECORDS.iter().map(|name| path.join(name)).find(|path| path.is_file());
     let path = match path.is_dir() {
@@ -28,7 +29,13 @@ pub(crate) fn read(path: &Path) -> Result<TuningLog, String> {
     let text = read_text(&path)?;
     let mut log = TuningLog::new(&path);
     let read = if tvm::is_log(&text) { tvm::read } else { trace::read };
-    read(&text, &mut log).map_err(|(line, why)| format!("{}:{line}: {why}", path.display()))?;
+    let as_log = read(&text, &mut log);
+    if log.records.is_empty() && recording::is_recording(&text) {
+        log = TuningLog::new(&path);
+        recording::read(&text, &mut log).map_err(|why| format!("{}: {why}", path.display()))?;
+    } else {
+        as_log.map_err(|(line, why)| format!("{}:{line}: {why}", path.display()))?;
+    }
     if log.records.is_empty() {
         return Err(format!("{} holds no trials", path.display()));
     }

@@ -75,6 +75,91 @@ fn a_history_guides_the_search_and_lends_no_time() {
     }
 }
 
+/// A T4 file with each of these configurations, whose times are 1, 2, 3 and so on.
+fn timed_in_order(configs: impl IntoIterator<Item = Value>) -> String {
+    let result = |(config, time): (Value, u32)| json!({"configuration": config, "times": {"runtimes": [time]}});
+    json!({"results": configs.into_iter().zip(1..).map(result).collect::<Vec<_>>()}).to_string()
+}
+
+fn load_seeded(parameters: &str, history: &str) -> campaign::Loaded {
+    let folder = Folder::default();
+    folder.write("h.json", history);
+    let task = "[[task]]\nname = 't'\nbackend = 'command'\ncommand = ['true']\nhistory = 'h.json'";
+    campaign::load(&folder.write("c.toml", format!("{task}\nparameters = {{ {parameters} }}"))).unwrap()
+}
+
+#[test]
+fn values_as_text_guide_as_the_values_themselves_do() {
+    let parameters = "B = [16, 32, 128], F = [false, true], R = [0.5, 1.5], L = ['1', 'row']";
+    let seeded = |blocks: [Value; 4], flags: [Value; 2], ratios: [Value; 2], one: Value| {
+        let layouts = [one, json!("row")];
+        let config =
+            |at: usize| json!({"B": blocks[at % 4], "F": flags[at % 2], "R": ratios[at / 4], "L": layouts[at / 4]});
+        let mut loaded = load_seeded(parameters, &timed_in_order((0..8).map(config)));
+        assert_eq!(loaded.warnings, [""; 0]);
+        let history = loaded.spec.tasks[0].history.remove(0);
+        (history.space, history.results)
+    };
+    let typed = seeded(
+        [16, 32, 64, 128].map(Value::from),
+        [false, true].map(Value::from),
+        [0.5, 1.5].map(Value::from),
+        json!("1"),
+    );
+    for flags in [["0", "1"], ["false", "true"], ["False", "True"]] {
+        let blocks = ["16", "32", "64", "128"].map(Value::from);
+        assert_eq!(seeded(blocks, flags.map(Value::from), ["0.500000", "1.5"].map(Value::from), json!(1)), typed);
+    }
+}
+
+#[test]
+fn a_history_that_guides_less_than_it_seems_to_says_why() {
+    let history = timed_in_order((0..6).map(|at| json!({"B": 4 << at, "L": (["row", "col"][at % 2]), "w": at})));
+    let flat = (2..=6).fold(history.clone(), |text, time| text.replace(&format!("[{time}]"), "[1]"));
+    let failed = history.replace(r#""times""#, r#""invalidity":"compile","times""#);
+    for (parameters, history, is_kept, words) in [
+        (
+            "L = ['ROW', 'COL']",
+            &history,
+            false,
+            r#"its `L` is ["col", "row"], which says nothing of the task's ["COL", "ROW"]"#,
+        ),
+        ("B = [1, 2, 4]", &history, false, "guides nothing, and is left out; its `B` is [4, 8, 16, 32, 64, 128]"),
+        ("B = [4, 8], L = [0, 1]", &history, true, "guides only some of the parameters; its `L`"),
+        ("B = [4, 8], W = [0, 1]", &history, true, "it has `w`, where the task has `W`"),
+        ("B = [4, 8]", &flat, false, "all of its times are equal"),
+        ("B = [4, 8]", &failed, false, "every configuration in it failed"),
+    ] {
+        let loaded = load_seeded(parameters, history);
+        assert!(matches!(&loaded.warnings[..], [warning] if warning.contains(words)), "{:?}", loaded.warnings);
+        assert_eq!(loaded.spec.tasks[0].history.len(), usize::from(is_kept), "{words}");
+    }
+}
+
+#[test]
+fn a_short_historys_fastest_configuration_is_tried_first() {
+    let folder = folder();
+    folder.write("short.json", timed_in_order([json!({"x": "31", "y": "9"}), json!({"x": "4", "y": "30"})]));
+    assert_eq!(best_ms(&tune(&folder, ("short", 0), "history = 'short.json'")), 100.0 * bowl(31, 9));
+}
+
+#[test]
+fn equal_tasks_keep_each_others_histories() {
+    let folder = folder();
+    folder.write("t4.json", t4_results());
+    let task =
+        |file| format!("[[task]]\nname = '{file}'\nbackend = 'replay'\nrecording = 'ours.json'\nhistory = '{file}'\n");
+    folder.write("short.json", timed_in_order([json!({"x": 31, "y": 9})]));
+    let text = task("earlier.json") + "configs = [{ x = 1, y = 2 }]\n" + &task("t4.json") + &task("short.json");
+    let spec = campaign::load(&folder.write("c.toml", text)).unwrap().spec;
+    let first: Vec<&[u32]> = spec.tasks[0].first_configs.iter().map(|config| &*config.0).collect();
+    assert_eq!((first, spec.tasks[0].listed_configs().len()), (vec![&[1, 2][..], &[31, 9]], 1));
+    assert_eq!(
+        spec.tasks[0].history.iter().map(|history| &history.file).collect::<Vec<_>>(),
+        ["earlier.json", "t4.json"]
+    );
+}
+
 #[test]
 fn a_submitted_campaign_carries_its_history() {
     let (client, server) = (folder(), Folder::default());

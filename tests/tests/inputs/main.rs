@@ -7,6 +7,7 @@ mod import;
 mod limits;
 mod logs;
 mod mutation;
+mod recordings;
 mod schema;
 mod starters;
 

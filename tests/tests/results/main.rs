@@ -6,6 +6,7 @@ mod exports;
 mod manual;
 mod pickers;
 mod reports;
+mod texts;
 
 use tunefleet_tests::Folder;
 

@@ -11,7 +11,7 @@ impl ConfigMapping {
     pub(crate) fn new(source: &[Parameter], destination: &[Parameter]) -> Self {
         let link = |parameter: &Parameter| {
             let index = source.iter().position(|other| other.name == parameter.name)?;
-            Some((index, source[index].values.iter().map(|value| nearest(&parameter.values, value)).collect()))
+            Some((index, nearest_of_each(parameter, &source[index].values)))
         };
         Self(destination.iter().map(link).collect())
     }
@@ -31,11 +31,21 @@ impl ConfigMapping {
     }
 }
 
+fn nearest_of_each(parameter: &Parameter, wanted: &[Value]) -> Vec<Option<u32>> {
+    let Some((numbers, ranks)) = parameter.as_numbers() else {
+        return wanted.iter().map(|value| nearest(&parameter.values, value)).collect();
+    };
+    let mut by_rank: Vec<u32> = (0..ranks.len() as u32).collect();
+    by_rank.sort_by_key(|&position| ranks[position as usize]);
+    wanted.iter().map(|value| Some(by_rank[nearest(&numbers.values, value)? as usize])).collect()
+}
+
 fn nearest(values: &[Value], wanted: &Value) -> Option<u32> {
     // Numbers sort before all other values.
     let numbers = values.partition_point(|value| value.as_f64().is_some());
-    let position = match wanted.as_f64().filter(|_| numbers > 0) {
-        None => values.iter().position(|value| value == wanted),
+    let same = wanted.as_f64().is_none().then(|| values.iter().position(|value| value == wanted)).flatten();
+    let position = match wanted.spelt_number().filter(|_| numbers > 0 && same.is_none()) {
+        None => same,
         Some(number) => {
             let above = values.partition_point(|value| value.as_f64().is_some_and(|value| value < number));
             let gap =
@@ -49,6 +59,16 @@ fn nearest(values: &[Value], wanted: &Value) -> Option<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn numbers_as_text_go_to_the_nearest_too() {
+        let parameter = |values: &[Value]| [Parameter { name: "B".into(), values: values.to_vec() }];
+        let texts = parameter(&["128", "16", "32"].map(|text| Value::Text(text.into())));
+        let numbers = parameter(&[16, 40, 100].map(Value::Int));
+        let positions = |from, to| ConfigMapping::new(from, to).0.remove(0).unwrap().1;
+        assert_eq!(positions(&texts, &numbers), [2, 0, 1].map(Some));
+        assert_eq!(positions(&numbers, &texts), [1, 2, 0].map(Some));
+    }
 
     #[test]
     fn numbers_go_to_the_nearest_and_the_rest_stays() {

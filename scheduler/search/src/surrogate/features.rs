@@ -59,10 +59,14 @@ pub(crate) struct Encoding {
     value_counts: Vec<usize>,
     /// For each parameter, the features of each of its values. Empty for a parameter that is not a size.
     sizes: Vec<Vec<SizeFeatures>>,
+    /// For each parameter whose numbers are text, the rank of each value as a number. Empty for any other.
+    ranks: Vec<Vec<u32>>,
 }
 
 impl Encoding {
     pub(crate) fn new(parameters: &[Parameter]) -> Self {
+        let typed = |parameter: &Parameter| parameter.as_numbers().unwrap_or_else(|| (parameter.clone(), Vec::new()));
+        let (parameters, ranks): (Vec<Parameter>, Vec<Vec<u32>>) = parameters.iter().map(typed).unzip();
         let sizes: Vec<Vec<SizeFeatures>> =
             parameters.iter().map(|p| sizes_of(&p.values).unwrap_or_default()).collect();
         let mut features = Vec::new();
@@ -87,12 +91,23 @@ impl Encoding {
                 features.extend(multiplied[..place].iter().map(|&first| Feature::Ratio(first, second)));
             }
         }
-        Self { features, value_counts: parameters.iter().map(|parameter| parameter.values.len()).collect(), sizes }
+        Self {
+            features,
+            value_counts: parameters.iter().map(|parameter| parameter.values.len()).collect(),
+            sizes,
+            ranks,
+        }
+    }
+
+    /// The place of `config`'s value among its parameter's, with numbers in ascending order.
+    fn position(&self, config: &Config, parameter: usize) -> usize {
+        let position = config.0[parameter];
+        *self.ranks[parameter].get(position as usize).unwrap_or(&position) as usize
     }
 
     /// Appends each feature of `config` to `point`.
     pub(crate) fn encode(&self, config: &Config, point: &mut Vec<f32>) {
-        let position = |parameter: usize| config.0[parameter] as usize;
+        let position = |parameter: usize| self.position(config, parameter);
         let size = |parameter: usize| self.sizes[parameter][position(parameter)];
         let span = |parameter: usize| self.sizes[parameter].last().map_or(1.0, |size| size.doublings);
         point.extend(self.features.iter().map(|&feature| match feature {
@@ -109,7 +124,7 @@ impl Encoding {
     /// doublings from the middle of its range.
     pub(crate) fn linear_inputs(&self, config: &Config) -> Vec<f32> {
         let input = |parameter: usize| match self.sizes[parameter].as_slice() {
-            sizes @ [.., last] => sizes[config.0[parameter] as usize].doublings - last.doublings / 2.0,
+            sizes @ [.., last] => sizes[self.position(config, parameter)].doublings - last.doublings / 2.0,
             [] => self.offset_from_middle(config, parameter),
         };
         std::iter::once(1.0).chain(self.linear_parameters().map(input)).collect()
@@ -131,7 +146,7 @@ impl Encoding {
 
     /// From -1 at a parameter's first value to 1 at its last.
     fn offset_from_middle(&self, config: &Config, parameter: usize) -> f32 {
-        2.0 * config.0[parameter] as f32 / (self.value_counts[parameter] - 1) as f32 - 1.0
+        2.0 * self.position(config, parameter) as f32 / (self.value_counts[parameter] - 1) as f32 - 1.0
     }
 
     /// `zⱼ(x)`: each ordered parameter's offset from the middle of its range, from -1 to 1.
@@ -158,7 +173,7 @@ impl Encoding {
     /// `q(x)`: how many of `config`'s sizes are not a power of two, although their parameter offers one.
     pub(crate) fn non_power_count(&self, config: &Config) -> f32 {
         let is_odd = |feature: &&Feature| match **feature {
-            Feature::PowerOfTwo(parameter) => !self.sizes[parameter][config.0[parameter] as usize].is_power_of_two,
+            Feature::PowerOfTwo(parameter) => !self.sizes[parameter][self.position(config, parameter)].is_power_of_two,
             _ => false,
         };
         self.features.iter().filter(is_odd).count() as f32
@@ -200,4 +215,23 @@ fn sizes_of(values: &[Value]) -> Option<Vec<SizeFeatures>> {
         is_power_of_two: number.is_power_of_two(),
     };
     (numbers.is_sorted() && doublings(*numbers.last()?) > 0.0).then(|| numbers.iter().map(size).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_as_text_have_the_features_of_numbers() {
+        let point = |values: &[Value], position: u32| {
+            let encoding = Encoding::new(&[Parameter { name: "B".to_owned(), values: values.to_vec() }]);
+            let (config, mut point) = (Config::from_iter([position]), Vec::new());
+            encoding.encode(&config, &mut point);
+            (point, encoding.linear_inputs(&config), encoding.edge_distance(&config))
+        };
+        let texts = ["128", "16", "48"].map(|text| Value::Text(text.to_owned()));
+        for (as_text, as_number) in [(0, 2), (1, 0), (2, 1)] {
+            assert_eq!(point(&texts, as_text), point(&[16, 48, 128].map(Value::Int), as_number));
+        }
+    }
 }
