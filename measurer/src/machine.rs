@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::num::NonZero;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tunefleet_common::ids::DeviceClass;
+use tunefleet_common::outcome::Failure;
 use tunefleet_common::round::{Lane, Measured, Offer, Round, RoundEnd};
 use tunefleet_common::spec::{BackendKind, Job};
 use tunefleet_common::value::Values;
@@ -48,6 +50,7 @@ pub(crate) struct HostEnvironment {
     pub(crate) compilers: CompilerNames,
     pub(crate) amd: amd::System,
     pub(crate) round_limit: Duration,
+    pub(crate) min_samples: NonZero<usize>,
 }
 
 impl HostEnvironment {
@@ -58,6 +61,7 @@ impl HostEnvironment {
             compilers: CompilerNames::from_environment(),
             amd: amd::System::of_this_process(),
             round_limit: Duration::from_secs(600),
+            min_samples: NonZero::<usize>::MIN,
         }
     }
 }
@@ -73,6 +77,7 @@ pub struct Machine {
     replays: bool,
     unavailable: Vec<(BackendKind, String)>,
     round_limit: Duration,
+    min_samples: NonZero<usize>,
 }
 
 /// The backends of one measurer.
@@ -91,6 +96,11 @@ impl Machine {
         Self::open_on(settings, HostEnvironment::from_environment())
     }
 
+    /// A machine on which every configuration gets at least `min_samples`, even a clear loser.
+    pub fn open_with_min_samples(settings: Settings, min_samples: NonZero<usize>) -> Result<Arc<Self>, MeasurerError> {
+        Self::open_on(settings, HostEnvironment { min_samples, ..HostEnvironment::from_environment() })
+    }
+
     pub(crate) fn open_on(settings: Settings, host: HostEnvironment) -> Result<Arc<Self>, MeasurerError> {
         let unusable = |error| MeasurerError::Scratch { path: settings.scratch.clone(), error };
         let root = settings.scratch.canonicalize().map_err(unusable)?;
@@ -102,6 +112,7 @@ impl Machine {
             replays: settings.allow.contains(&BackendKind::Replay),
             unavailable: Vec::new(),
             round_limit: host.round_limit,
+            min_samples: host.min_samples,
         };
         if settings.allow.iter().any(|&backend| backend != BackendKind::Replay) {
             process::hide_own_memory().map_err(MeasurerError::Exposed)?;
@@ -206,6 +217,39 @@ impl Machine {
         })
     }
 
+    /// Calls each configuration of a kernel once, on the first device, and passes on its outputs or its failure. It
+    /// ends early with what keeps this machine from going on, or with the first error of `report`.
+    pub fn call_each(
+        &self,
+        job: &Job,
+        sizes: &Values,
+        configs: &[Values],
+        report: &mut dyn FnMut(Result<Vec<u8>, Failure>) -> io::Result<()>,
+    ) -> Result<(), String> {
+        let backend = &*self.live(0, job.backend()).map_err(|halt| halt.to_string())?.backend;
+        let stop = &Stop::default();
+        for batch in configs.chunks(backend.parallelism().max(1)) {
+            let programs: Vec<_> = std::thread::scope(|scope| {
+                let compile = |values| backend.compile(Subject::new(job, sizes, values), Build::Cached, stop).program;
+                let threads: Vec<_> = batch.iter().map(|values| scope.spawn(move || compile(values))).collect();
+                threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic))).collect()
+            });
+            for program in programs {
+                let outputs = program.and_then(|program| {
+                    let _device = backend.device().lock.for_timing(stop)?;
+                    program.outputs(stop)
+                });
+                let reported = match outputs {
+                    Ok(bytes) => report(Ok(bytes)),
+                    Err(Halt::Failed(failure)) => report(Err(failure)),
+                    Err(other) => return Err(other.to_string()),
+                };
+                reported.map_err(|error| format!("cannot pass on the outputs: {error}"))?;
+            }
+        }
+        Ok(())
+    }
+
     fn backends(&self, slot: usize) -> &DeviceBackends {
         &self.by_device[slot % self.by_device.len()]
     }
@@ -252,7 +296,7 @@ impl Measurer {
             }
             job => machine
                 .live(self.slot, job.backend())
-                .map(|health| rounds::run(health, round, machine.round_limit, stop, report)),
+                .map(|health| rounds::run(health, round, machine.round_limit, machine.min_samples, stop, report)),
         };
         let end = end.unwrap_or_else(Halt::into_round_end);
         tracing::debug!(slot = self.slot, round = %round.id, ?end, "round ended");

@@ -1,5 +1,7 @@
 //! How many samples a configuration deserves, and what they add up to.
 
+use std::num::NonZeroUsize;
+
 use tunefleet_common::outcome::Timing;
 
 /// How far above the best the fastest sample must be for a clear loser, after one, two and more samples.
@@ -17,6 +19,8 @@ const MEDIAN_ERROR_FACTOR: f64 = 1.2533;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Repeats {
+    /// What even a loser or a slow kernel gets.
+    required_samples: usize,
     min_samples: usize,
     max_samples: usize,
     /// How many samples each finalist gets while it has a close rival.
@@ -27,14 +31,27 @@ pub struct Repeats {
 
 impl Repeats {
     /// For samples that cost no more than the kernel itself.
-    pub const KERNEL: Self = Self { min_samples: 5, max_samples: 25, final_samples: 31, enough_ms: 2000.0 };
+    pub const KERNEL: Self =
+        Self { required_samples: 1, min_samples: 5, max_samples: 25, final_samples: 31, enough_ms: 2000.0 };
     /// For samples that each cost a process.
-    pub(crate) const PROCESS: Self = Self { min_samples: 3, max_samples: 5, final_samples: 7, enough_ms: 10_000.0 };
+    pub(crate) const PROCESS: Self =
+        Self { required_samples: 1, min_samples: 3, max_samples: 5, final_samples: 7, enough_ms: 10_000.0 };
+
+    /// These rules, but with no configuration getting fewer than `samples`.
+    pub(crate) fn at_least(self, samples: NonZeroUsize) -> Self {
+        let required_samples = samples.get();
+        Self {
+            required_samples,
+            min_samples: self.min_samples.max(required_samples),
+            final_samples: self.final_samples.max(required_samples),
+            ..self
+        }
+    }
 
     /// Whether a trial can end with these samples, when the task's best time is `best_ms`.
     pub fn settles_trial(&self, samples_ms: &[f64], best_ms: Option<f64>) -> bool {
         let count = samples_ms.len();
-        if count == 0 {
+        if count < self.required_samples {
             return false;
         }
         if count >= self.max_samples || self.took_long(samples_ms) {

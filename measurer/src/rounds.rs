@@ -1,6 +1,6 @@
 //! Runs one round on a live backend: trials one after another, or finalists interleaved.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::{Duration, Instant};
 
 use tunefleet_common::outcome::{Measurement, Outcome, Timing, clock_handicap};
@@ -13,7 +13,7 @@ use crate::device::DeviceGuard;
 use crate::halt::Halt;
 use crate::health::HealthChecks;
 use crate::pipeline::Pipeline;
-use crate::repeats::summarise;
+use crate::repeats::{Repeats, summarise};
 use crate::stop::Stop;
 
 /// Failures in a row are checked after this many, or this long on the device, not only at the round's end.
@@ -27,6 +27,7 @@ pub(crate) fn run(
     health: &HealthChecks,
     round: &Round,
     limit: Duration,
+    min_samples: NonZeroUsize,
     stop: &Stop,
     report: &mut dyn FnMut(Measured),
 ) -> RoundEnd {
@@ -34,6 +35,7 @@ pub(crate) fn run(
     let mut run = RoundRun {
         health,
         backend,
+        repeats: backend.repeats().at_least(min_samples),
         round,
         stop,
         report,
@@ -63,6 +65,7 @@ pub(crate) fn run(
 struct RoundRun<'a> {
     health: &'a HealthChecks,
     backend: &'a dyn Backend,
+    repeats: Repeats,
     round: &'a Round,
     stop: &'a Stop,
     report: &'a mut dyn FnMut(Measured),
@@ -81,7 +84,7 @@ struct RoundRun<'a> {
 
 impl<'a> RoundRun<'a> {
     fn trials(&mut self, pipeline: &Pipeline<'a>) -> Result<(), Halt> {
-        let repeats = self.backend.repeats();
+        let repeats = self.repeats;
         loop {
             self.device = None;
             let batch = pipeline.take(self.backend.batch(&self.round.job));
@@ -155,7 +158,7 @@ impl<'a> RoundRun<'a> {
     /// The positions of those that get a sample in the next pass. A dispatch check reports each one's ratio to the winner,
     /// so all of its candidates are sampled in full.
     fn due_for_a_sample(&self, attempts: &[Attempt<'_>]) -> Vec<usize> {
-        let repeats = self.backend.repeats();
+        let repeats = self.repeats;
         let running: Vec<usize> = (0..attempts.len()).filter(|&position| attempts[position].is_ok()).collect();
         let samples: Vec<&[f64]> = running.iter().map(|&position| attempts[position].samples_ms.as_slice()).collect();
         let wanted = match self.round.purpose {

@@ -1,5 +1,6 @@
 //! This machine, set up for measuring.
 
+use std::num::NonZero;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,6 +20,9 @@ pub(crate) struct HostOptions {
     /// How many compilers may run at once [default: one for each core]
     #[arg(long, env = "TUNEFLEET_COMPILE_JOBS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     compile_jobs: Option<u16>,
+    /// Take at least this many samples of every configuration, even a clear loser [default: 1]
+    #[arg(long, env = "TUNEFLEET_MIN_SAMPLES", value_name = "N")]
+    min_samples: Option<NonZero<u16>>,
     /// The memory that compilers, kernels and commands may hold together, such as 12GiB [default: 80% of the machine's
     /// or the container's, less tunefleet's own]
     #[arg(long, env = "TUNEFLEET_CHILD_MEMORY", value_name = "SIZE", value_parser = byte_count)]
@@ -58,7 +62,9 @@ impl MeasurerHost {
             compile_jobs: options.compile_jobs.map(usize::from),
             files,
         };
-        let machine = Machine::open(settings).map_err(|error| Error::Failed(error.to_string()))?;
+        let min_samples = options.min_samples.unwrap_or(NonZero::<u16>::MIN).into();
+        let machine =
+            Machine::open_with_min_samples(settings, min_samples).map_err(|error| Error::Failed(error.to_string()))?;
         Ok(Self { machine, scratch })
     }
 

@@ -52,6 +52,11 @@ pub(crate) trait Program: Send + Sync {
     /// Loads it and checks its output.
     fn start(&self, stop: &Stop) -> Result<Box<dyn Sampler>, Halt>;
 
+    /// Calls it once, and gives the bytes of its outputs, one after another. They are compared with nothing.
+    fn outputs(&self, _: &Stop) -> Result<Vec<u8>, Halt> {
+        Err(Halt::Unfit("only a kernel has outputs".to_owned()))
+    }
+
     /// Whether the process that will run it has yet to be started by [`start_process`](Self::start_process).
     fn lacks_process(&self) -> bool {
         false

@@ -39,6 +39,11 @@ impl Output {
         Self { region, bytes, relative, absolute, element, is_probe, slack: Vec::new(), common_slack: 0.0 }
     }
 
+    /// Whether its tolerance leaves it to the caller to judge, integers and NaNs included.
+    pub(crate) fn accepts_anything(&self) -> bool {
+        self.absolute == f64::MAX && self.relative == f64::MAX
+    }
+
     fn elements(&self) -> std::slice::ChunksExact<'_, u8> {
         self.bytes.chunks_exact(self.element.bytes())
     }
@@ -84,6 +89,9 @@ impl Output {
     }
 
     pub(super) fn check(&self, region: &Region, memory: &dyn Memory) -> Result<(), Halt> {
+        if self.accepts_anything() {
+            return Ok(());
+        }
         let (name, element) = (&region.argument.name, region.argument.element);
         let width = element.bytes();
         let is_poison =

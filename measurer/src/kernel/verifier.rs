@@ -139,7 +139,12 @@ impl Verifier {
         self.check_outputs(memory)
     }
 
-    /// The same without the inputs and the guard zones, for calls that a full check follows.
+    /// What a call on the task's own inputs left in its outputs, one after another, if it changed nothing else.
+    pub(crate) fn output_bytes(&self, memory: &dyn Memory) -> Result<Vec<u8>, Halt> {
+        Ok(self.read_outputs(&self.inputs, memory)?.values().map(|bytes| &**bytes).collect::<Vec<_>>().concat())
+    }
+
+    /// Checks a call without the inputs and the guard zones, for calls that a full check follows.
     pub(crate) fn check_outputs(&self, memory: &dyn Memory) -> Result<(), Halt> {
         self.outputs.iter().try_for_each(|output| output.check(&self.layout.regions[output.region], memory))
     }
@@ -216,7 +221,7 @@ impl Verifier {
     pub(crate) fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         let has_random_inputs = self.spec.random_inputs().next().is_some();
-        for (index, output) in self.outputs.iter().enumerate() {
+        for (index, output) in self.outputs.iter().enumerate().filter(|(_, output)| !output.accepts_anything()) {
             let name = &self.spec.arguments[output.region].name;
             let tolerance = format!("relative {:.1e}, absolute {:.1e}", output.relative, output.absolute);
             let mut others = self

@@ -11,6 +11,16 @@ fn losers_run_once_and_the_best_so_far_is_followed_within_a_round() {
 }
 
 #[test]
+fn min_samples_holds_for_a_loser_and_for_a_finalist() {
+    let harness = Harness::with(|host| host.min_samples = 40.try_into().unwrap());
+    let job = Job::C(harness.kernel("k.c", "void f(int n, float *x, float *y) { *y = *x; }"));
+    for purpose in [Purpose::Trials, Purpose::Finals] {
+        let ran = harness.run(&Round { purpose, best_ms: Some(1e-12), ..round(job.clone(), [1]) });
+        assert_eq!(ran.expect(&[OK]).timing(0).samples, 40);
+    }
+}
+
+#[test]
 fn a_spot_check_is_sampled_as_a_contender_however_slow_it_has_become() {
     let harness = Harness::new();
     let job = Job::Command(harness.script("echo $1"));

@@ -282,7 +282,7 @@ fn family_row(family: &str, shapes: &[&CheckedTask]) -> Vec<String> {
 }
 
 #[derive(Default)]
-pub(super) struct InMemory(BTreeMap<FileHash, Arc<[u8]>>);
+pub(super) struct InMemory(pub(super) BTreeMap<FileHash, Arc<[u8]>>);
 
 impl FileSource for InMemory {
     fn fetch(&self, hash: FileHash) -> io::Result<Vec<u8>> {

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod call_kernel;
 mod check;
 mod dispatch;
 mod doctor;
@@ -107,6 +108,9 @@ enum Action {
     /// Lay out the statuses on standard input for the Python package
     #[command(hide = true)]
     RenderProgress,
+    /// Call a kernel once for each configuration on standard input, and print its outputs for the Python package
+    #[command(hide = true)]
+    CallKernel(call_kernel::CallKernel),
 }
 
 /// Runs the command that the process was given.
@@ -156,6 +160,7 @@ impl Action {
             Self::WhatIf(what_if) => what_if.run(),
             Self::Completions { shell } => completions(shell),
             Self::RenderProgress => render_progress::run(),
+            Self::CallKernel(call) => call.run(),
         }
     }
 }

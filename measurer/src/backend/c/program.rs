@@ -82,6 +82,14 @@ impl Program for CConfiguration {
         drop(verifier);
         Ok(Box::new(CheckedKernel { configuration: self.clone(), arguments, process }))
     }
+
+    fn outputs(&self, stop: &Stop) -> Result<Vec<u8>, Halt> {
+        let arguments = self.task.state.arguments(&self.task.kernel)?;
+        let (memory, verifier) = (&arguments.memory, lock(&arguments.verifier));
+        memory.write(0, verifier.image())?;
+        self.call_once(&self.binary, &verifier.layout, memory, duration(self.task.kernel.timeouts.run_seconds), stop)?;
+        verifier.output_bytes(memory)
+    }
 }
 
 /// A running configuration whose first call was right.

@@ -41,6 +41,8 @@ pub(super) enum GpuRequest {
     Accept { reference: u64, has_run: bool },
     /// Compares what the last run left with the right output.
     Check,
+    /// Writes what the last run left in the outputs to a file.
+    SaveOutputs(PathBuf),
     /// Puts all of the task's own inputs back.
     Restore,
     /// Poisons the outputs again, and leaves the workspaces as they are.

@@ -85,6 +85,10 @@ impl Program for GpuProgram {
             clock_khz: None,
         }))
     }
+
+    fn outputs(&self, stop: &Stop) -> Result<Vec<u8>, Halt> {
+        lock(&self.session).outputs(&self.configuration, (*self.support).as_ref(), stop)
+    }
 }
 
 struct GpuSampler {

@@ -87,6 +87,22 @@ impl GpuSession {
         }
     }
 
+    /// Loads a configuration, launches it once and gives its outputs.
+    pub(super) fn outputs(
+        &mut self,
+        configuration: &CudaConfiguration,
+        support: &Path,
+        stop: &Stop,
+    ) -> Result<Vec<u8>, Halt> {
+        let CudaConfiguration { task, binary, .. } = configuration;
+        self.stage(configuration, support, stop)?;
+        let file = tempfile::NamedTempFile::new_in(task.state.path()).map_err(Halt::cannot("save the outputs"))?;
+        let ran = self.load_and_run(configuration, binary, stop);
+        let saved = ran.and_then(|_| self.request::<()>(GpuRequest::SaveOutputs(file.path().to_owned()), stop));
+        self.release(binary);
+        saved.and_then(|()| std::fs::read(&file).map_err(Halt::cannot("read the outputs")))
+    }
+
     pub(super) fn holds(&self, binary: &Binary<Artifact>) -> bool {
         self.context.as_ref().is_some_and(|context| context.loaded.contains(&binary.id))
     }
@@ -186,12 +202,18 @@ impl GpuSession {
         )))
     }
 
-    fn check(&mut self, configuration: &CudaConfiguration, support: &Path, stop: &Stop) -> Result<Sample, Halt> {
-        let CudaConfiguration { task, binary, reference } = configuration;
+    /// Puts the task's arguments on the GPU, and gives the image whose output is held as right, if any is.
+    fn stage(&mut self, configuration: &CudaConfiguration, support: &Path, stop: &Stop) -> Result<Option<u64>, Halt> {
+        let task = &configuration.task;
         self.open(support, stop)?;
         self.staged_bytes = Layout::of(&task.kernel.arguments).map_or(0, |layout| layout.total_bytes);
         let stage = GpuRequest::Stage { task: task.id, spec: CheckSpec::of(&task.kernel), inputs: task.state.path() };
-        if self.request::<Option<u64>>(stage, stop)? != Some(configuration.reference_id()) {
+        self.request(stage, stop)
+    }
+
+    fn check(&mut self, configuration: &CudaConfiguration, support: &Path, stop: &Stop) -> Result<Sample, Halt> {
+        let CudaConfiguration { task, binary, reference } = configuration;
+        if self.stage(configuration, support, stop)? != Some(configuration.reference_id()) {
             let started = Instant::now();
             let ran = reference.as_ref().map(|reference| self.load_and_run(configuration, reference, stop)).transpose();
             *lock(&task.notes.call_time) = started.elapsed();

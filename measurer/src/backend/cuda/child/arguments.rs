@@ -122,6 +122,12 @@ impl DeviceArguments {
         self.restore_from_host().and(verdict)
     }
 
+    pub(super) fn save_outputs(&self, path: &Path) -> Result<(), Halt> {
+        let bytes =
+            self.verifier.borrow().output_bytes(self).or_else(|halt| self.restore_from_host().and(Err(halt)))?;
+        std::fs::write(path, bytes).map_err(Halt::cannot("save the outputs"))
+    }
+
     /// Each output beside the right one, and all else but the workspaces beside the pristine copy.
     fn comparisons(&self, outputs: &[Output]) -> Vec<Comparison> {
         let (working, layout) = (self.working.address, &self.layout);
@@ -135,7 +141,7 @@ impl DeviceArguments {
             covered = bytes.end;
         }
         comparisons.push(unchanged(covered, layout.total_bytes));
-        for (output, wanted) in outputs.iter().zip(&self.wanted) {
+        for (output, wanted) in outputs.iter().zip(&self.wanted).filter(|(output, _)| !output.accepts_anything()) {
             let Region { argument, bytes, .. } = &layout.regions[output.region];
             comparisons.push(Comparison {
                 got: working + bytes.start as u64,

@@ -55,6 +55,7 @@ fn answer(request: ChildRequest, context: &mut Option<GpuContext>) -> Result<Jso
         GpuRequest::Load { image, unload } => json(context.load(image, &unload)?),
         GpuRequest::Run { image, plan } => json(context.run(image, plan)?),
         GpuRequest::Accept { reference, has_run } => json(context.arguments()?.accept(reference, has_run)?),
+        GpuRequest::SaveOutputs(path) => json(context.arguments()?.save_outputs(&path)?),
         GpuRequest::Restore => json(context.arguments()?.restore_from_host()?),
         GpuRequest::ResetOutputs => json(context.reset_outputs()?),
         GpuRequest::Step { image, step } => json(context.step(image, step)?),
