@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import tunefleet
-from tunefleet import Refused, TunefleetError, tune_kernel, tune_kernels
+from tunefleet import Refused, TunefleetError, run_kernel, tune_kernel, tune_kernels
 from tunefleet.kernel_tuner import signature
 
 ROOT = Path(tunefleet.__file__).parents[2]
@@ -180,7 +180,10 @@ CUDA = "__global__ void twice(float *y, float *x, int n) { y[0] = x[0]; }"
     "changes, words",
     [
         *[({name: 1}, f"`{name}`") for name in ("verify", "device", "platform", "texmem_args", "log", "observers")],
-        *[({name: 1}, f"`{name}`") for name in ("simulation_mode", "objectives", "iterations", "state", "parallel")],
+        *[({name: 1}, f"`{name}`") for name in ("simulation_mode", "objectives", "state", "parallel")],
+        *[({"iterations": count}, "`iterations`") for count in (0, 32)],
+        ({"verify": np.allclose}, "`verify`"),
+        ({"arguments": [X, np.broadcast_to(X[0], 1 << 28), np.int32(0)]}, "`arguments[1]`"),
         ({"lang": "HIP"}, "lang='HIP'"),
         ({"kernel_source": "__kernel void twice() {}"}, "OpenCL"),
         ({"kernel_source": CUDA, "lang": "C"}, "launcher"),
@@ -213,9 +216,58 @@ def test_what_cannot_be_honoured_is_refused_by_name(client, changes, words):
         tune_kernel(**twice(**changes), server=client)
 
 
-def test_run_kernel_can_be_imported_and_is_refused():
-    with pytest.raises(Refused, match="`run_kernel`"):
-        tunefleet.run_kernel("twice", VOID, 64, [X], {"V": 1})
+def test_iterations_are_the_fewest_samples_even_where_results_could_be_reused():
+    call = twice(tune_params={"V": [5, 6]}, state="kept")
+    tune_kernel(**call)
+    env = tune_kernel(**call, iterations=40)[1]
+    (journal,) = Path("kept/campaigns").glob(f"{env['campaign']}*")
+    assert set(re.findall(r'"samples":(\d+)', journal.read_text())) == {"40"}
+
+
+@pytest.mark.parametrize("source", [VOID, TIMED])
+def test_run_kernel_gives_the_arguments_as_one_call_left_them(client, source):
+    y, x = np.ones((8, 8), np.float32, order="F"), X.reshape(8, 8).T
+    left = run_kernel("twice", source, 64, [y, x, np.int32(64)], {"V": 3})
+    assert np.array_equal(left[0], 1 + 3 * x) and np.array_equal(left[1], x) and left[2] == 64 and np.all(y == 1)
+    call = twice(kernel_source=source, arguments=[y, x, np.int32(64)], answer=left, tune_params={"V": [1, 3]})
+    assert outcomes(tune_kernel(**call, server=client)[0]) == ["wrong_result", "ok"]
+
+
+def test_run_kernel_needs_no_parameter_and_says_why_a_call_failed():
+    source = "int fill(int *y, int n) { for (int i = 0; i < n; i++) y[i] = i; return 0; }"
+    assert list(run_kernel("fill", source, 1, [np.zeros(3, np.int32), np.int32(3)], {})[0]) == [0, 1, 2]
+    with pytest.raises(TunefleetError, match=r"out of bounds: y\[3\]"):
+        run_kernel("fill", source, 1, [np.zeros(3, np.int32), np.int32(4)], {})
+    with pytest.raises(TunefleetError, match="(?s)compile_error.*#error four"):
+        run_kernel("twice", VOID, 64, twice()["arguments"], {"V": 4})
+
+
+# V partial sums of 1 to 64. With V = 3 the last number is left out.
+PARTIAL_SUMS = "sum(int *y, const float *x) { for (int i = 0; i < 64 / PARTS * PARTS; i++) y[i % PARTS] += x[i]; END }"
+
+
+@pytest.mark.parametrize("kind, end", [("void ", ""), ("float ", "return V;")])
+def test_verify_judges_every_output_in_place_of_the_comparison(kind, end, caplog):
+    def verify(answer, result, atol):
+        assert result[1] is None and atol == 0.5
+        return result[0].sum() == answer[0]
+
+    call = ("sum", kind + PARTIAL_SUMS.replace("END", end), 1, [np.zeros(8, np.int32), X], {"V": [3, 4, 8]})
+    keywords = {"answer": [X.sum(), None], "atol": 0.5, "defines": {"V": "V", "PARTS": lambda config: config["V"]}}
+    results, env = tune_kernel(*call, **keywords, verify=verify, cache="c")
+    assert outcomes(results) == ["wrong_result", "ok", "ok"] and env["best_config"]["V"] != 3
+    assert "time" not in json.loads(Path("c.json").read_text())["cache"]["3"] and env["total_verification_time"] > 0
+    assert "tolerance" not in caplog.text and "`verify` rejects the output of {'V': 3}" in caplog.text
+
+
+def test_cupy_arrays_are_copied_to_the_host_and_back(monkeypatch):
+    class OnDevice:
+        def __init__(self, array):
+            self.shape, self.get = array.shape, lambda order="C": array
+
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=OnDevice, asarray=OnDevice))
+    left = run_kernel("twice", VOID, 64, [OnDevice(X), OnDevice(X), np.int32(64)], {"V": 1})
+    assert np.array_equal(left[0].get(), 3 * X)
 
 
 @pytest.mark.parametrize(
@@ -278,3 +330,20 @@ def test_cuda_kernels_get_their_grid_and_their_constant_and_shared_memory(test_d
     }
     tuned = tune_kernels([strings, functions, no_macros])
     assert [outcomes(results) for results, _ in tuned] == [["ok"], ["ok", "launch_error"], ["ok"]]
+
+
+def test_cuda_outputs_come_back_from_the_device_that_is_asked_for(test_driver, monkeypatch):
+    monkeypatch.setenv("FAKE_CUDA_GPUS", "First,Second")
+    source = "__global__ void k(int *y, float *x) { y[threadIdx.x] = x[threadIdx.x] * (block_size_x == 8 ? 1 : 2); }"
+    call, seen = ("k", source, 1, [np.zeros(64, np.int32), X]), []
+    assert np.array_equal(run_kernel(*call, {"block_size_x": 64}, device=1)[0], 2 * X)
+
+    def verify(answer, result):
+        seen.append(np.count_nonzero(result[0]))
+        return answer is None and result[0][0] == 2 * result[1][0]
+
+    results, env = tune_kernel(*call, {"block_size_x": [8, 16, 32]}, verify=verify, device=1)
+    assert outcomes(results) == ["wrong_result", "ok", "ok"] and seen == [8, 16, 32] and "second" in env["device_name"]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    with pytest.raises(Refused, match="`device` is 1"):
+        run_kernel(*call, {}, device=1)

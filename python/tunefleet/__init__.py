@@ -43,7 +43,7 @@ __all__ = [
 
 # These need NumPy, and are not sent to measurers. So they are imported on first use, and never by `import *`.
 if TYPE_CHECKING:
-    from .kernel_tuner.tuning import run_kernel as run_kernel
+    from .kernel_tuner.outputs import run_kernel as run_kernel
     from .kernel_tuner.tuning import tune_kernel as tune_kernel
     from .kernel_tuner.tuning import tune_kernels as tune_kernels
 else:
@@ -51,6 +51,6 @@ else:
     def __getattr__(name: str) -> object:
         if name not in ("run_kernel", "tune_kernel", "tune_kernels"):
             raise AttributeError(f"module 'tunefleet' has no attribute {name!r}")
-        from .kernel_tuner import tuning
+        from .kernel_tuner import outputs, tuning
 
-        return getattr(tuning, name)
+        return getattr(outputs if name == "run_kernel" else tuning, name)

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from . import binary
@@ -33,12 +33,14 @@ def connect(
     measurers: int | None = 1,
     device_class: str | None = None,
     compile_jobs: int | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> Iterator[Client]:
     """A client of `server`; or, with none, of an embedded server that keeps its campaigns in the folder `state`.
 
     The embedded server ends with this process, even one that is killed. Its `python3` is this interpreter.
     `measurers=None` starts one measurer for each GPU. `device_class` names this machine's class, which is otherwise
-    detected, and `compile_jobs` limits the compilers that run at once. A `server` has its own settings for these.
+    detected, and `compile_jobs` limits the compilers that run at once. `variables` are added to its environment. A
+    `server` has its own settings for these.
     """
     if server is not None:
         yield server if isinstance(server, Client) else Client(server)
@@ -54,7 +56,7 @@ def connect(
         # Tasks name `python3` rather than its path, so that their ids hold on every machine.
         python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
         python.chmod(0o700)
-        environment = binary.environment(token)
+        environment = {**binary.environment(token), **(variables or {})}
         # The program's folder is listed too, or the program would put it first, ahead of this `python3`.
         search_path = [folder, environment.get("PATH", os.defpath), os.path.dirname(command[0])]
         environment["PATH"] = os.pathsep.join(search_path)

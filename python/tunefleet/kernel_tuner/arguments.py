@@ -1,6 +1,7 @@
 """NumPy arguments and answers as a task's `arguments`, with a file for each array."""
 
 import hashlib
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,9 @@ import numpy as np
 from ..errors import Refused
 from .call import Call, unsupported
 from .signature import Signature
+
+# A campaign's limit on one file.
+_MAX_BYTES = 512 << 20
 
 
 class Arrays:
@@ -29,15 +33,39 @@ class Arrays:
         return name
 
 
-def describe(call: Call, signature: Signature | None, arrays: Arrays) -> list[dict[str, Any]]:
+def on_host(value: Any, place: str) -> Any:
+    """A CuPy array or a PyTorch tensor as a NumPy array. Anything else stays as it is."""
+    if _is_instance(value, "cupy", "ndarray"):
+        return value.get(order="A")
+    if _is_instance(value, "torch", "Tensor"):
+        try:
+            return value.numpy(force=True)
+        except TypeError as error:
+            raise unsupported(place, f"NumPy cannot hold it: {error}") from None
+    return value
+
+
+def in_kind_of(argument: Any, array: Any) -> Any:
+    """The reverse of `on_host`. A tensor stays on the host, as in Kernel Tuner."""
+    if _is_instance(argument, "cupy", "ndarray"):
+        return sys.modules["cupy"].asarray(array)
+    return sys.modules["torch"].from_numpy(array) if _is_instance(argument, "torch", "Tensor") else array
+
+
+def _is_instance(value: Any, module: str, kind: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), kind, ()))
+
+
+def describe(call: Call, signature: Signature | None, arrays: Arrays, is_compared: bool) -> list[dict[str, Any]]:
+    """The task's `arguments`. Unless they are compared by the measurer, any array that may be written is an output."""
     count, constants = len(call.arguments), call.cmem_args or {}
     answers = [None] * count if call.answer is None else list(call.answer)
     if len(answers) != count:
         raise Refused(f"`answer` needs an array or None for each of the {count} `arguments`, and has {len(answers)}")
-    has_answer = any(answer is not None for answer in answers)
     if signature is not None and len(signature.names) != count:
         signature = None
     written = _written(call, signature)
+    has_answer = is_compared and any(answer is not None for answer in answers)
     names = signature.names if signature else []
     if len(set(names) - set(constants)) != count:
         names = [f"argument_{at}" for at in range(count)]
@@ -45,23 +73,30 @@ def describe(call: Call, signature: Signature | None, arrays: Arrays) -> list[di
     described = []
     for at, (value, answer) in enumerate(zip(call.arguments, answers, strict=True)):
         argument: dict[str, Any] = {"name": names[at], "type": _type(value, f"arguments[{at}]")}
+        # A script may give all that `run_kernel` returned as the answer. Inputs are checked in any case.
+        if answer is not None and at not in written and np.array_equal(answer, value):
+            answer = None
         if isinstance(value, np.ndarray):
             if value.size == 0:
                 raise unsupported(f"arguments[{at}]", "it is empty, and a buffer needs at least one element")
+            if value.nbytes > _MAX_BYTES:
+                why = f"it has {value.nbytes >> 20:,} MiB, and an array may have up to {_MAX_BYTES >> 20} MiB"
+                raise unsupported(f"arguments[{at}]", why)
             argument["file"] = arrays.add(value)
             # Never "write", since Kernel Tuner's kernels may add to an output, or leave a part of it as it was.
-            if answer is not None:
+            if answer is not None and is_compared:
                 argument |= {"access": "read-write", "expected": arrays.add(_like(value, answer, at, call.atol))}
-            elif at in written:
+            elif answer is not None or at in written:
                 argument["access"] = "scratch" if has_answer else "read-write"
-        elif answer is not None:
+        elif answer is not None and is_compared:
             raise Refused(f"`answer[{at}]` must be None, since a kernel cannot change the scalar `arguments[{at}]`")
         elif value.dtype.kind == "c":
             raise unsupported(f"arguments[{at}]", "pass a complex scalar as two floats")
         else:
             argument["value"] = float(value) if "f" in argument["type"] else int(value)
         described.append(argument)
-    for name, value in constants.items():
+    for name, given in constants.items():
+        value = on_host(given, f"cmem_args[{name!r}]")
         element = _type(value, f"cmem_args[{name!r}]")
         described.append({"name": name, "type": element, "file": arrays.add(np.asarray(value)), "memory": "constant"})
     return described
@@ -92,6 +127,7 @@ def _type(value: Any, place: str) -> str:
 
 def _like(argument: Any, answer: Any, at: int, atol: float) -> Any:
     """The answer in its argument's type and order."""
+    answer = np.asarray(answer)
     _type(answer, f"answer[{at}]")
     if answer.size != argument.size:
         raise Refused(f"`answer[{at}]` has {answer.size} elements, and `arguments[{at}]` has {argument.size}")

@@ -1,5 +1,7 @@
 """What a `tune_kernel` call says about one kernel."""
 
+import numbers
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +10,8 @@ from ..errors import Refused
 
 DEFAULT_ATOL = 1e-6
 DEFAULT_ITERATIONS = 7
+# The limit of a measurer's `--min-samples`.
+_MAX_ITERATIONS = 65_535
 # Kernel Tuner compares with `numpy.allclose`, and leaves it its own relative tolerance.
 RELATIVE_TOLERANCE = 1e-5
 
@@ -27,7 +31,6 @@ class Call:
     atol: float = DEFAULT_ATOL
     verify: Any = None
     lang: str | None = None
-    device: int = 0
     platform: int = 0
     smem_args: Mapping[str, Any] | None = None
     cmem_args: Mapping[str, Any] | None = None
@@ -53,11 +56,13 @@ class Call:
         for keyword, why in _UNSUPPORTED.items():
             if getattr(self, keyword):
                 raise unsupported(keyword, why)
+        if not (isinstance(self.iterations, numbers.Integral) and 1 <= self.iterations <= _MAX_ITERATIONS):
+            raise Refused(f"`iterations` must be an integer from 1 to {_MAX_ITERATIONS:,}, and is {self.iterations!r}")
+        if self.verify is not None and not callable(self.verify):
+            raise Refused(f"`verify` must be a function, and is {self.verify!r}")
 
 
 _UNSUPPORTED = {
-    "verify": "outputs are compared where they are measured, and no function travels there. Give `answer` and `atol`",
-    "device": "choose the GPU with CUDA_VISIBLE_DEVICES",
     "platform": "it is for OpenCL, and only CUDA and C are tuned",
     "texmem_args": "a texture needs a `launcher` in a campaign file; see docs/cuda.md",
     "log": "configure the logger `tunefleet` with the `logging` module",
@@ -65,6 +70,18 @@ _UNSUPPORTED = {
     "observers": "only time is measured",
     "objectives": "there is one objective; name it in `objective`",
 }
+
+
+def device_variables(device: int) -> dict[str, str]:
+    """The environment in which this process's GPU number `device` is the first."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if not (isinstance(device, numbers.Integral) and device >= 0):
+        raise Refused(f"`device` must be a GPU's number, and is {device!r}")
+    if device == 0:
+        return {}
+    if listed is not None and device >= len(listed.split(",")):
+        raise Refused(f"`device` is {device}, and CUDA_VISIBLE_DEVICES={listed!r} has no such entry")
+    return {"CUDA_VISIBLE_DEVICES": str(device) if listed is None else listed.split(",")[device].strip()}
 
 
 def unsupported(what: str, why: str) -> Refused:

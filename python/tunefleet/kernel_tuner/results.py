@@ -66,11 +66,7 @@ def read(client: Client, campaign: str, task: Task, status: TaskStatus) -> list[
     for trial in _trials(client, campaign, status["id"]):
         config = task.space.own(trial["config"])
         if trial["outcome"] != "ok":
-            kind = "CompilationFailedConfig" if trial["outcome"] == "compile_error" else "RuntimeFailedConfig"
-            error = _ACCESS_ADVICE.sub(
-                "list every array that the kernel writes, as in `outputs=[0, 2]`", trial.get("error", "")
-            )
-            found = {"__error__": _failure(kind), "outcome": trial["outcome"], "error": error}
+            found = failure(trial["outcome"], trial.get("error", ""))
         else:
             # The winner has been timed again and checked in full, so no lucky first time may outrank it.
             best_ms = status["best_ms"] or 0.0
@@ -84,9 +80,13 @@ def read(client: Client, campaign: str, task: Task, status: TaskStatus) -> list[
     return sorted(results.values(), key=lambda result: [places[name][result[name]] for name in places])
 
 
-def _failure(kind: str) -> Any:
-    """A script may pass the results to Kernel Tuner's own helpers, which know a failure by its subclass of `str`."""
-    return getattr(sys.modules.get("kernel_tuner.util"), kind, str)(kind)
+def failure(outcome: str, error: str) -> Result:
+    """The keys that a failed result has in place of its times."""
+    kind = "CompilationFailedConfig" if outcome == "compile_error" else "RuntimeFailedConfig"
+    # A script may pass the results to Kernel Tuner's own helpers, which know a failure by its subclass of `str`.
+    marker = getattr(sys.modules.get("kernel_tuner.util"), kind, str)(kind)
+    error = _ACCESS_ADVICE.sub("list every array that the kernel writes, as in `outputs=[0, 2]`", error)
+    return {"__error__": marker, "outcome": outcome, "error": error}
 
 
 def _trials(client: Client, campaign: str, task: str) -> Iterator[dict[str, Any]]:
@@ -105,9 +105,10 @@ def conclude(task: Task, status: TaskStatus, results: list[Result], wall_ms: flo
         why = failed[0]["error"] if failed else status["error"] or "the budget ended before any was measured"
         raise TunefleetError(f"no configuration of `{task.table['name']}` ran well: {why}")
     if wrong := [result for result in failed if result["outcome"] == "wrong_result"]:
-        standard = "`answer`" if call.answer is not None else "the first that ran (`atol=numpy.inf` allows that)"
-        message = "%d of %d configurations of `%s` cannot win, since they differ from %s. One: %s"
-        log.warning(message, len(wrong), len(results), task.table["name"], standard, wrong[0]["error"])
+        has_standard = call.answer is not None or call.verify is not None
+        why = "are wrong" if has_standard else "differ from the first that ran (`atol=numpy.inf` allows that)"
+        message = "%d of %d configurations of `%s` cannot win, since they %s. One: %s"
+        log.warning(message, len(wrong), len(results), task.table["name"], why, wrong[0]["error"])
     for result in valid:
         for name, formula in (call.metrics or {}).items():
             result[name] = evaluate(formula, result)

@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from types import CodeType
 from typing import Any
@@ -113,8 +113,16 @@ class Space:
         """The task's keys for its space."""
         if not self._listed_for:
             return {"parameters": self.values, "constraints": self._expressions}
+        return {"configs": self._rows()}
+
+    def _rows(self) -> list[Config]:
         rows = enumerate(self._configs)
-        return {"configs": [row | {name: column[at] for name, column in self._columns.items()} for at, row in rows]}
+        return [row | {name: column[at] for name, column in self._columns.items()} for at, row in rows]
+
+    def with_columns(self, configs: Sequence[Mapping[str, Any]]) -> list[Config]:
+        """Configurations as a measurer takes them, with the parameters that `tabulate` added."""
+        rows = {repr(self.own(row)): row for row in self._rows()} if self._columns else {}
+        return [rows.get(repr(self.own(config)), self.own(config)) for config in configs]
 
     def own(self, config: Mapping[str, Any]) -> Config:
         """A measured configuration in the caller's order, without the parameters that `tabulate` added."""

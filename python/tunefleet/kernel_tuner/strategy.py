@@ -38,7 +38,8 @@ def settings(strategy: Any, given: Mapping[str, Any] | None, tasks: Sequence[Tas
     # Only a search that was asked for as ours, or that has nothing else to end it, stops once it gains no more.
     patience = "auto" if strategy == "auto" or (search == "auto" and not has_budget) else "off"
     return {
-        "policy": {"search": search},
+        # Another campaign's result may rest on fewer samples than `iterations` asks for.
+        "policy": {"search": search, "reuse": False if any(task.min_samples for task in tasks) else None},
         "budget": {"trials": trials, "wall_time": None if seconds is None else f"{seconds:f}s"},
         "stop": {"task_patience": patience, "campaign_patience": patience},
     }

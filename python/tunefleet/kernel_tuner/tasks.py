@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..campaign import Content, literal
@@ -16,6 +16,8 @@ from .call import DEFAULT_ATOL, DEFAULT_ITERATIONS, RELATIVE_TOLERANCE, Call, un
 from .space import Space
 
 _HOST_CODE = re.compile(r"<<<|\bint\s+main\s*\(|#\s*include\s*<(iostream|vector|string|thrust/|cub/cub)")
+# The tolerance at which a measurer does not compare an output.
+_ANY_OUTPUT = {"relative": sys.float_info.max, "absolute": sys.float_info.max}
 
 
 @dataclass(frozen=True)
@@ -24,39 +26,61 @@ class Task:
     space: Space
     table: dict[str, Any]
     files: dict[str, Content]
+    kernel: dict[str, Any]
+    """The same as a `c` or `cuda` task, which `table` is not for a function that returns its time."""
+
+    @property
+    def min_samples(self) -> int | None:
+        """What `iterations` asks of the measurers. A function that returns its time is repeated by runner.py."""
+        is_left_to_us = self.call.iterations == DEFAULT_ITERATIONS or self.table["backend"] == "command"
+        return None if is_left_to_us else int(self.call.iterations)
 
 
-def build(call: Call, arrays: arguments.Arrays) -> Task:
+def build(call: Call, arrays: arguments.Arrays, is_tuned: bool = True) -> Task:
+    call = replace(call, arguments=_on_host(call.arguments, "arguments"), answer=_on_host(call.answer, "answer"))
     space = Space(call)
     source = sources.gather(call, space)
     text = source.text
     found = signature.find(text, call.kernel_name)
     constants, hidden = launch.macros(call, space, text, source.is_cuda)
-    described = arguments.describe(call, found, arrays)
+    is_compared = is_tuned and call.verify is None
+    described = arguments.describe(call, found, arrays, is_compared)
     for keyword in () if source.is_cuda else ("smem_args", "cmem_args"):
         if getattr(call, keyword):
             raise unsupported(keyword, "it is for CUDA, and this source is C")
 
-    files: dict[str, Content] = {**source.files}
-    if not source.is_cuda and _times_itself(call, found):
+    kernel: dict[str, Any] = {
+        "backend": "cuda" if source.is_cuda else "c",
+        "source": source.path,
+        "kernel": call.kernel_name,
+        "flags": source.flags,
+        # With something expected of each output, no other configuration is run to compare with.
+        "arguments": [
+            one | {"expected": one["file"]} if "access" in one and not is_compared else one for one in described
+        ],
+        "no_macros": hidden,
+    }
+    if not is_compared:
+        kernel["tolerance"] = _ANY_OUTPUT
+    elif _has_answer(described) or call.atol != DEFAULT_ATOL:
+        kernel["tolerance"] = {"relative": RELATIVE_TOLERANCE, "absolute": min(float(call.atol), sys.float_info.max)}
+    if source.is_cuda:
+        kernel |= launch.cuda_keys(call, space) | {"compiler": "nvcc" if _HOST_CODE.search(text) else None}
+    shared = {"name": call.name or call.kernel_name, "weight": call.weight, **space.keys()}
+    shared["sizes"] = {name: literal(value) for name, value in constants.items()}
+
+    table, files = kernel, dict[str, Content](source.files)
+    if is_tuned and not source.is_cuda and _times_itself(call, found):
         table = _command(call, source, described, hidden, files)
-    else:
-        _check_timed_here(call, found, described)
-        table = {
-            "backend": "cuda" if source.is_cuda else "c",
-            "source": source.path,
-            "kernel": call.kernel_name,
-            "flags": source.flags,
-            "arguments": described,
-            "no_macros": hidden,
-        }
-        if _has_answer(described) or call.atol != DEFAULT_ATOL:
-            table["tolerance"] = {"relative": RELATIVE_TOLERANCE, "absolute": min(float(call.atol), sys.float_info.max)}
-        if source.is_cuda:
-            table |= launch.cuda_keys(call, space) | {"compiler": "nvcc" if _HOST_CODE.search(text) else None}
-    table |= {"name": call.name or call.kernel_name, "weight": call.weight, **space.keys()}
-    table["sizes"] = {name: literal(value) for name, value in constants.items()}
-    return Task(call, space, table, files)
+    elif call.compiler not in (None, "g++") and (is_tuned or source.is_cuda):
+        raise unsupported("compiler", "a measurer finds its own compilers. Set CXX, or TUNEFLEET_NVCC for CUDA")
+    if table is kernel or not is_compared:
+        _require_outputs(call, described, is_known=found is not None or not is_compared)
+    return Task(call, space, table | shared, files, kernel | shared)
+
+
+def _on_host(values: Any, keyword: str) -> Any:
+    return None if values is None else [arguments.on_host(one, f"{keyword}[{at}]") for at, one in enumerate(values)]
 
 
 def _has_answer(described: list[dict[str, Any]]) -> bool:
@@ -73,12 +97,8 @@ def _times_itself(call: Call, found: signature.Signature | None) -> bool:
     return kinds == {"float"}
 
 
-def _check_timed_here(call: Call, found: signature.Signature | None, described: list[dict[str, Any]]) -> None:
-    if call.iterations != DEFAULT_ITERATIONS:
-        raise unsupported("iterations", "each configuration is repeated until its time is known well enough. Drop it")
-    if call.compiler not in (None, "g++"):
-        raise unsupported("compiler", "a measurer finds its own compilers. Set CXX, or TUNEFLEET_NVCC for CUDA")
-    is_unknown = found is None and call.outputs is None and not _has_answer(described)
+def _require_outputs(call: Call, described: list[dict[str, Any]], is_known: bool) -> None:
+    is_unknown = not is_known and call.outputs is None and not _has_answer(described)
     if is_unknown or not any(argument.get("access") == "read-write" for argument in described):
         raise Refused(
             f"cannot tell which arguments `{call.kernel_name}` writes, and at least one is checked. "
@@ -90,9 +110,7 @@ def _command(
     call: Call, source: sources.Sources, described: list[dict[str, Any]], hidden: list[str], files: dict[str, Content]
 ) -> dict[str, Any]:
     """A `c` task times the whole call, so a function that returns its own time is run by runner.py instead."""
-    if call.iterations < 1:
-        raise Refused(f"`iterations` must be at least 1, and is {call.iterations}")
-    if not _has_answer(described):
+    if not _has_answer(described) and call.verify is None:
         log.warning("`%s` has no `answer`, so its output is not checked", call.kernel_name)
     job = {
         "kernel": call.kernel_name,

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from ..campaign import Content
 from ..client import Client
@@ -17,13 +17,24 @@ from ..embedded import connect
 from ..errors import Refused
 from ..transport import log
 from ..views import TaskStatus
-from . import caches, results, tasks
+from . import caches, outputs, results, tasks
 from .arguments import Arrays
-from .call import DEFAULT_ATOL, DEFAULT_ITERATIONS, Call, unsupported
+from .call import DEFAULT_ATOL, DEFAULT_ITERATIONS, Call, device_variables, unsupported
 from .results import Tuned
 from .strategy import settings
 
-_CAMPAIGN_KEYWORDS = ("strategy", "strategy_options", "seed", "parallel", "verbose", "quiet", "server", "state", "name")
+_CAMPAIGN_KEYWORDS = (
+    "strategy",
+    "strategy_options",
+    "seed",
+    "device",
+    "parallel",
+    "verbose",
+    "quiet",
+    "server",
+    "state",
+    "name",
+)
 
 
 def tune_kernel(
@@ -87,6 +98,7 @@ def tune_kernels(
     strategy: str | None = None,
     strategy_options: Mapping[str, Any] | None = None,
     seed: int | None = None,
+    device: int = 0,
     parallel: bool | int | None = None,
     verbose: bool = False,
     quiet: bool = False,
@@ -102,21 +114,32 @@ def tune_kernels(
     started, calls = time.monotonic(), [_call(kernel) for kernel in kernels]
     if not calls:
         raise Refused("`kernels` is empty")
-    if server is not None and (state is not None or not isinstance(parallel, bool | None)):
-        raise unsupported("state" if state is not None else "parallel", "a `server` has its own folder and measurers")
+    local = {"state": state is not None, "parallel": not isinstance(parallel, bool | None), "device": device != 0}
+    if server is not None and any(local.values()):
+        raise unsupported(max(local, key=local.__getitem__), "a `server` has its own folder and measurers")
+    if (server is not None or state is not None) and any(call.verify for call in calls):
+        raise unsupported("verify", "a `server` or a `state` would keep winners that it has not seen. Give `answer`")
+    if device != 0 and parallel:
+        raise unsupported("device", "with `parallel`, choose the GPUs with CUDA_VISIBLE_DEVICES")
+    variables = device_variables(device)
     with tempfile.TemporaryDirectory(prefix="tunefleet-") as folder:
         arrays = Arrays(Path(folder))
         built = [tasks.build(call, arrays) for call in calls]
+        if samples := max(task.min_samples or 0 for task in built):
+            if server is not None:
+                raise unsupported("iterations", "a `server`'s measurers choose their own repeats. Drop it")
+            variables["TUNEFLEET_MIN_SAMPLES"] = str(samples)
         campaign = {"seed": seed, **settings(strategy, strategy_options, built), "task": [one.table for one in built]}
         _number_equal_names(built)
         # Before the histories are added, since a `cache` appears between two runs of one call.
-        campaign["name"] = name = name or _campaign_name(built)
+        campaign["name"] = name = name or _campaign_name(built, variables)
         for number, task in enumerate(built):
             results.check(task, campaign["policy"]["search"])
             caches.add_history(task, number, campaign["policy"]["search"])
         files = {path: content for task in built for path, content in task.files.items()} | arrays.files
         measurers = None if parallel is True else int(parallel or 1)
-        with connect(server, state=Path(folder, "state") if state is None else state, measurers=measurers) as client:
+        state = Path(folder, "state") if state is None else state
+        with connect(server, state=state, measurers=measurers, variables=variables) as client:
             _submit(client, campaign, files)
             client.revive_failed(name)
             try:
@@ -125,6 +148,10 @@ def tune_kernels(
                 _collect(client, name, built)
                 raise
             collected = _collect(client, name, built)
+        for task, (status, found) in zip(built, collected, strict=True):
+            if task.call.verify is not None:
+                outputs.verify(task, arrays, found, variables, quiet)
+                caches.save(task, status["device"], found)
     wall_ms = 1e3 * (time.monotonic() - started)
     tuned = [results.conclude(task, *found, wall_ms) for task, found in zip(built, collected, strict=True)]
     for task, one in zip(built, tuned, strict=True):
@@ -132,11 +159,6 @@ def tune_kernels(
         if not quiet:
             results.show(task, one, verbose)
     return tuned
-
-
-def run_kernel(*_: object, **__: object) -> NoReturn:
-    """Always refuses. Scripts import this name beside `tune_kernel`, often without calling it."""
-    raise unsupported("run_kernel", "outputs stay where they are measured. Compute the `answer` with NumPy")
 
 
 def _call(kernel: Mapping[str, Any]) -> Call:
@@ -152,7 +174,9 @@ def _call(kernel: Mapping[str, Any]) -> Call:
 def _submit(client: Client, campaign: dict[str, Any], files: dict[str, Content]) -> None:
     def reword(record: logging.LogRecord) -> bool:
         """The campaign's reader advises keys that this call does not have."""
-        record.msg, record.args = record.getMessage().replace("no `default` or `reference`", "no `answer`"), ()
+        if "no `default` or `reference`" in (said := record.getMessage()):
+            said = said.replace("no `default` or `reference`", "no `answer`")
+            record.msg, record.args = f"{said}, or `atol=numpy.inf` if the parameters change the output", ()
         return True
 
     log.addFilter(reword)
@@ -169,19 +193,20 @@ def _number_equal_names(built: list[tasks.Task]) -> None:
             task.table["name"] += f"-{at}"
 
 
-def _campaign_name(built: list[tasks.Task]) -> str:
+def _campaign_name(built: list[tasks.Task], variables: dict[str, str]) -> str:
     """The same call gets the same name, and so resumes. Another never takes its place on a shared server."""
-    digest = hashlib.sha256(repr([task.table for task in built]).encode()).hexdigest()
+    digest = hashlib.sha256(repr([*(task.table for task in built), *variables.values()]).encode()).hexdigest()
     words = re.findall(r"[A-Za-z0-9_]+", built[0].table["name"])
     return "-".join([*(word.strip("_")[:40] or "kernel" for word in words[:1]), digest[:12]])
 
 
 def _collect(client: Client, name: str, built: list[tasks.Task]) -> list[tuple[TaskStatus, list[results.Result]]]:
-    """Each task's results so far, which are also saved to its `cache`."""
+    """Each task's results so far, which are also saved to its `cache` unless `verify` has yet to see them."""
     statuses = {alias: one for one in client.status(name)["tasks"] for alias in (one["name"], *one["aliases"])}
     collected = []
     for task in built:
         status = statuses[task.table["name"]]
         collected.append((status, results.read(client, name, task, status)))
-        caches.save(task, status["device"], collected[-1][1])
+        if task.call.verify is None:
+            caches.save(task, status["device"], collected[-1][1])
     return collected
