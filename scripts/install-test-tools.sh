@@ -38,6 +38,8 @@ if [ "${1:-}" = --slow ]; then
   # Apart from the linters, which must pass where TVM is missing.
   [ -x "$tools/tvm/bin/pip" ] || python3 -m venv "$tools/tvm"
   "$tools/tvm/bin/pip" install -q './python[tvm-cuda,tvm-nvptx]' onnx==1.24.0 onnxruntime==1.32.0 huggingface_hub pytest
+  [ -x "$tools/kernel-tuner/bin/pip" ] || python3 -m venv "$tools/kernel-tuner"
+  "$tools/kernel-tuner/bin/pip" install -q kernel_tuner==1.5.0
   # PyPI's PyTorch does not import without its CUDA wheels.
   conda_install triton python python=3.12 pip 'pytorch-cpu=2.13'
   "$tools/triton/bin/pip" install -q --root-user-action=ignore triton==3.9.0 pytest
