@@ -1,6 +1,7 @@
 """The persistent command for a C function that returns its own time. It is sent to measurers, and needs NumPy there."""
 
 import ctypes
+import functools
 import hashlib
 import json
 import os
@@ -19,10 +20,18 @@ from ..resident import CompileError, LaunchError, Request, WrongResult, serve
 # As for a `c` task, so that a function may take its buffers as vectors.
 _ALIGNMENT = 256
 _ENTRY = "tunefleet_entry"
+# Few enough elements for NumPy's temporary arrays to stay in the cache.
+_COMPARED_AT_ONCE = 16_384
 
 
 def _dtype(argument: dict[str, Any]) -> Any:
     return np.dtype(f"<{argument['type'][0]}{int(argument['type'][1:]) // 8}")
+
+
+@functools.cache
+def _mapped(path: Path, dtype: Any) -> Any:
+    """Kept, since a new mapping would fault on every page each time that an output is restored."""
+    return np.memmap(path, dtype, mode="r")
 
 
 def _macro(value: Any) -> str:
@@ -78,7 +87,7 @@ class Runner:
         return library
 
     def _stored(self, argument: dict[str, Any], key: str) -> Any:
-        return np.memmap(self._inputs / argument[key], _dtype(argument), mode="r")
+        return _mapped(self._inputs / argument[key], _dtype(argument))
 
     def _call(self, request: Request, restores_inputs: bool) -> float:
         self._inputs = Path(request.get("inputs", ""))
@@ -102,13 +111,15 @@ class Runner:
         self._call(request, restores_inputs=True)
         for at, argument in enumerate(self._job["arguments"]):
             if "expected" in argument:
-                got, wanted = self._buffers[at], self._stored(argument, "expected")
-                is_float = got.dtype.kind == "f"
-                agrees = (
-                    np.isclose(got, wanted, **self._job["tolerance"], equal_nan=True) if is_float else got == wanted
-                )
-                if not agrees[index := int(np.argmin(agrees))]:
-                    raise WrongResult(f"{argument['name']}[{index}] is {got[index]}, but should be {wanted[index]}")
+                self._compare(argument["name"], self._buffers[at], np.asarray(self._stored(argument, "expected")))
+
+    def _compare(self, name: str, output: Any, expected: Any) -> None:
+        for start in range(0, output.size, _COMPARED_AT_ONCE):
+            got, wanted = output[start:][:_COMPARED_AT_ONCE], expected[start:][:_COMPARED_AT_ONCE]
+            is_float = got.dtype.kind == "f"
+            agrees = np.isclose(got, wanted, **self._job["tolerance"], equal_nan=True) if is_float else got == wanted
+            if not agrees[at := int(np.argmin(agrees))]:
+                raise WrongResult(f"{name}[{start + at}] is {got[at]}, but should be {wanted[at]}")
 
     def measure(self, request: Request) -> float:
         time_ms = statistics.fmean(self._call(request, restores_inputs=False) for _ in range(self._job["iterations"]))
