@@ -86,6 +86,12 @@ def test_a_function_that_returns_its_time_is_ranked_by_it_and_checked(client, mo
     assert tune_kernel(**call, **slowest, server=client)[1]["best_config"]["V"] == 1
 
 
+def test_a_function_that_returns_its_time_is_checked_to_its_last_element(client):
+    y = np.zeros(40_000, np.int32)
+    with pytest.raises(TunefleetError, match=r"y\[39999\] is 7, but should be 0"):
+        tune_kernel("k", "float k(int *y) { y[39999] = V; return 1; }", 1, [y], {"V": [7]}, answer=[y], server=client)
+
+
 def test_with_no_answer_the_outputs_are_found_and_compared(client, caplog):
     call = twice(answer=None, tune_params={"V": [1, 3]})
     assert sorted(outcomes(tune_kernel(**call, server=client)[0])) == ["ok", "wrong_result"]
@@ -294,6 +300,13 @@ def test_driver(tmp_path, monkeypatch):
     monkeypatch.setenv("FAKE_CUDA_FOLDER", str(tmp_path))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     monkeypatch.setenv("TUNEFLEET_NVRTC", str(tools / "nvrtc-13"))
+
+
+def test_a_machine_that_cannot_run_cuda_says_what_it_lacks(test_driver, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setattr("tunefleet.embedded._BLOCKED_SECONDS", 0)
+    with pytest.raises(tunefleet.Blocked, match="offers `cuda`: .*GPU"):
+        tune_kernel(**twice(kernel_source=CUDA))
 
 
 def test_cuda_kernels_get_their_grid_and_their_constant_and_shared_memory(test_driver):

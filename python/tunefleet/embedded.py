@@ -83,6 +83,7 @@ class _EmbeddedClient(Client):
         self._process, self._log_path, self._log_offset = process, log_path, 0
         self._checked_at = 0.0
         self._blocked_since: dict[str, float] = {}
+        self._why_not_offered: dict[object, object] = {}
         while not (listening := [entry for entry in self._new_entries() if entry.get("message") == "listening"]):
             if process.poll() is not None:
                 raise TunefleetError(f"the embedded server did not start: {self._last_words()}")
@@ -99,6 +100,7 @@ class _EmbeddedClient(Client):
         for line in lines:
             with contextlib.suppress(ValueError):
                 entries += [json.loads(line)] if line.startswith(b"{") else []
+        self._why_not_offered |= {one["backend"]: one["why"] for one in entries if "backend" in one and "why" in one}
         return entries
 
     def _last_words(self) -> str:
@@ -123,6 +125,7 @@ class _EmbeddedClient(Client):
         since = self._blocked_since.pop(campaign, now)
         if answer["is_blocked"] and now - since > _BLOCKED_SECONDS:
             obstacles = reword("; ".join(answer["obstacles"]))
+            obstacles += "".join(f": {why}" for name, why in self._why_not_offered.items() if f"`{name}`" in obstacles)
             raise Blocked(f"{obstacles}\nNo configuration is blamed. Mend this, and the same call resumes.")
         if answer["is_blocked"]:
             self._blocked_since[campaign] = since

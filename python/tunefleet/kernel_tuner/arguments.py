@@ -73,9 +73,6 @@ def describe(call: Call, signature: Signature | None, arrays: Arrays, is_compare
     described = []
     for at, (value, answer) in enumerate(zip(call.arguments, answers, strict=True)):
         argument: dict[str, Any] = {"name": names[at], "type": _type(value, f"arguments[{at}]")}
-        # A script may give all that `run_kernel` returned as the answer. Inputs are checked in any case.
-        if answer is not None and at not in written and np.array_equal(answer, value):
-            answer = None
         if isinstance(value, np.ndarray):
             if value.size == 0:
                 raise unsupported(f"arguments[{at}]", "it is empty, and a buffer needs at least one element")
@@ -88,7 +85,8 @@ def describe(call: Call, signature: Signature | None, arrays: Arrays, is_compare
                 argument |= {"access": "read-write", "expected": arrays.add(_like(value, answer, at, call.atol))}
             elif answer is not None or at in written:
                 argument["access"] = "scratch" if has_answer else "read-write"
-        elif answer is not None and is_compared:
+        # A script may give all that `run_kernel` returned as the answer, the scalars too.
+        elif answer is not None and is_compared and not np.array_equal(answer, value):
             raise Refused(f"`answer[{at}]` must be None, since a kernel cannot change the scalar `arguments[{at}]`")
         elif value.dtype.kind == "c":
             raise unsupported(f"arguments[{at}]", "pass a complex scalar as two floats")
