@@ -9,6 +9,7 @@ import json
 import os
 import platform
 import re
+import shlex
 import sys
 from typing import Tuple
 
@@ -37,7 +38,8 @@ def interpreter() -> Answer:
 
 def package(name: str) -> Answer:
     users, requirement = PACKAGES[name]
-    fix = f"{sys.executable} -m pip install {requirement}" if requirement else "install tunefleet's `tvm` extra"
+    pip = f"{shlex.quote(sys.executable)} -m pip"
+    fix = f"{pip} install {requirement}" if requirement else "install tunefleet's `tvm` extra"
     if importlib.util.find_spec(name) is None:
         return "absent", f"only {users} it; {fix}"
     try:
