@@ -271,6 +271,7 @@ impl Verifier {
 
     /// Fails if the reference wrote nothing that another kernel could be checked against.
     fn require_writes(&self, contents: &BTreeMap<usize, Pages>) -> Result<(), Halt> {
+        const ADVICE: &str = "; if the kernel adds to it, give it access = \"read-write\"";
         let mut wrote = false;
         for (&position, bytes) in contents {
             let region = &self.layout.regions[position];
@@ -278,13 +279,15 @@ impl Verifier {
             let changed = **bytes != self.inputs.0[region.bytes.clone()];
             wrote |= changed;
             if region.access == Access::Write && !changed && !bytes.is_empty() {
-                return Err(wrong(format!(
-                    "nothing was written to `{name}`; if the kernel adds to it, give it access = \"read-write\""
-                )));
+                return Err(wrong(format!("nothing was written to `{name}`{ADVICE}")));
             }
             let mut numbers = bytes.chunks_exact(element.bytes()).map(|bytes| element::float(element, bytes));
             if changed && element.is_float() && numbers.all(f64::is_nan) {
-                return Err(wrong(format!("every element of `{name}` is NaN, so nothing can be checked against it")));
+                // Adding to a poison value may give a NaN with other bits.
+                let advice = if region.access == Access::Write { ADVICE } else { "" };
+                return Err(wrong(format!(
+                    "every element of `{name}` is NaN, so nothing can be checked against it{advice}"
+                )));
             }
         }
         if !wrote {

@@ -53,8 +53,8 @@ fn a_baseline_that_proves_nothing_is_a_wrong_result() {
     let job = Job::C(harness.kernel("k.c", source));
     let first = |value| harness.run(&Round { baseline: None, ..round(job.clone(), [value]) });
     first(0).expect(&[(WrongResult, "nothing was written to `y`")]);
-    first(1).expect(&[(WrongResult, "`y`")]);
-    first(2).expect(&[(WrongResult, "every element of `y` is NaN")]);
+    first(1).expect(&[(WrongResult, "if the kernel adds to it")]);
+    first(2).expect(&[(WrongResult, "is NaN, so nothing can be checked against it; if the kernel adds to it")]);
     first(3).expect(&[OK]);
 }
 
