@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
+from ..advice import reword
 from ..client import Client
 from ..errors import Refused, TunefleetError
 from ..transport import log
@@ -66,7 +67,7 @@ def read(client: Client, campaign: str, task: Task, status: TaskStatus) -> list[
     for trial in _trials(client, campaign, status["id"]):
         config = task.space.own(trial["config"])
         if trial["outcome"] != "ok":
-            found = failure(trial["outcome"], trial.get("error", ""))
+            found = failure(trial["outcome"], reword(trial.get("error", "")))
         else:
             # The winner has been timed again and checked in full, so no lucky first time may outrank it.
             best_ms = status["best_ms"] or 0.0
