@@ -6,14 +6,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::TaskSpec;
+use crate::limits;
 
 /// Tasks tuned together under one budget.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CampaignSpec {
+    #[schemars(length(min = 1, max = limits::CAMPAIGN_NAME_BYTES))]
     pub name: String,
     /// Seeds every random choice of the searches.
     pub seed: u64,
     /// The campaign's fair-share weight: with 2, it gets twice the GPU time of a campaign with 1 on the same fleet.
+    #[schemars(range(min = *limits::WEIGHTS.start(), max = *limits::WEIGHTS.end()))]
     pub share: f64,
     pub budget: Budget,
     pub stop: StopRules,
@@ -22,7 +25,7 @@ pub struct CampaignSpec {
     pub models: BTreeMap<String, Model>,
     /// The tasks, in the file's order, which is for display only. Ids and names are distinct.
     #[serde(with = "super::stored_tasks")]
-    #[schemars(with = "Vec<TaskSpec>")]
+    #[schemars(with = "Vec<TaskSpec>", length(min = 1, max = limits::TASKS))]
     pub tasks: Vec<TaskSpec>,
     /// What is known of a `shapes` list beyond its tasks, by the family's name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -72,6 +75,7 @@ pub struct StopRules {
     pub task_patience: Patience,
     pub campaign_patience: Patience,
     /// A gain is real when it exceeds both this fraction and the noise.
+    #[schemars(range(min = 0), extend("exclusiveMaximum" = 1))]
     pub min_gain: f64,
 }
 
@@ -119,6 +123,7 @@ pub struct Policy {
     pub allocator: AllocatorKind,
     pub search: SearchKind,
     /// The number of trials in a round. With `None`, the scheduler sizes each round by how long its trials take.
+    #[schemars(range(min = 1, max = limits::ROUND_SIZE))]
     pub round_size: Option<u32>,
     /// Whether a search learns from related tasks.
     pub warm_start: bool,

@@ -56,6 +56,7 @@ impl CudaCompiler {
 /// A launch's geometry, as expressions over parameters and sizes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Launch {
+    /// The block's size in threads, along x, y and z.
     pub block: [String; 3],
     /// The grid's size in blocks, along x, y and z.
     pub grid: [String; 3],

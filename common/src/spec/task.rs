@@ -23,6 +23,7 @@ pub struct TaskSpec {
     pub weights: BTreeMap<String, f64>,
     /// The time that is good enough.
     pub target_ms: Option<f64>,
+    /// Tasks of one group are related, so each one's search learns from the others.
     pub group: Option<String>,
     /// Floating-point operations in one call.
     pub flop: Option<f64>,

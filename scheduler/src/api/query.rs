@@ -28,8 +28,10 @@ pub(crate) enum Query {
 pub(crate) struct Page {
     /// How many entries to skip. For the next page, give the last page's `next`.
     #[serde(default)]
+    #[schemars(range(max = usize::MAX))]
     pub(crate) from: usize,
     /// The most entries to give. The default is 10,000, and a value outside 1 to 10,000 counts as the nearer of those.
+    #[schemars(range(max = usize::MAX))]
     pub(crate) limit: Option<usize>,
 }
 
@@ -50,7 +52,7 @@ impl Page {
 #[schemars(rename = "{T}Page")]
 pub(crate) struct Paged<T> {
     pub(crate) entries: Vec<T>,
-    /// The `from` of the next page, unless this is the last.
+    /// The `from` of the next page. `None` on the last.
     pub(crate) next: Option<usize>,
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::http::StatusCode;
 use schemars::{JsonSchema, SchemaGenerator};
+use serde::Serialize;
 use serde_json::{Map, Value, json};
 use tunefleet_common::ids::FileHash;
 
@@ -73,19 +74,29 @@ struct PathParameters {
     hash: FileHash,
 }
 
-pub(super) fn document(operations: impl Iterator<Item = (Operation, Access)>) -> Value {
+/// A struct keeps its parts in the order that a reader expects, where a map would sort them.
+#[derive(Serialize)]
+struct Document {
+    openapi: &'static str,
+    info: Value,
+    tags: [Value; TAGS.len()],
+    paths: BTreeMap<&'static str, Map<String, Value>>,
+    components: Value,
+}
+
+pub(super) fn document(operations: impl Iterator<Item = (Operation, Access)>) -> String {
     let mut schemas = Schemas::new();
     let mut paths: BTreeMap<&str, Map<String, Value>> = BTreeMap::new();
     for (operation, access) in operations {
         let entry = describe(&operation, access, &mut schemas);
         paths.entry(operation.path).or_default().insert(operation.method.as_str().to_lowercase(), entry);
     }
-    json!({
-        "openapi": "3.1.0",
-        "info": { "title": "tunefleet", "version": env!("CARGO_PKG_VERSION"), "description": INTRODUCTION },
-        "tags": TAGS.map(|(name, description)| json!({ "name": name, "description": description })),
-        "paths": paths,
-        "components": {
+    let document = Document {
+        openapi: "3.1.0",
+        info: json!({ "title": "tunefleet", "version": env!("CARGO_PKG_VERSION"), "description": INTRODUCTION }),
+        tags: TAGS.map(|(name, description)| json!({ "name": name, "description": description })),
+        paths,
+        components: json!({
             "schemas": schemas.into_components(),
             "securitySchemes": {
                 "token": {
@@ -100,8 +111,9 @@ pub(super) fn document(operations: impl Iterator<Item = (Operation, Access)>) ->
                     "description": "The token as the password, with any user name. Only the pages take it.",
                 },
             },
-        },
-    })
+        }),
+    };
+    serde_json::to_string_pretty(&document).expect("it has only text keys") + "\n"
 }
 
 fn describe(operation: &Operation, access: Access, schemas: &mut Schemas) -> Value {
@@ -140,7 +152,8 @@ fn describe(operation: &Operation, access: Access, schemas: &mut Schemas) -> Val
     if let Some((Message { description, body }, max_bytes)) = &operation.request {
         let description = format!("{description} At most {} MiB.", max_bytes >> 20);
         entry["requestBody"] = content(&description, body, &mut schemas.requests);
-        entry["requestBody"]["required"] = json!(true);
+        // An empty file is sent as no body.
+        entry["requestBody"]["required"] = json!(matches!(body, Body::Json(_)));
     }
     entry
 }

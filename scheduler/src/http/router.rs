@@ -42,7 +42,7 @@ pub(crate) fn document() -> &'static str {
     static DOCUMENT: LazyLock<String> = LazyLock::new(|| {
         let guarded = guarded_routes().map(|route| (route.operation, Access::Token));
         let open = probes::routes().into_iter().map(|route| route.operation).chain([document_route().operation]);
-        format!("{:#}\n", openapi::document(guarded.chain(open.map(|operation| (operation, Access::Open)))))
+        openapi::document(guarded.chain(open.map(|operation| (operation, Access::Open))))
     });
     &DOCUMENT
 }

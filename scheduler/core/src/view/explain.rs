@@ -46,6 +46,7 @@ pub struct Explanation {
 pub struct TaskExplanation {
     pub id: TaskId,
     pub name: String,
+    /// The name of the family that it is a shape of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub family: Option<String>,
     pub state: TaskPhase,

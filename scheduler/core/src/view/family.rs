@@ -54,6 +54,7 @@ pub struct ShapeResults {
     pub sizes: Values,
     /// The values of the family's derived sizes.
     pub derived_sizes: Values,
+    /// How often the models call it, summed over them.
     pub weight: f64,
     /// Its place in the family's `spaces`.
     pub space: usize,

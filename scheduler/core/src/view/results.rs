@@ -138,8 +138,9 @@ pub struct Winner {
     pub source_hash: FileHash,
     pub sizes: Values,
     pub device: Option<DeviceClass>,
-    /// The toolchain and the measurer that gave `time_ms`.
+    /// The compiler and driver that gave `time_ms`.
     pub toolchain: Option<String>,
+    /// The machine or pod that gave `time_ms`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
     /// The value of each parameter, by its name.

@@ -87,8 +87,9 @@ pub struct FamilyStatus {
     pub latency_ms: f64,
     /// The weighted mean of those best times.
     pub mean_ms: Option<f64>,
-    /// As for the campaign.
+    /// The latency with each shape's default configuration, where each shape with a best time has one that ran.
     pub default_latency_ms: Option<f64>,
+    /// The fraction by which the speed-up over `default_latency_ms` may be off.
     pub speedup_uncertainty: Option<f64>,
     /// False when `latency_ms` leaves out a shape with no valid result.
     pub complete: bool,
@@ -204,6 +205,7 @@ pub struct TaskStatus {
     pub name: String,
     /// The names of equal tasks that were merged into this one.
     pub aliases: Vec<String>,
+    /// The name of the family that it is a shape of.
     #[serde(default)]
     pub family: Option<String>,
     /// The problem sizes and other fixed values, by name.
@@ -264,6 +266,7 @@ pub struct TaskStatus {
     pub gpu_seconds: f64,
     /// Results taken from an identical task of the campaign `reused_from`. They are no trials.
     pub reused: u64,
+    /// The campaign that the `reused` results come from.
     pub reused_from: Option<String>,
     /// Whether its next round needs candidates that its client has not sent.
     #[serde(default)]
