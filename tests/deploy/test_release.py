@@ -94,7 +94,8 @@ def test_the_program_finds_the_python_and_the_compilers_of_its_own_environment(m
 
 
 def test_the_triton_command_is_installed_and_says_what_it_lacks(machine):
-    assert "pip install torch triton" in machine("venv/bin/tunefleet-triton --help", check=False).stderr
+    said = machine("venv/bin/tunefleet-triton --help", check=False).stderr
+    assert said == "error: tunefleet.triton needs more packages: pip install torch triton\n"
 
 
 def test_the_archive_holds_the_program_alone(release, machine):
