@@ -12,6 +12,9 @@ import pytest
 import tunefleet
 from tunefleet import Refused, TunefleetError, run_kernel, tune_kernel, tune_kernels
 from tunefleet.kernel_tuner import signature
+from tunefleet.kernel_tuner.call import Call
+from tunefleet.kernel_tuner.results import read, show
+from tunefleet.kernel_tuner.space import Space
 
 ROOT = Path(tunefleet.__file__).parents[2]
 X = np.arange(1, 65, dtype=np.float32)
@@ -92,6 +95,29 @@ def test_a_function_that_returns_its_time_is_checked_to_its_last_element(client)
         tune_kernel("k", "float k(int *y) { y[39999] = V; return 1; }", 1, [y], {"V": [7]}, answer=[y], server=client)
 
 
+def test_a_function_that_returns_its_time_reads_fresh_arrays_and_mistakes_are_named(client, caplog):
+    source = "float k(float *y, float *z, int n) { z[0] = 1; return y[0] += V; }"
+    options = {"block_size_names": ["v"], "server": client}
+    results, _ = tune_kernel("k", source, 1, [X, X, np.int64(1)], {"V": [2]}, **options)
+    assert results[0]["time"] == 3 and signature.find(source, "k").unread == {1, 2}
+    assert "`arguments[2]` is a scalar of int64, and `k` takes `int n`" in caplog.text and "has 'v'" in caplog.text
+    assert "arguments[0]" not in caplog.text
+    with pytest.raises(TunefleetError, match="undefined symbol.*`compiler_options`"):
+        tune_kernel("k", "float f(); float k(float *y, int n) { return f() + V; }", 1, [X], {"V": [1]}, server=client)
+    assert "`k` has 2 parameters, and `arguments` has 1" in caplog.text
+
+
+def test_a_time_below_the_winners_is_raised_and_kept_in_times(capsys):
+    trials = [{"config": {"V": v}, "outcome": "ok", "time_ms": 1.0} for v in (1, 2)]
+    server = SimpleNamespace(history=lambda *_: [], request=lambda *_, query: {"entries": trials, "next": None})
+    call = Call(**twice())
+    task = SimpleNamespace(call=call, space=Space(call), table={"name": "twice"})
+    lucky, winner = read(server, "c", task, {"id": "t", "best_config": {"V": 2}, "best_ms": 2.0})
+    assert lucky["time"] > winner["time"] == 2 and (lucky["times"], winner["times"]) == ([1], [2])
+    show(task, ([lucky], {"best_config": winner}), verbose=False)
+    assert capsys.readouterr().out == "V=1, time=2ms (raised to the winner's from 1ms)\nbest of twice: V=2, time=2ms\n"
+
+
 def test_with_no_answer_the_outputs_are_found_and_compared(client, caplog):
     call = twice(answer=None, tune_params={"V": [1, 3]})
     assert sorted(outcomes(tune_kernel(**call, server=client)[0])) == ["ok", "wrong_result"]
@@ -132,7 +158,12 @@ def test_functions_restrict_generate_and_define(client):
     call = twice(
         kernel_source=generate,
         tune_params={"V": [1, 2, 3], "W": [0, 1]},
-        restrictions=[lambda config: config["V"] / config["W"] < 3, lambda W: W < 2, "V > 0"],
+        restrictions=[
+            lambda config: config["V"] / config["W"] < 3,
+            lambda W: W < 2,
+            lambda p, low=0: p["V"] > low,
+            "V > 0",
+        ],
         defines={"SUM": "(W - V)", "TEN": lambda config: 10 * config["W"], "ONE": 1},
         answer=[np.array([12] + [1] * 63), None, None],
     )
@@ -214,7 +245,12 @@ CUDA = "__global__ void twice(float *y, float *x, int n) { y[0] = x[0]; }"
         ({"restrictions": ["U > 1"]}, "`U`"),
         ({"restrictions": lambda config: False}, "`restrictions`"),
         ({"restrictions": lambda config: True, "tune_params": {"V": range(70000)}}, "`restrictions`"),
-        ({"cache": "nowhere/c.json"}, "`cache`"),
+        *[({"cache": name}, "`cache`") for name in ("nowhere/c.json", True)],
+        *[({"atol": atol}, "`atol`") for atol in (None, -1)],
+        ({"verify": lambda outputs: True}, "`verify` must be"),
+        ({"tune_params": [1, 2]}, "`tune_params`"),
+        ({"compiler_options": [3]}, "`compiler_options`"),
+        ({"strategy_options": {"time_limit": "5"}}, "strategy_options['time_limit']"),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(client, changes, words):
@@ -246,6 +282,8 @@ def test_run_kernel_needs_no_parameter_and_says_why_a_call_failed():
         run_kernel("fill", source, 1, [np.zeros(3, np.int32), np.int32(4)], {})
     with pytest.raises(TunefleetError, match="(?s)compile_error.*#error four"):
         run_kernel("twice", VOID, 64, twice()["arguments"], {"V": 4})
+    with pytest.raises(Refused, match="no keyword `answer`"):
+        run_kernel("twice", VOID, 64, twice()["arguments"], {"V": 1}, compiler_options=["-O1"], answer=[])
 
 
 # V partial sums of 1 to 64. With V = 3 the last number is left out.

@@ -1,6 +1,7 @@
 """NumPy arguments and answers as a task's `arguments`, with a file for each array."""
 
 import hashlib
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..errors import Refused
+from ..transport import log
 from .call import Call, unsupported
 from .signature import Signature
 
 # A campaign's limit on one file.
 _MAX_BYTES = 512 << 20
+_DECLARATION = re.compile(r"\s*(?:(?:const|unsigned)\s+)*(float|double|int)\b\s*(?:const\b\s*)?(\*?)[\w\s]*")
+_DTYPES = {"float": ("float32", "complex64"), "double": ("float64", "complex128"), "int": ("int32", "uint32")}
 
 
 class Arrays:
@@ -98,6 +102,21 @@ def describe(call: Call, signature: Signature | None, arrays: Arrays, is_compare
         element = _type(value, f"cmem_args[{name!r}]")
         described.append({"name": name, "type": element, "file": arrays.add(np.asarray(value)), "memory": "constant"})
     return described
+
+
+def warn_of_mismatch(call: Call, signature: Signature) -> None:
+    """For a function that is called without its prototype. It only warns, since a macro can change a declaration."""
+    declared = [one for one in signature.declarations if one.strip() not in ("", "void")]
+    if len(declared) != len(call.arguments):
+        log.warning(
+            "`%s` has %d parameters, and `arguments` has %d", call.kernel_name, len(declared), len(call.arguments)
+        )
+        return
+    for at, (declaration, value) in enumerate(zip(declared, call.arguments, strict=True)):
+        is_array, match = isinstance(value, np.ndarray), _DECLARATION.fullmatch(declaration)
+        if match and (value.dtype.name not in _DTYPES[match[1]] or bool(match[2]) != is_array):
+            given = f"{'an array' if is_array else 'a scalar'} of {value.dtype}"
+            log.warning("`arguments[%d]` is %s, and `%s` takes `%s`", at, given, call.kernel_name, declaration.strip())
 
 
 def _written(call: Call, signature: Signature | None) -> set[int]:

@@ -1,5 +1,6 @@
 """What a `tune_kernel` call says about one kernel."""
 
+import inspect
 import numbers
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -58,8 +59,26 @@ class Call:
                 raise unsupported(keyword, why)
         if not (isinstance(self.iterations, numbers.Integral) and 1 <= self.iterations <= _MAX_ITERATIONS):
             raise Refused(f"`iterations` must be an integer from 1 to {_MAX_ITERATIONS:,}, and is {self.iterations!r}")
-        if self.verify is not None and not callable(self.verify):
-            raise Refused(f"`verify` must be a function, and is {self.verify!r}")
+        if not (isinstance(self.atol, numbers.Real) and float(self.atol) >= 0):
+            raise Refused(f"`atol` must be a number that is 0 or more, and is {self.atol!r}")
+        if not isinstance(self.tune_params, Mapping):
+            raise Refused("`tune_params` must be a dictionary from names to lists of values")
+        if self.cache and not isinstance(self.cache, str | os.PathLike):
+            raise Refused(f"`cache` must be a file's name, and is {self.cache!r}")
+        # It is first called after the search, where a mistake would cost the whole run.
+        if self.verify is not None and not (_accepts(self.verify) or _accepts(self.verify, atol=0)):
+            raise Refused("`verify` must be a function of the answer and the outputs, and may also take `atol`")
+
+    def verify_keywords(self) -> dict[str, float]:
+        return {"atol": self.atol} if _accepts(self.verify, atol=0) else {}
+
+
+def _accepts(function: Any, **keywords: object) -> bool:
+    try:
+        inspect.signature(function).bind(None, None, **keywords)
+    except TypeError:
+        return False
+    return True
 
 
 _UNSUPPORTED = {

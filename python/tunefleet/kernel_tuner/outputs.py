@@ -1,7 +1,6 @@
 """A kernel's outputs, brought back to Python for `run_kernel` and `verify`. The kernel runs on this machine."""
 
 import contextlib
-import inspect
 import json
 import subprocess
 import tempfile
@@ -23,6 +22,10 @@ from .call import Call, device_variables
 from .results import Result, failure
 
 _BAD_INPUT = 2
+_OPTIONS = {
+    *("platform", "smem_args", "cmem_args", "texmem_args"),
+    *("compiler", "compiler_options", "defines", "block_size_names", "log"),
+}
 # `run_kernel` often runs a naive reference, which may take far longer than a kernel that is worth tuning.
 _RUN_KERNEL_TIMEOUT = "1h"
 
@@ -38,25 +41,21 @@ def run_kernel(
     grid_div_z: Any = None,
     lang: str | None = None,
     device: int = 0,
-    platform: int = 0,
-    smem_args: Mapping[str, Any] | None = None,
-    cmem_args: Mapping[str, Any] | None = None,
-    texmem_args: Any = None,
-    compiler: str | None = None,
-    compiler_options: Sequence[str] | None = None,
-    defines: Mapping[str, Any] | None = None,
-    block_size_names: Sequence[str] | None = None,
+    *,
     quiet: bool = False,
-    log: Any = None,
+    **options: Any,
 ) -> list[Any]:
     """Calls a CUDA kernel or a C function once, and gives copies of its `arguments` as it left them.
 
-    `params` has one value for each parameter. It prints nothing, whatever `quiet` is. A kernel that does not compile,
-    fails or writes out of bounds raises `TunefleetError`.
+    `params` has one value for each parameter. `options` are `tune_kernel`'s for compiling and launching, such as
+    `compiler_options`, `defines`, `cmem_args` and `smem_args`. It prints nothing, whatever `quiet` is. A kernel that
+    does not compile, fails or writes out of bounds raises `TunefleetError`.
     """
-    given = {key: value for key, value in locals().items() if key not in ("params", "device", "quiet")}
+    given = {key: value for key, value in locals().items() if key not in ("params", "device", "quiet", "options")}
+    if others := set(options) - _OPTIONS:
+        raise Refused(f"`run_kernel` has no keyword `{min(others)}`")
     buffers = [at for at, value in enumerate(arguments) if hasattr(value, "shape") and not np.isscalar(value)]
-    call = Call(**given, tune_params={name: [value] for name, value in params.items()}, outputs=buffers)
+    call = Call(**given, **options, tune_params={name: [value] for name, value in params.items()}, outputs=buffers)
     with tempfile.TemporaryDirectory(prefix="tunefleet-") as folder:
         arrays = Arrays(Path(folder))
         task = tasks.build(call, arrays, is_tuned=False)
@@ -80,7 +79,7 @@ def verify(task: tasks.Task, arrays: Arrays, results: list[Result], variables: d
     else:
         answer = [None if one is None else np.asarray(one) for one in call.answer]
         is_shown = [one is not None for one in answer]
-    tolerance = {"atol": call.atol} if "atol" in inspect.signature(call.verify).parameters else {}
+    tolerance = call.verify_keywords()
     with contextlib.closing(_call_each(task, arrays, timed, variables)) as calls:
         started = time.monotonic()
         for result, left in zip(timed, calls, strict=True):

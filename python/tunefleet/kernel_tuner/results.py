@@ -72,7 +72,7 @@ def read(client: Client, campaign: str, task: Task, status: TaskStatus) -> list[
             # The winner has been timed again and checked in full, so no lucky first time may outrank it.
             best_ms = status["best_ms"] or 0.0
             time_ms = best_ms if config == winner else max(trial["time_ms"], math.nextafter(best_ms, math.inf))
-            found = {"time": time_ms, "times": [time_ms]}
+            found = {"time": time_ms, "times": [best_ms if config == winner else trial["time_ms"]]}
         spent = {f"{phase}_time": 0.0 for phase in _PHASES}
         if cost := costs.get(repr(config)):
             spent |= {"compile_time": 1e3 * cost["compile_seconds"], "benchmark_time": 1e3 * cost["gpu_seconds"]}
@@ -130,7 +130,9 @@ def show(task: Task, tuned: Tuned, verbose: bool) -> None:
     def line(result: Result) -> str:
         keys = [key for key in (*task.space.values, "time", *(task.call.metrics or {})) if key in result]
         shown = {key: f"{result[key]:.4g}" if isinstance(result[key], float) else result[key] for key in keys}
-        return ", ".join(f"{key}={value}{'ms' * (key == 'time')}" for key, value in shown.items())
+        text = ", ".join(f"{key}={value}{'ms' * (key == 'time')}" for key, value in shown.items())
+        measured = f"{result['times'][0]:.4g}" if "time" in result else None
+        return text if measured == shown.get("time") else f"{text} (raised to the winner's from {measured}ms)"
 
     for result in tuned[0]:
         if "__error__" not in result:

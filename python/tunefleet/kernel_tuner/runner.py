@@ -100,10 +100,16 @@ class Runner:
             if is_new:
                 block = np.empty(stored.nbytes + _ALIGNMENT, np.uint8)
                 self._buffers[at] = block[-block.ctypes.data % _ALIGNMENT :][: stored.nbytes].view(stored.dtype)
-            if is_new or restores_inputs or "access" in argument:
+            # A copy can take as long as the call, and what the function never reads cannot change its time.
+            if is_new or restores_inputs or ("access" in argument and at not in self._job["unread"]):
                 self._buffers[at][:] = stored
             passed.append(ctypes.c_void_p(self._buffers[at].ctypes.data))
-        entry = ctypes.CDLL(str(self._library(request)))[_ENTRY]
+        library = self._library(request)
+        try:
+            entry = ctypes.CDLL(str(library))[_ENTRY]
+        except OSError as error:
+            why = str(error).removeprefix(f"{library}: ")
+            raise CompileError(f"{why}; `compiler_options` may lack a library, or `-fopenmp`") from None
         entry.restype = ctypes.c_void_p
         return float(ctypes.CFUNCTYPE(ctypes.c_float, *map(type, passed))(entry())(*passed))
 
@@ -116,6 +122,9 @@ class Runner:
     def _compare(self, name: str, output: Any, expected: Any) -> None:
         for start in range(0, output.size, _COMPARED_AT_ONCE):
             got, wanted = output[start:][:_COMPARED_AT_ONCE], expected[start:][:_COMPARED_AT_ONCE]
+            # Five times as fast as `isclose`, and the usual case.
+            if np.array_equal(got, wanted):
+                continue
             is_float = got.dtype.kind == "f"
             agrees = np.isclose(got, wanted, **self._job["tolerance"], equal_nan=True) if is_float else got == wanted
             if not agrees[at := int(np.argmin(agrees))]:

@@ -5,7 +5,8 @@ input is written after all, the measurer's check of the inputs says so.
 """
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 _COMMENT_OR_TEXT = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"', re.DOTALL)
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
@@ -19,9 +20,12 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 class Signature:
     words_before: list[str]
     """The return type and the qualifiers."""
+    declarations: list[str]
     names: list[str]
     inputs: set[int]
     """The positions of the parameters that are only read."""
+    unread: set[int]
+    """The positions of those whose elements are only assigned to."""
 
 
 def find(source: str, kernel_name: str) -> Signature | None:
@@ -42,11 +46,13 @@ def find(source: str, kernel_name: str) -> Signature | None:
                 for at, declaration in enumerate(declarations)
                 if re.match(r"[^*\[]*\bconst\b.*[*\[]", declaration, re.DOTALL) or _only_reads(body + macros, names[at])
             }
+            unread = {at for at, name in enumerate(names) if _only_assigns(body + macros, name)}
             before = re.split(r"[;{}]", text[max(0, match.start() - _HEAD_LENGTH) : match.start()])[-1]
-            found.append(Signature(re.findall(r"\w+|\*", before), names, inputs))
+            found.append(Signature(re.findall(r"\w+|\*", before), declarations, names, inputs, unread))
     if not found:
         return None
-    return Signature(found[0].words_before, found[0].names, set.intersection(*(one.inputs for one in found)))
+    inputs, unread = set.intersection(*(one.inputs for one in found)), set.intersection(*(one.unread for one in found))
+    return replace(found[0], inputs=inputs, unread=unread)
 
 
 def _end(text: str, start: int) -> int:
@@ -70,8 +76,19 @@ def _split(parameters: str) -> list[str]:
     return parts
 
 
+def _uses(body: str, name: str) -> Iterator[re.Match[str]]:
+    return re.finditer(rf"(?<![\w.]){re.escape(name)}\b\s*", body)
+
+
+def _only_assigns(body: str, name: str) -> bool:
+    return all(
+        body.startswith("[", use.end()) and re.compile(r"\s*=(?!=)").match(body, _end(body, use.end()))
+        for use in _uses(body, name)
+    )
+
+
 def _only_reads(body: str, name: str) -> bool:
-    for use in re.finditer(rf"(?<![\w.]){re.escape(name)}\b\s*", body):
+    for use in _uses(body, name):
         end = use.end()
         if not body.startswith("[", end):
             return False

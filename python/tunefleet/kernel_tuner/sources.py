@@ -99,7 +99,7 @@ def _is_cuda(call: Call, main: Path, content: bytes) -> bool:
 
 def _split_flags(call: Call) -> tuple[list[str], list[Path]]:
     """The flags that stay as they are, and the relative include folders. Absolute ones are the measuring machine's."""
-    if isinstance(call.compiler_options, str):
+    if isinstance(call.compiler_options, str) or not all(isinstance(one, str) for one in call.compiler_options or []):
         raise Refused("`compiler_options` must be a list of strings")
     flags, folders = [], []
     options = (option.strip() for option in call.compiler_options or [] if option.strip())

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import Refused
+from ..transport import log
 from ..views import Config
 from .call import Call, unsupported
 
@@ -62,6 +63,9 @@ class Space:
         given = list(call.block_size_names or [])
         if isinstance(call.block_size_names, str) or len(given) > 3:
             raise Refused("`block_size_names` must be a list of up to three names")
+        for name in given:
+            if name not in self.values:
+                log.warning("`block_size_names` has %r, which is not in `tune_params`; is it misspelt?", name)
         spelled = {name.lower(): name for name in self.values}
         return given + [name if name in self.values else spelled.get(name, name) for name in usual[len(given) :]]
 
@@ -69,7 +73,9 @@ class Space:
         """A restriction takes the configuration, or some parameters by their names, or all of them in order."""
         if not callable(function) or type(function).__module__.partition(".")[0] == "constraint":
             raise unsupported("restrictions", f"each must be a string or a function, and one is {function!r}")
-        names = list(inspect.signature(function).parameters)
+        # A default that is no parameter's is a bound value, as in `lambda p, limit=limit: ...`.
+        taken = inspect.signature(function).parameters
+        names = [name for name, one in taken.items() if name in self.values or one.default is one.empty]
         if names and set(names) <= set(self.values):
             return lambda config: function(*(config[name] for name in names))
         if len(names) == 1:

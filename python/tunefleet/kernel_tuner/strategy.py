@@ -1,6 +1,7 @@
 """`strategy` and `strategy_options` as a campaign's search, budget and stop rule."""
 
 import math
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,9 @@ _DEFAULT_FRACTION = 0.1
 def settings(strategy: Any, given: Mapping[str, Any] | None, tasks: Sequence[Task]) -> dict[str, Any]:
     options = dict(given or {})
     trials, seconds = options.pop("max_fevals", None), options.pop("time_limit", None)
+    for key, limit in (("max_fevals", trials), ("time_limit", seconds)):
+        if limit is not None and not (isinstance(limit, numbers.Real) and float(limit) > 0):
+            raise Refused(f"`strategy_options[{key!r}]` must be a number above 0, and is {limit!r}")
     has_budget = trials is not None or seconds is not None
     if strategy is not None and not (isinstance(strategy, str) and strategy in {*_SAME, *_REPLACED}):
         why = f"use one of {', '.join(map(repr, _SAME))}, or `tunefleet.Search` for a search of your own"

@@ -70,8 +70,9 @@ def build(call: Call, arrays: arguments.Arrays, is_tuned: bool = True) -> Task:
     shared["sizes"] = {name: literal(value) for name, value in constants.items()}
 
     table, files = kernel, dict[str, Content](source.files)
-    if is_tuned and not source.is_cuda and _times_itself(call, found):
-        table = _command(call, source, described, hidden, files)
+    if is_tuned and not source.is_cuda and _times_itself(call, found) and found is not None:
+        arguments.warn_of_mismatch(call, found)
+        table = _command(call, source, described, hidden, found, files)
     elif call.compiler not in (None, "g++") and (is_tuned or source.is_cuda):
         raise unsupported("compiler", "a measurer finds its own compilers. Set CXX, or TUNEFLEET_NVCC for CUDA")
     if table is kernel or not is_compared:
@@ -107,7 +108,12 @@ def _require_outputs(call: Call, described: list[dict[str, Any]], is_known: bool
 
 
 def _command(
-    call: Call, source: sources.Sources, described: list[dict[str, Any]], hidden: list[str], files: dict[str, Content]
+    call: Call,
+    source: sources.Sources,
+    described: list[dict[str, Any]],
+    hidden: list[str],
+    found: signature.Signature,
+    files: dict[str, Content],
 ) -> dict[str, Any]:
     """A `c` task times the whole call, so a function that returns its own time is run by runner.py instead."""
     if not _has_answer(described) and call.verify is None:
@@ -118,6 +124,7 @@ def _command(
         "compiler": call.compiler or "g++",
         "flags": source.flags,
         "arguments": described,
+        "unread": sorted(found.unread) if len(found.names) == len(call.arguments) else [],
         "no_macros": hidden,
         "tolerance": {"rtol": RELATIVE_TOLERANCE, "atol": float(call.atol)},
         "iterations": int(call.iterations),
