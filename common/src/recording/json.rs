@@ -71,7 +71,7 @@ pub(super) fn number(raw: &RawValue) -> Option<f64> {
 }
 
 /// A file that has been through a spreadsheet may have its numbers in quotes.
-fn number_in(written: &str) -> Option<f64> {
+pub(super) fn number_in(written: &str) -> Option<f64> {
     written.trim_matches(|c: char| c == '"' || c.is_ascii_whitespace()).parse().ok()
 }
 
@@ -91,7 +91,11 @@ pub(super) fn items(raw: Option<&RawValue>) -> Vec<&RawValue> {
 
 /// The numbers in a flat list, each multiplied by `scale`.
 pub(super) fn numbers(raw: Option<&RawValue>, scale: f64) -> Vec<f64> {
-    let list = raw.and_then(|raw| raw.get().strip_prefix('[')?.strip_suffix(']')).unwrap_or_default();
+    numbers_in(raw.map_or("", RawValue::get), scale)
+}
+
+pub(super) fn numbers_in(written: &str, scale: f64) -> Vec<f64> {
+    let list = written.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or_default();
     list.split(',').filter_map(number_in).map(|number| number * scale).collect()
 }
 

@@ -1,5 +1,6 @@
-//! Recorded measurements of a whole space: Kernel Tuner caches, T4 results and KTT's JSON results.
+//! Recorded measurements of a whole space: Kernel Tuner caches, T4 results, KTT's JSON results and BAT's CSV.
 
+mod bat;
 mod cache;
 mod json;
 mod kernel_tuner;
@@ -34,7 +35,8 @@ pub enum RecordingError {
     #[error(transparent)]
     Text(#[from] TextError),
     #[error(
-        "{0}; a recording is a Kernel Tuner cache, or T4 or KTT results, in JSON: repair that place or record it again"
+        "{0}; a recording is a Kernel Tuner cache, or T4 or KTT results, in JSON, or BAT's CSV: \
+         repair that place or record it again"
     )]
     Json(String),
     #[error("it has neither `cache` nor `results`; give a Kernel Tuner cache, T4 results or KTT's JSON results")]
@@ -111,6 +113,9 @@ impl Recording {
                 "it is a TVM log, which only a what-if replay reads; give a Kernel Tuner cache, or T4 or KTT results";
             return Err(RecordingError::of_whole_file(problem));
         }
+        if bat::is_table(&text) {
+            return bat::read(&text)?.finish();
+        }
         let repaired;
         let document = match serde_json::from_str(&text) {
             Ok(document) => document,
@@ -155,6 +160,11 @@ impl Recording {
             device_name: name(document.device_name, &["device_name", "device", "Device"]),
             ..table.finish()?
         })
+    }
+
+    /// Whether the text has the header of BAT's results, which tells it from any other CSV.
+    pub fn is_bat_table(text: &str) -> bool {
+        bat::is_table(text)
     }
 
     /// A warning if the tuner optimised something other than the time. It starts with the `subject`, which names the file.

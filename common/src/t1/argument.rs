@@ -116,8 +116,7 @@ impl ArgumentReader<'_> {
                 self.draft.note(format!("The local argument `{name}` becomes `shared_memory`."));
                 return Ok(None);
             }
-            let is_filled = object.has("FillType") || object.has("FillValue");
-            self.fill(object, &name, element, &mut row)?;
+            let is_filled = self.fill(object, &name, element, &mut row)?;
             let is_output = object.take("Output").is_some_and(|field| field.json != 0 && field.json != false);
             // As in KTT, a buffer may be written unless the file says otherwise.
             let access = match access {
@@ -154,7 +153,7 @@ impl ArgumentReader<'_> {
                 0
             }
         };
-        if length == 1 {
+        if length == lanes {
             self.draft
                 .note(format!("The buffer `{name}` has one element. If that is a placeholder, set its `length`."));
         }
@@ -185,17 +184,23 @@ impl ArgumentReader<'_> {
         size.map(|size| size as u64).ok_or_else(|| format!("it gives {value}"))
     }
 
+    /// Sets the fill, and tells whether the file asks for one.
     fn fill(
         &mut self,
         object: &mut JsonObject,
         name: &str,
         element: ElementType,
         row: &mut ArgumentRow,
-    ) -> Result<(), Refusal> {
+    ) -> Result<bool, Refusal> {
+        let is_given = object.has("FillType") || object.has("FillValue");
         let kind = object.optional("FillType", Field::text)?.unwrap_or_else(|| "Constant".to_owned());
         let number = object.optional("FillValue", Field::number)?;
         let source = object.optional("DataSource", Field::expression)?;
         match (kind.to_lowercase().as_str(), source) {
+            ("uninitialized", _) => {
+                row.set("fill", draft::number(0.0));
+                return Ok(false);
+            }
             ("constant", _) => row.set("fill", draft::number(number.unwrap_or(0.0))),
             ("random", _) => {
                 self.has_random_fill = true;
@@ -220,7 +225,7 @@ impl ArgumentReader<'_> {
                 row.set("fill", quoted("random"));
             }
         }
-        Ok(())
+        Ok(is_given)
     }
 }
 
@@ -240,7 +245,7 @@ fn element(name: &str) -> Option<(ElementType, u64)> {
     if let Some((lanes, element)) = floats.iter().find_map(|(word, element)| Some((name.strip_prefix(word)?, element)))
     {
         let lanes =
-            if lanes.is_empty() { 1 } else { lanes.parse().ok().filter(|lanes| [2, 4, 8, 16].contains(lanes))? };
+            if lanes.is_empty() { 1 } else { lanes.parse().ok().filter(|lanes| [2, 3, 4, 8, 16].contains(lanes))? };
         return Some((*element, lanes));
     }
     let short = match name.as_str() {

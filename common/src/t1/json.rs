@@ -9,6 +9,16 @@ use serde_json::{Map, Value as Json};
 use super::draft::Draft;
 use crate::suggest;
 
+/// Keys, each with the name that BAT's older files have for it.
+const OLDER_KEYS: [(&str, &str); 6] = [
+    ("Conditions", "constraints"),
+    ("LocalSize", "blockSize"),
+    ("GlobalSize", "gridSize"),
+    ("Size", "length"),
+    ("FillValue", "value"),
+    ("DataSource", "path"),
+];
+
 /// The place in the file, what is wrong there, and the fix.
 pub(super) type Refusal = String;
 
@@ -99,7 +109,14 @@ impl JsonObject {
     }
 
     pub(super) fn has(&self, key: &str) -> bool {
-        self.fields.iter().any(|(written, json)| is_same_key(written, key) && !is_empty(json))
+        self.written_key(key).is_some_and(|written| !is_empty(&self.fields[written]))
+    }
+
+    /// How the file writes `key`: exactly, or else in another case, or else by its older name.
+    fn written_key(&self, key: &str) -> Option<&String> {
+        let like = |key: &str| self.fields.keys().find(|written| written.trim().eq_ignore_ascii_case(key));
+        let older = || like(OLDER_KEYS.iter().find(|(newer, _)| *newer == key)?.1);
+        self.fields.get_key_value(key).map(|(exact, _)| exact).or_else(|| like(key)).or_else(older)
     }
 
     pub(super) fn take(&mut self, key: &str) -> Option<Field> {
@@ -107,10 +124,8 @@ impl JsonObject {
     }
 
     pub(super) fn take_even_if_empty(&mut self, key: &str) -> Option<Field> {
-        let (key, json) = self.fields.remove_entry(key).or_else(|| {
-            let written = self.fields.keys().find(|written| is_same_key(written, key))?.clone();
-            self.fields.remove_entry(&written)
-        })?;
+        let written = self.written_key(key)?.clone();
+        let (key, json) = self.fields.remove_entry(&written)?;
         Some(Field { place: self.place_of(&key), json })
     }
 
@@ -150,10 +165,6 @@ fn is_empty(json: &Json) -> bool {
         Json::Object(fields) => fields.values().all(is_empty),
         Json::Bool(_) | Json::Number(_) => false,
     }
-}
-
-fn is_same_key(written: &str, key: &str) -> bool {
-    written.trim().eq_ignore_ascii_case(key)
 }
 
 /// Any JSON in which no object has a key twice. A parser would silently keep the later one.

@@ -12,6 +12,7 @@ use std::path::Path;
 use self::draft::{Draft, list, quoted};
 use self::json::{JsonObject, Refusal};
 use self::space::Tunables;
+use crate::recording::Recording;
 use crate::{limits, text};
 
 const CUDA_LANGUAGES: [&str; 4] = ["cuda", "cupy", "nvcuda", "pycuda"];
@@ -35,9 +36,20 @@ pub fn import(path: &Path) -> Result<Imported, String> {
 }
 
 fn convert(text: &str, path: &Path) -> Result<Imported, Refusal> {
+    let holds_results = || "it holds results, not a T1 input; name it in a task's `history` or `recording`".to_owned();
+    if Recording::is_bat_table(text) {
+        return Err(holds_results());
+    }
     let mut top = JsonObject::parse(text)?;
     if ["cache", "results"].iter().any(|key| top.take_even_if_empty(key).is_some()) {
-        return Err("it holds results, not a T1 input; name it in a task's `history` or `recording`".to_owned());
+        return Err(holds_results());
+    }
+    if top.has("function_specification") {
+        return Err(
+            "`function_specification` is from a draft of BAT's format that lists several kernels; write a T1 file \
+                    for each, with a `ConfigurationSpace` and a `KernelSpecification`"
+                .to_owned(),
+        );
     }
     let mut draft = Draft::default();
     let space = top.required("ConfigurationSpace")?.object()?;

@@ -14,7 +14,7 @@ use crate::whatif::{self, ReplaySettings, WhatIfReport};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  tunefleet what-if ansor.json --weights 1,3,2 --task-patience 256")]
 pub(super) struct WhatIf {
-    /// An AutoTVM or Ansor log, a MetaSchedule database or its folder, a CSV trace, or the results of Kernel Tuner or KTT; plain or gzip
+    /// An AutoTVM or Ansor log, a MetaSchedule database or its folder, a CSV trace, or the results of Kernel Tuner, KTT or BAT; plain or gzip
     log: PathBuf,
     /// auto, gradient (Ansor's rule) or round-robin
     #[arg(long, env = "TUNEFLEET_ALLOCATOR", value_name = "NAME", default_value = "auto", value_parser = allocator)]

@@ -1,4 +1,4 @@
-//! A Kernel Tuner cache, or T4 or KTT results, as the log of one task.
+//! A Kernel Tuner cache, or T4, KTT or BAT results, as the log of one task.
 
 use tunefleet_common::recording::Recording;
 use tunefleet_common::text::escaped;
@@ -8,7 +8,7 @@ use super::log::{LoggedTask, TuningLog};
 /// Whether text that is no log is meant as a recording, though it may be damaged or in a form that is not read.
 pub(super) fn is_recording(text: &str) -> bool {
     let marks = [r#""cache""#, r#""results""#, r#""Results""#, r#""KernelSpecification""#, "<?xml"];
-    marks.iter().any(|mark| text.contains(mark))
+    Recording::is_bat_table(text) || marks.iter().any(|mark| text.contains(mark))
 }
 
 pub(super) fn read(text: &str, log: &mut TuningLog) -> Result<(), String> {

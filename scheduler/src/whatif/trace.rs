@@ -110,8 +110,8 @@ pub(super) fn read(text: &str, log: &mut TuningLog) -> Result<(), LineError> {
         found.and_then(|(header, rows)| Some((Columns::find(header)?, rows.peekable()))).ok_or_else(|| {
             (
                 1,
-                "this is no AutoTVM or Ansor log, MetaSchedule database or file of Kernel Tuner's or KTT's results, \
-                 nor a CSV trace with the columns `task` and `latency_us`"
+                "this is no AutoTVM or Ansor log, MetaSchedule database or file of results from Kernel Tuner, KTT \
+                 or BAT, nor a CSV trace with the columns `task` and `latency_us`"
                     .to_owned(),
             )
         })?;

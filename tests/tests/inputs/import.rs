@@ -189,14 +189,42 @@ fn an_objective_other_than_the_lowest_time_is_named() {
 fn a_write_only_buffer_is_poisoned_only_if_it_has_no_fill() {
     let folder = Folder::default();
     let mut t1: serde_json::Value = serde_json::from_str(BAT).unwrap();
-    for (fill, access) in
-        [(json!(null), Access::Write), (json!("Constant"), Access::ReadWrite), (json!("Random"), Access::ReadWrite)]
-    {
+    for (fill, access) in [
+        (json!(null), Access::Write),
+        (json!("Uninitialized"), Access::Write),
+        (json!("Constant"), Access::ReadWrite),
+        (json!("Random"), Access::ReadWrite),
+    ] {
         t1["KernelSpecification"]["Arguments"] =
             json!([{"Type": "float", "Size": 8, "MemoryType": "Vector", "AccessType": "WriteOnly", "FillType": fill}]);
         import(&folder, t1.to_string()).exits(0);
         assert!(matches!(launch(&load(&folder), &[]).1[0], Content::Buffer { access: found, .. } if found == access));
     }
+}
+
+#[test]
+fn bats_older_keys_give_the_same_task() {
+    let folder = Folder::default();
+    import(&folder, BAT).exits(0);
+    let id = load(&folder).tasks[0].id;
+    let renamed = [
+        ("Conditions", "constraints"),
+        ("LocalSize", "blockSize"),
+        ("GlobalSize", "gridSize"),
+        ("Size", "length"),
+        ("FillValue", "value"),
+    ];
+    let quoted = |key: &str| format!(r#""{key}""#);
+    let older = renamed.iter().fold(BAT.to_owned(), |t1, (new, old)| t1.replace(&quoted(new), &quoted(old)));
+    import(&folder, older).exits(0);
+    assert_eq!(load(&folder).tasks[0].id, id);
+
+    let mut t1: serde_json::Value = serde_json::from_str(BAT).unwrap();
+    t1["KernelSpecification"]["Arguments"] =
+        json!([{"Type": "float3", "length": 1, "memoryType": "vector", "fillType": "uninitialized"}]);
+    assert_named(&import(&folder, t1.to_string()).exits(0), &["has one element"]);
+    let zeros = Content::Buffer { length: 3, fill: Fill::Constant(0.0), access: Access::ReadWrite };
+    assert_eq!(launch(&load(&folder), &[]).1, [zeros]);
 }
 
 #[test]
@@ -268,6 +296,8 @@ fn a_bad_file_is_refused_with_its_place() {
         (edited(BAT, r#""BudgetValue": 5"#, r#""BudgetValue": "1,5""#), "Budget.BudgetValue"),
         (edited(BAT, "32},", "32,},"), "line 4"),
         (r#"{"cache": {}}"#.to_owned(), "`history`"),
+        (",config.B,times.runtimes\n".to_owned(), "`history`"),
+        (r#"{"function_specification": [{"name": "a"}]}"#.to_owned(), "write a T1 file for each"),
     ] {
         let finished = import(&folder, t1).exits(2);
         assert!(finished.stderr.contains("t1.json") && finished.stderr.contains(words), "{words}: {finished:?}");

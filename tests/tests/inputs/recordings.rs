@@ -1,8 +1,10 @@
-//! Recordings as KTT writes them, and those that were tuned for something other than time.
+//! Recordings as KTT and BAT write them, and those that were tuned for something other than time.
 
 use serde_json::{Value, json};
 use tunefleet_common::campaign;
 use tunefleet_tests::Folder;
+
+use crate::{edited, encodings};
 
 const REPLAY: &str = "[[task]]\nname = 't'\nbackend = 'replay'\nrecording = 'r.json'\n";
 /// A block size and its time in microseconds, in the order measured.
@@ -39,6 +41,48 @@ fn either_of_ktts_formats_replays_with_a_default_given_as_a_number() {
         let log = folder.run("what-if r.json --json").json()["log"].take();
         assert_eq!((&log["trials"], &log["latency_ms"]), (&json!(3), &json!(0.05)));
         assert_eq!(log["tasks"][0]["trials_after_last_gain"], 1, "the file's order is kept");
+    }
+}
+
+const BAT_CSV: &str = "\
+,correctness,validity,objective,error,config.B,config.MODE,times.compile_time,times.runtimes,times.framework_time
+0,1.0,Correct,0.003,no error,32,row,0.5,\"[0.002, 0.004]\",0
+1,0.0,Compile exception,10000.0,\"a, b\",256,row,0,[],0
+2,1.0,Correct,0.0021,no error,128,column,0.5,\"[0.001, 0.001]\",0
+";
+
+#[test]
+fn bats_results_read_alike_however_they_were_saved() {
+    let unfinished = format!("{BAT_CSV}3,1.0,Correct,0.0001,no error,64,row,0.5,\"[0.00");
+    for form in encodings(BAT_CSV).into_iter().chain([unfinished.into()]) {
+        let folder = Folder::default();
+        folder.write("r.csv", form);
+        folder.write("c.toml", REPLAY.replace("r.json", "r.csv") + "default = { B = 32, MODE = 'row' }");
+        let finished = folder.run("tune c.toml --json");
+        assert!(!finished.stderr.contains("warning"), "{finished:?}");
+        let task = finished.json()["tasks"][0].take();
+        assert_eq!(task["best_config"], json!({"B": 128, "MODE": "column"}));
+        assert_eq!((&task["best_ms"], &task["default_ms"]), (&json!(1.0), &json!(3.0)));
+        assert!(folder.run("export --format csv").stdout.contains("compile_error"));
+        assert_eq!(folder.run("what-if r.csv --json").json()["log"]["trials"], 3);
+    }
+}
+
+#[test]
+fn what_is_odd_in_bats_results_is_named() {
+    let folder = Folder::default();
+    folder.write("c.toml", REPLAY.replace("r.json", "r.csv"));
+    for (table, code, words) in [
+        (edited(&edited(BAT_CSV, "0.003", "40"), "0.0021", "120"), 0, "tuned for `objective`"),
+        (edited(BAT_CSV, "256,row,", ""), 2, "line 3: it has 8 cells for 10 columns"),
+        (edited(BAT_CSV, "[0.002, 0.004]", "fast"), 2, "line 2: its `times.runtimes` needs a list"),
+        (BAT_CSV.replace(',', ";"), 2, "with commas"),
+    ] {
+        folder.write("r.csv", table);
+        for command in ["check c.toml", "what-if r.csv"] {
+            let finished = folder.run(command).exits(code);
+            assert!(format!("{}{}", finished.stdout, finished.stderr).contains(words), "{words}: {finished:?}");
+        }
     }
 }
 
