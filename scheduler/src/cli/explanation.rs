@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use tunefleet_core::view::format::{count, percent, settings, time};
 use tunefleet_core::view::{Explanation, FailureGroup, TaskExplanation};
 
+use super::output::shell_word;
+
 /// The most lines of one error that are shown. The JSON has the whole text.
 const ERROR_LINES: usize = 8;
 
@@ -54,9 +56,10 @@ fn of_family(name: &str, shapes: &[&TaskExplanation]) -> String {
     };
     let states: Vec<String> =
         tally(shapes.iter().map(state)).iter().map(|(state, shapes)| format!("{shapes} {state}")).collect();
+    let word = shell_word(name);
     let mut text = format!(
         "\n\n{name} is a family of {}: {}. It makes up {} of the latency, and has had {} of the trials. \
-         `explain --task {name}` shows each shape.",
+         `explain --task {word}` shows each shape.",
         count(shapes.len() as u64, "shape"),
         states.join(", "),
         percent(shapes.iter().map(|shape| shape.latency_share).sum()),

@@ -9,7 +9,7 @@ use super::dispatch::FamilyOptions;
 use super::location::{CampaignLocation, is_inherited};
 use super::measure::MeasureOptions;
 use super::operate::TaskName;
-use super::output::{note, print, print_json, print_json_text};
+use super::output::{note, print, print_json, print_json_text, shell_word};
 use crate::access::CampaignAccess;
 use crate::api::{Page, Paged, Query};
 use crate::error::Error;
@@ -122,7 +122,7 @@ fn only_task(access: Source<'_>, campaign: &str) -> Result<String, Error> {
     match status.tasks.as_slice() {
         [task] => Ok(task.id.to_string()),
         tasks => {
-            let example = tasks.first().map_or("NAME", |task| &task.name);
+            let example = shell_word(tasks.first().map_or("NAME", |task| &task.name));
             Err(Error::BadInput(format!(
                 "a T4 file holds one task and there are {}; choose one, as in --task {example}",
                 tasks.len()

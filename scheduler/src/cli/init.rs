@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::output::note;
+use super::output::{note, shell_word};
 use crate::error::Error;
 
 const CAMPAIGN: &str = "campaign.toml";
@@ -66,8 +66,7 @@ impl Init {
             written.map_err(|error| failed(path, error))?;
         }
         let [campaign, code] = files.map(|(path, _)| path.display().to_string());
-        let is_plain = campaign.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
-        let word = if is_plain { campaign.clone() } else { format!("'{}'", campaign.replace('\'', r"'\''")) };
+        let word = shell_word(&campaign);
         note(&format!("Wrote {campaign} and {code}. Next:\n  tunefleet check {word}\n  tunefleet tune {word}"));
         Ok(())
     }

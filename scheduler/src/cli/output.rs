@@ -48,6 +48,12 @@ pub(super) fn note(text: &str) {
     drop(writeln!(io::stderr(), "{}", plain(text)));
 }
 
+/// A name or a path as one word of a command that the user may copy into a shell.
+pub(super) fn shell_word(text: &str) -> String {
+    let is_plain = text.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
+}
+
 /// Keeps a kernel's or a user's text from steering the terminal.
 pub(super) fn plain(text: &str) -> String {
     console::strip_ansi_codes(text).replace(|c: char| is_unprintable(c) && c != '\n' && c != '\t', " ")

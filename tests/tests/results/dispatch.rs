@@ -255,6 +255,7 @@ fn a_familys_name_stands_for_its_shapes() {
         assert_eq!(folder.run(&format!("export --format best {flag} f")).json()["tasks"].as_array().unwrap().len(), 3);
     }
     assert_says(&folder.run("history f").exits(2).stderr, "`f` is a family");
+    assert_says(&folder.run("export --format t4").exits(2).stderr, "as in --task 'f[M=");
     let folded = folder.run("explain").exits(0).stdout;
     assert!(folded.contains("f is a family of 3 shapes: 2 active, 1 retired (exhausted)") && !folded.contains("f[M="));
     assert_eq!(folder.run("explain --task f").exits(0).stdout.matches("\nf[M=").count(), 3);
