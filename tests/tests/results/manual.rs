@@ -52,7 +52,7 @@ fn run_page(name: &str, commands: &[String], fleet: &TestFleet) {
             .replace("redis://store", &fleet.redis.url())
             .replace("localhost:7460", &format!("127.0.0.1:{port}"))
             .replace("--host gpu-node-3", &format!("--host {}", host_name.trim()))
-            .replace("submit examples/cpu/campaign.toml", "submit campaign.toml");
+            .replace("examples/cpu/campaign.toml", "campaign.toml");
         if command.starts_with("serve") || command.starts_with("measurer ") {
             services.push(start(&command));
             continue;
