@@ -33,6 +33,12 @@ if [ $# = 0 ]; then
 fi
 
 cargo test --workspace --locked -- --ignored
+# The wheel compiles for minutes, and the last two suites mostly wait for servers, so it gets the cores that they leave idle.
+nice -n 19 pytest tests/deploy/test_release.py &
+release=$!
+status=0
 TUNEFLEET_TEST_RABBITMQ=$PWD/.tools/servers/bin TUNEFLEET_TEST_REDIS=$PWD/.tools/servers/bin/valkey-server \
-  cargo test --workspace --locked --test contracts --test fleet
-pytest tests/deploy -m slow
+  cargo test --workspace --locked --test contracts --test fleet || status=1
+pytest tests/deploy -m slow --ignore tests/deploy/test_release.py || status=1
+wait "$release" || status=1
+exit "$status"

@@ -18,7 +18,9 @@ VERSION = tomllib.loads((ROOT / "Cargo.toml").read_text())["workspace"]["package
 WHEEL = f"tunefleet-{VERSION}-py3-none-manylinux2014_x86_64.manylinux_2_17_x86_64.whl"
 ARCHIVE = f"tunefleet-{VERSION}-linux-x86_64"
 SDIST, CHART = f"tunefleet-{VERSION}.tar.gz", f"tunefleet-{VERSION}.tgz"
-RELEASE_TOOLS, TARGET = ROOT / ".tools/release/bin", BINARY.parents[1]
+RELEASE_TOOLS = ROOT / ".tools/release/bin"
+# Apart from the usual one, whose lock would hold up the suites that run meanwhile.
+TARGET = BINARY.parents[1] / "wheel"
 BUILD_SECONDS = 1800
 
 
@@ -26,7 +28,11 @@ BUILD_SECONDS = 1800
 def release(tmp_path_factory):
     """The script's output. An optimised build would take minutes longer, and link the same way."""
     folder = tmp_path_factory.mktemp("release")
-    settings = {"TUNEFLEET_PROFILE": "dev", "PATH": f"{HELM.parent}:{os.environ['PATH']}"}
+    settings = {
+        "TUNEFLEET_PROFILE": "dev",
+        "CARGO_TARGET_DIR": str(TARGET),
+        "PATH": f"{HELM.parent}:{os.environ['PATH']}",
+    }
     run(ROOT / "scripts/build-release.sh", folder, env=settings, timeout=BUILD_SECONDS)
     return folder
 
