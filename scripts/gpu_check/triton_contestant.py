@@ -12,15 +12,18 @@ from layers import Model
 
 
 def tune(model: Model, inputs: list[Any], options: argparse.Namespace) -> dict[str, Any]:
+    started = time.monotonic()
     with tunefleet.triton.record() as calls:
         for tokens in inputs:
             model(tokens)
+    recorded = time.monotonic()
     budget = {"trials": options.trials, "wall_time": options.wall_time}
     result = tunefleet.triton.tune(calls, work_dir="tuning", space="own" if options.own else None, **budget)
+    parts = {"recording_seconds": recorded - started, "tuning_seconds": time.monotonic() - recorded}
     tunefleet.triton.apply(result.dispatch)
     harmless = {"ok", "compile_error", "timeout"}
     faults = {task["name"]: task["error"] for task in result.status["tasks"] if task["outcomes"].keys() - harmless}
-    return {"gpu_seconds": result.status["gpu_seconds"], "faults": faults}
+    return {"gpu_seconds": result.status["gpu_seconds"], "faults": faults, **parts}
 
 
 def latency_ms(model: Model, tokens: Any) -> float:

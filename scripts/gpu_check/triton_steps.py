@@ -29,6 +29,7 @@ def triton(check: Check) -> None:
         ours = contest(check, "tunefleet", *flags)
         latency, time = ours["latency_ms"] / stock["latency_ms"], ours["seconds"] / stock["seconds"]
         result = f"{latency:.3f} of its latency, in {time:.2f} of its time, with {ours['gpu_seconds']:.1f} GPU s"
+        result += f" (recording {ours['recording_seconds']:.1f} s, tuning {ours['tuning_seconds']:.1f} s)"
         if "--own" in flags:
             result += f"; the goal of {GOAL_PART_OF_TIME} is {'met' if time <= GOAL_PART_OF_TIME else 'missed'}"
         # The interpreter's times are noise.
