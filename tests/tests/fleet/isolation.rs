@@ -27,8 +27,10 @@ fn a_moved_file_sets_no_measurer_aside() {
     let asks = |line: &str| line.starts_with("tunefleet_demand_rounds") && !line.ends_with(" 0");
     wait_for("the demand to end", || (!scheduler.metrics().lines().any(asks)).then_some(()));
 
+    // The task is still retried now and then. If the file came back during a round, the failures before it would count.
+    fleet.run(&scheduler, "pause moved").exits(0);
+    let stuck = trials(&status(&scheduler, "moved", |status| status["open_rounds"] == 0));
     fleet.folder.write("time.txt", "1");
-    let stuck = trials(&status(&scheduler, "moved", |_| true));
     fleet.run(&scheduler, "resume moved").exits(0);
     let mended = status(&scheduler, "moved", |status| trials(status) > stuck);
     assert_eq!(mended["tasks"][0]["outcomes"]["ok"], trials(&mended));
