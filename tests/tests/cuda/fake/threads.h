@@ -85,13 +85,16 @@ inline Fault run_grid(const Entry *kernel, void **values, Index grid, Index bloc
     emulation.sync_block = [] { wait_at(block_barrier); };
     emulation.shuffle = shuffle;
     emulation.trap = [] { siglongjmp(escape, TRAP); };
-    const auto before = signal(SIGSEGV, [](int) { siglongjmp(escape, BAD_ADDRESS); });
+    // `signal` would put Rust's handler back without SA_SIGINFO, and it could then take a crash for a stack overflow.
+    struct sigaction during {}, before;
+    during.sa_handler = [](int) { siglongjmp(escape, BAD_ADDRESS); };
+    sigaction(SIGSEGV, &during, &before);
     const int fault = sigsetjmp(escape, 1);
     for (unsigned i = 0; fault == NONE && i < grid.x * grid.y * grid.z; i++) {
         emulation.block = {i % grid.x, i / grid.x % grid.y, i / grid.x / grid.y};
         run_block(block.x * block.y * block.z);
     }
-    signal(SIGSEGV, before);
+    sigaction(SIGSEGV, &before, nullptr);
     return Fault(fault);
 }
 
