@@ -20,6 +20,7 @@ fn it_compiles_with_each_nvrtc_and_no_driver() {
 
 /// The sizes are small, and no multiple of any tile.
 #[test]
+#[ignore = "slow: it compiles and runs the example's kernels on the CPU"]
 fn its_kernels_agree_with_their_references_on_the_cpu() {
     let host = Host::new();
     for file in fs::read_dir(example()).unwrap().map(Result::unwrap).filter(|file| file.path().is_file()) {

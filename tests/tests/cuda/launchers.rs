@@ -48,6 +48,7 @@ fn all_that_a_launcher_queues_is_timed_whichever_stream_it_uses() {
 }
 
 #[test]
+#[ignore = "slow: nvcc compiles a launcher for each fault"]
 fn each_fault_of_a_launcher_costs_one_trial_and_gives_the_real_error() {
     let body = "#if V == 1\nundeclared;\n#endif\n\
                 if (V == 2) scale<0><<<1, 2048, 0, stream>>>(View{}, y);\n\

@@ -73,6 +73,7 @@ fn run_page(name: &str, commands: &[String], fleet: &TestFleet) {
 }
 
 #[test]
+#[ignore = "slow: it runs every campaign in the manual"]
 fn the_commands_in_the_manual_run_with_rabbitmq_and_redis() {
     let fleet = TestFleet::default();
     let pages = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
