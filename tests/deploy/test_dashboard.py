@@ -37,7 +37,8 @@ class Prometheus:
         query = live_query(target)
         if target.get("instant"):
             return [value for _, value in self.now(query)]
-        found = self.ask("query_range", query=query, start=self.started, end=time.time(), step=1)["result"]
+        # A subquery steps on whole seconds. A range that stepped between them could end before its newest point.
+        found = self.ask("query_range", query=query, start=int(self.started), end=time.time(), step=1)["result"]
         return [float(value) for series in found for _, value in series["values"]]
 
 
