@@ -19,7 +19,7 @@ WHEEL = f"tunefleet-{VERSION}-py3-none-manylinux2014_x86_64.manylinux_2_17_x86_6
 ARCHIVE = f"tunefleet-{VERSION}-linux-x86_64"
 SDIST, CHART = f"tunefleet-{VERSION}.tar.gz", f"tunefleet-{VERSION}.tgz"
 RELEASE_TOOLS = ROOT / ".tools/release/bin"
-# Apart from the usual one, whose lock would hold up the suites that run meanwhile.
+# Cargo locks its target folder, so the wheel has its own and does not hold up the suites that run meanwhile.
 TARGET = BINARY.parents[1] / "wheel"
 BUILD_SECONDS = 1800
 
